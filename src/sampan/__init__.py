@@ -1,0 +1,27 @@
+"""Sampan: PaddlePaddle's API on kernels generated at run time. `import paddle` gives this very module."""
+
+import importlib as _importlib
+import typing as _typing
+
+from sampan import version as version
+
+# Programs test `paddle.__version__` for features, so it names the release of Paddle whose behaviour they get.
+__version__ = version.full_version
+__sampan_version__ = "0.1.0"
+
+__all__: list[str] = []
+
+# Loaded on first use, so that `import paddle` stays quick.
+_LAZY_SUBMODULES = frozenset({"io"})
+
+if _typing.TYPE_CHECKING:
+    from sampan import io as io
+else:
+
+    def __getattr__(name):
+        if name in _LAZY_SUBMODULES:
+            return _importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *_LAZY_SUBMODULES})
