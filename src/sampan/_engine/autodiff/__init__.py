@@ -1,0 +1,1 @@
+"""Reverse-mode differentiation of any order, from the ops' own rules."""

@@ -1,0 +1,121 @@
+"""The walk back along the tape. It knows no particular op."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from sampan._engine.autodiff import leaves
+from sampan._engine.autodiff.sparse import densified, summed
+from sampan._engine.core import tape
+from sampan._engine.core.tape import Edge, GradNode
+from sampan._engine.core.tensor import Tensor
+
+Roots = Sequence[tuple[Tensor, Tensor]]  # tensors, each with the gradient to start from
+
+
+def backward(roots: Roots, *, retain_graph: bool = False, create_graph: bool = False) -> None:
+    """Adds to the gradient of every leaf. No leaf changes unless the whole walk succeeds."""
+    with tape.recording(create_graph):
+        arrived = _walk(roots, None, {}, retain_graph)
+        totals = [(leaf, _hooked(leaf._hooks, gradient)) for leaf, gradient in arrived]
+        del arrived
+        while totals:
+            leaves.accumulate(*totals.pop())
+
+
+def gradients(
+    roots: Roots,
+    inputs: Sequence[Tensor | None],
+    *,
+    retain_graph: bool = False,
+    create_graph: bool = False,
+    blocked: Iterable[Tensor] = (),
+) -> list[Any]:
+    """The gradient of each input, or None where none reaches it. Nothing flows through `blocked` tensors."""
+    edges = [tape.edge_to(tensor) for tensor in inputs]
+    found: dict[tuple[int, int], Any] = {_key(edge): None for edge in edges if edge}
+    walls = {_key(edge) for tensor in blocked if (edge := tape.edge_to(tensor))}
+    with tape.recording(create_graph):
+        for leaf, gradient in _walk(roots, _useful_edges(roots, set(found), walls), found, retain_graph):
+            if (id(leaf), 0) in found:
+                found[id(leaf), 0] = densified(_hooked(leaf._hooks, gradient))
+        return [edge and found[_key(edge)] for edge in edges]
+
+
+def _key(edge: tuple[Any, int]) -> tuple[int, int]:
+    return id(edge[0]), edge[1]  # by identity: == on a tensor is elementwise
+
+
+def _useful_edges(roots: Roots, targets: set[tuple[int, int]], walls: set[tuple[int, int]]) -> dict[GradNode, Any]:
+    """For each node on a path to a target, which of its inputs lead there."""
+    nodes: set[GradNode] = set()
+    pending = [tape.edge_to(tensor) for tensor, _ in roots]
+    while pending:
+        if (edge := pending.pop()) and isinstance(node := edge[0], GradNode) and node not in nodes:
+            nodes.add(node)
+            pending += node.edges
+    useful: dict[GradNode, Any] = {}
+
+    def leads(edge: Edge) -> bool:
+        if edge is None or _key(edge) in walls:
+            return False
+        return _key(edge) in targets or (isinstance(edge[0], GradNode) and edge[0] in useful)
+
+    for node in sorted(nodes, key=lambda node: node.serial):
+        if any(needs := tuple(map(leads, node.edges))):
+            useful[node] = needs
+    return useful
+
+
+def _hooked(hooks: dict[int, Callable[[Any], Any]] | None, gradient: Any) -> Any:
+    for hook in list(hooks.values()) if hooks else ():
+        gradient = leaves.owned(densified(gradient))  # a hook may change its argument in place
+        result = hook(gradient)
+        gradient = leaves.lent(gradient if result is None else result)
+    return gradient
+
+
+def _walk(
+    roots: Roots, useful: dict[GradNode, Any] | None, found: dict[tuple[int, int], Any], retain_graph: bool
+) -> list[tuple[Tensor, Any]]:
+    """Returns the leaves that were reached, with their gradients, and fills in `found` for inner tensors."""
+    waiting: dict[GradNode, list[Any]] = {}
+    queue: list[tuple[int, GradNode]] = []
+    arrived: dict[int, tuple[Tensor, Any]] = {}
+
+    def send(target: Any, slot: int, gradient: Any) -> None:
+        if not isinstance(target, GradNode):
+            earlier = arrived.get(id(target))
+            arrived[id(target)] = target, gradient if earlier is None else summed(earlier[1], gradient)
+            return
+        if (slots := waiting.get(target)) is None:
+            slots = waiting[target] = [None] * len(target.types)
+            heapq.heappush(queue, (-target.serial, target))
+        gradient = densified(gradient)
+        slots[slot] = gradient if slots[slot] is None else summed(slots[slot], gradient)
+
+    for tensor, seed in roots:
+        if edge := tape.edge_to(tensor):
+            send(*edge, leaves.lent(seed))
+    while queue:
+        node = heapq.heappop(queue)[1]
+        slots = waiting.pop(node)
+        if node.hooks or found:
+            for slot, gradient in enumerate(slots):
+                if gradient is not None:
+                    slots[slot] = _hooked(node.hooks and node.hooks.get(slot), gradient)  # type: ignore[arg-type]
+                    if (id(node), slot) in found:
+                        found[id(node), slot] = leaves.lent(slots[slot])
+        needs = tuple([edge is not None for edge in node.edges]) if useful is None else useful.get(node, ())
+        if not any(needs):
+            continue
+        results = node.backward(slots, needs)
+        if not retain_graph:
+            node.release()
+        for edge, needed, gradient in zip(node.edges, needs, results, strict=True):
+            if needed and edge and gradient is not None:
+                send(*edge, gradient)
+        slots = results = gradient = None  # type: ignore[assignment]  # free them before the next node allocates
+    return list(arrived.values())

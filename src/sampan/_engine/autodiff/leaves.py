@@ -1,0 +1,50 @@
+"""The gradient that a leaf holds: None, a tensor, row-sparse rows, or zeros that take no memory yet."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sampan._engine import ops
+from sampan._engine.autodiff.sparse import RowSparse, summed
+from sampan._engine.core import graph
+from sampan._engine.core.tensor import Tensor, ghost, wrap
+
+
+def lent(gradient: Any) -> Any:
+    """A handle on a gradient that someone else also holds, marked so that no leaf takes it over."""
+    if graph.is_symbolic(gradient):
+        return gradient
+    handle = wrap(gradient._data, gradient._type)
+    handle._node, handle._slot, handle.stop_gradient = gradient._node, gradient._slot, gradient.stop_gradient
+    if gradient._node is None and not gradient.stop_gradient:  # a leaf is known by its identity, so go by an op
+        handle = ops.copy(gradient)
+    handle._borrowed = True
+    return handle
+
+
+def owned(gradient: Any) -> Any:
+    """The gradient in memory of its own, fit to hand to a user."""
+    return ops.copy(gradient) if isinstance(gradient, Tensor) and gradient._borrowed else gradient
+
+
+def _is_cleared(gradient: Any) -> bool:
+    return isinstance(gradient, Tensor) and gradient._borrowed
+
+
+def accumulate(leaf: Tensor, gradient: Any) -> None:
+    held = leaf._grad
+    leaf._grad = owned(gradient) if held is None or _is_cleared(held) else summed(held, gradient)
+
+
+def clear(leaf: Tensor, to_zero: bool) -> None:
+    if not to_zero or leaf._grad is None or isinstance(leaf._grad, RowSparse):
+        leaf._grad = None
+    else:
+        leaf._grad = ghost(leaf._type)
+
+
+def gradient_of(leaf: Tensor) -> Any:
+    """The gradient for a user, who may write to it. Code that only reads can take `leaf._grad` as it is."""
+    if _is_cleared(leaf._grad):
+        leaf._grad = ops.copy(leaf._grad)
+    return leaf._grad

@@ -1,0 +1,1 @@
+"""What runs a graph: NumPy, or kernels generated for this processor."""

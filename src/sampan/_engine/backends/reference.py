@@ -1,0 +1,106 @@
+"""Runs graphs on NumPy: the meaning that kernels are tested against, and the quickest way with tiny tensors."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from sampan._engine import ops
+from sampan._engine.core.dispatch import Plan
+from sampan._engine.core.graph import Graph, Node
+from sampan._engine.core.op import Attrs, Op
+from sampan._engine.core.types import UNKNOWN, Array, TensorType, dense_strides
+
+
+def _quieted(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Overflow and NaN are ordinary results here, not warnings."""
+    if np.__version__.startswith("1."):
+
+        def guarded(*arrays: Any) -> Any:
+            with np.errstate(all="ignore"):
+                return function(*arrays)
+
+        return guarded
+    # NumPy 2 keeps this state in a context variable, and switching contexts costs a tenth of errstate.
+    context = contextvars.Context()
+    context.run(np.seterr, all="ignore")
+    return lambda *arrays: context.copy().run(function, *arrays)
+
+
+def bound(op: Op, attrs: Attrs) -> Callable[..., Any]:
+    assert op.evaluate is not None, f"{op.name} has no reference"
+    return functools.partial(op.evaluate, **dict(attrs)) if attrs else op.evaluate
+
+
+def evaluator(node: Node) -> Callable[..., Any]:
+    """The node's reference, held to its type rule and giving C-contiguous arrays, since kernels trust types."""
+    function = bound(node.op, node.attrs)
+    if node.op.restride or node.op is ops.arranged:
+        return function
+    if not node.op.single:
+        return lambda *arrays: [
+            value and _conformed(node, array, value.type) for array, value in zip(function(*arrays), node.outputs)
+        ]
+    type_ = node.output.type
+    dtype, shape, asarray = type_.dtype.numpy, type_.shape, np.asarray
+
+    def run(*arrays: Any) -> Array:
+        result = asarray(function(*arrays), dtype, "C")
+        return result if result.shape == shape else _conformed(node, result, type_)
+
+    return run
+
+
+def _conformed(node: Node, result: Any, type_: TensorType) -> Array:
+    array = np.asarray(result, type_.dtype.numpy, "C")
+    assert type_.size == UNKNOWN or array.shape == type_.shape, f"{node.op} gave {array.shape}, not {type_}"
+    return array
+
+
+def placed(node: Node, inputs: Sequence[Any]) -> list[Any]:
+    """The exact types of the arrays that `evaluator` gives, where they can be known beforehand."""
+    results = [value and value.type for value in node.outputs]
+    if node.op is ops.arranged:
+        return [TensorType(results[0].shape, results[0].dtype, dense_strides(results[0].shape, **dict(node.attrs)))]
+    if node.op.restride and inputs[0].strides is None:
+        return results
+    if node.op.restride and (placement := node.op.restride(inputs[0], **dict(node.attrs))):
+        return [TensorType(results[0].shape, results[0].dtype, placement[0])]
+    return [type_ and (type_ if type_.size == UNKNOWN else type_.dense()) for type_ in results]
+
+
+def plan(graph: Graph, inputs: Sequence[TensorType | None], single: bool, borrowed: Sequence[int]) -> Plan:
+    types = tuple(graph.evaluate(inputs, placed))
+    if single and not graph.writes and [(n.inputs, n.op.single) for n in graph.nodes] == [(graph.inputs, True)]:
+        return Plan(_quieted(evaluator(graph.nodes[0])), types, borrowed)
+
+    slots: dict[Any, int] = {value: position for position, value in enumerate(graph.inputs)}
+    slots[None] = len(graph.inputs)
+    known: list[Any] = [None]
+    steps = []
+    for node in graph.nodes:
+        first = len(graph.inputs) + len(known)
+        slots |= {value: first + position for position, value in enumerate(node.outputs) if value}
+        known += [None] * len(node.outputs)
+        if node.op is ops.constant:
+            known[-1] = evaluator(node)()
+        else:
+            target = first if node.op.single else slice(first, first + len(node.outputs))
+            steps.append((evaluator(node), [slots[value] for value in node.inputs], target))
+    results = [slots[value] for value in graph.outputs]
+
+    def run(*arrays: Any) -> Any:
+        values: Any = [*arrays, *known]
+        for function, operands, target in steps:
+            values[target] = function(*[values[operand] for operand in operands])
+        for position, result in zip(graph.writes, results):
+            if values[result] is not None:
+                arrays[position][...] = values[result]
+        return values[results[0]] if single else [values[result] for result in results]
+
+    only_views = all(node.op.restride for node in graph.nodes)
+    return Plan(run if only_views else _quieted(run), types, borrowed)

@@ -1,0 +1,1 @@
+"""From a graph of ops to groups of them that each become one kernel."""

@@ -1,0 +1,132 @@
+"""`apply()`: the one way to run an op, on tensors with data or on symbolic ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from sampan._engine.core import graph, types, views
+from sampan._engine.core.tape import mode
+from sampan._engine.core.tensor import OPS, Tensor, storage_of, wrap
+from sampan._engine.core.types import TensorType
+
+if TYPE_CHECKING:
+    from sampan._engine.core.op import Attrs, Op, Types
+
+MAX_PLANS = 8192
+
+
+class Plan:
+    """How to run one op on inputs of given types.
+
+    `run` maps the inputs' arrays to an array (for an op with a single output) or to a sequence of them. `types`
+    describes the results exactly, except that a type with no strides means "look at the array".
+    """
+
+    def __init__(self, run: Callable[..., Any], types: Types, borrowed: Sequence[int] = ()) -> None:
+        self.run, self.types = run, types
+        self.borrowed = borrowed  # the results that share memory with an input or an earlier result
+        self.only: TensorType | None = None  # set where there is one result, fresh and of known type
+        self.aliases = False  # a view op that needs no copy
+        self.saves: dict[tuple[bool, ...], Any] = {}  # autodiff's notes, by which inputs need a gradient
+
+
+class hooks:
+    """The layers above, which `sampan._engine` plugs in."""
+
+    plan: Callable[[Op, Types, Attrs], Plan]
+    record: Callable[[Op, Attrs, Sequence[Any], Sequence[Any], Plan | None], None]
+
+
+_plans: dict[tuple[Any, ...], Plan] = {}
+
+
+def apply(op: Op, inputs: Sequence[Tensor | None], attrs: Attrs = ()) -> Any:
+    """Returns a tensor, a tuple for an op with several outputs, or None for one that updates its inputs."""
+    key: list[Any] = [op, attrs]
+    arrays: list[Any] = []
+    tracked = False
+    for tensor in inputs:
+        type_, array = (None, None) if tensor is None else (tensor._type, tensor._data)
+        key.append(type_)
+        arrays.append(array)
+        if tensor is not None and not tensor.stop_gradient:
+            tracked = True
+    plan = _plans.get(tuple(key))
+    if plan is None and not any(map(graph.is_symbolic, inputs)):
+        plan = _make_plan(op, attrs, tuple(key))
+
+    outputs: Sequence[Any]
+    if plan is None:
+        node = graph.Node(op, [graph.value_of(tensor) for tensor in inputs], attrs)
+        outputs = tuple(map(graph.symbolic, node.outputs))
+    elif plan.only is not None:
+        outputs = (wrap(plan.run(*arrays), plan.only),)
+    elif op.restride or op.pieces:
+        outputs = _view(op, attrs, plan, inputs[0])
+    elif op.updates:
+        plan.run(*arrays)
+        for position in op.updates:
+            if (target := inputs[position]) is not None:
+                storage_of(target).version += 1
+        return None
+    else:
+        outputs = _results(op, plan, plan.run(*arrays))
+
+    if tracked and op.differentiable and mode.recording:
+        hooks.record(op, attrs, inputs, outputs, plan)
+    return outputs[0] if op.single else outputs
+
+
+def forget_plans() -> None:
+    _plans.clear()
+
+
+def _make_plan(op: Op, attrs: Attrs, key: tuple[Any, ...]) -> Plan:
+    inputs = key[2:]
+    for result in op.infer(inputs, attrs):
+        if result is not None and result.size != types.UNKNOWN:
+            types.check_allocation(op.name, result)
+    for position in op.updates:
+        if inputs[position] is not None:
+            views.check_writable(op.name, inputs[position])
+    plan = hooks.plan(op, inputs, attrs)
+    if op.single and not (op.restride or op.updates or plan.borrowed):
+        result = plan.types[0]
+        plan.only = result if result is not None and result.strides is not None else None
+    if len(_plans) >= MAX_PLANS:
+        for old in list(_plans)[: MAX_PLANS // 2]:
+            _plans.pop(old, None)
+    _plans[key] = plan
+    return plan
+
+
+def _results(op: Op, plan: Plan, result: Any) -> tuple[Any, ...]:
+    outputs = [
+        type_ and wrap(array, TensorType.of(array) if type_.strides is None else type_)
+        for array, type_ in zip((result,) if op.single else result, plan.types, strict=True)
+    ]
+    for position in plan.borrowed:
+        outputs[position]._borrowed = True  # type: ignore[union-attr]
+    return tuple(outputs)
+
+
+def _view(op: Op, attrs: Attrs, plan: Plan, source: Any) -> tuple[Any, ...]:
+    if op.pieces:
+        pieces = _results(op, plan, plan.run(source._data))
+        for piece, step in zip(pieces, op.pieces(source._type, **dict(attrs)), strict=True):
+            views.link(piece, source, (step,))
+        return pieces
+
+    aliases = plan.aliases
+    if op is OPS["reshape"] and views.is_hidden(source):  # the one view that may have to copy
+        aliases = views.may_view(source, op, attrs)
+        if aliases and not plan.aliases:
+            views.rearrange(source)
+            plan = _plans.get(key := (op, attrs, source._type)) or _make_plan(op, attrs, key)
+    (view,) = _results(op, plan, plan.run(source._data))
+    if aliases:
+        views.link(view, source, ((op, attrs),))
+    elif plan.aliases:
+        view = OPS["copy"](view)
+    return (view,)

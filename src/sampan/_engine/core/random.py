@@ -1,0 +1,37 @@
+"""The state behind random draws: a seed, and a count of the draws made since it was set."""
+
+from __future__ import annotations
+
+import os
+import threading
+from typing import Any
+
+import numpy as np
+
+from sampan._engine.core.tensor import from_array
+
+
+class Generator:
+    """Hands out keys. A random op is a pure function of its key, so when and where it runs changes nothing."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self.state = (int.from_bytes(os.urandom(8), "little"), 0)
+
+    def seed(self, seed: int) -> None:
+        self.state = (seed % (1 << 64), 0)
+
+    def next_key(self) -> Any:
+        """An int64 tensor of the seed and the number of this draw."""
+        with self._lock:
+            seed, draws = self.state
+            self.state = (seed, draws + 1)
+        return from_array(np.array([seed, draws], np.uint64).view(np.int64))
+
+    def _after_fork(self) -> None:
+        self._lock = threading.Lock()
+
+
+generator = Generator()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=generator._after_fork)

@@ -1,0 +1,33 @@
+"""The environment switches, read once at import."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+
+ISA_NAMES = ("sse2", "avx2", "avx512", "neon")
+
+
+def _choice(variable: str, choices: tuple[str, ...]) -> str | None:
+    value = os.environ.get(variable, "").strip().lower()
+    if value and value not in choices:
+        raise ValueError(f"{variable} is {value!r}, but must be unset or one of: {', '.join(choices)}.")
+    return value or None
+
+
+def cache_folder() -> Path | None:
+    """Where compiled kernels are kept, or None for a user with no home."""
+    if chosen := os.environ.get("SAMPAN_CACHE_DIR"):
+        return Path(chosen).absolute()
+    if base := os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME"):
+        return Path(base) / "sampan"
+    try:
+        return Path.home() / ".cache" / "sampan"
+    except RuntimeError:
+        return None
+
+
+kernels = _choice("SAMPAN_KERNELS", ("reference", "generated"))
+isa = _choice("SAMPAN_ISA", ISA_NAMES)
+dump = _choice("SAMPAN_DUMP", ("graphs", "kernels"))

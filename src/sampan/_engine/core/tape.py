@@ -1,0 +1,105 @@
+"""What forward leaves behind for backward."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+from sampan._engine.core import errors
+from sampan._engine.core.tensor import Tensor, storage_of
+from sampan._engine.core.types import TensorType
+
+Edge: TypeAlias = "tuple[GradNode | Tensor, int] | None"  # where an input's gradient goes: an output, or a leaf
+
+
+class _Mode(threading.local):
+    recording = True
+
+
+mode = _Mode()
+_serials = itertools.count()
+
+
+@contextmanager
+def recording(enabled: bool) -> Iterator[None]:
+    previous, mode.recording = mode.recording, enabled
+    try:
+        yield
+    finally:
+        mode.recording = previous
+
+
+def edge_to(tensor: Tensor | None) -> Edge:
+    if tensor is None or tensor.stop_gradient or (tensor._type.dtype and not tensor._type.dtype.inexact):
+        return None
+    return (tensor, 0) if tensor._node is None else (tensor._node, tensor._slot)
+
+
+class GradNode:
+    """One step of the tape. Backward runs nodes newest first, which is always an order that works."""
+
+    __slots__ = ("edges", "hooks", "name", "saved", "serial", "types")
+
+    def __init__(self, name: str, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor | None]) -> None:
+        """Becomes the history of those `outputs` that can have a gradient."""
+        self.name, self.serial = name, next(_serials)
+        self.edges = [edge_to(tensor) for tensor in inputs]
+        self.hooks: dict[int, dict[int, Callable[[Any], Any]]] | None = None  # by output, then by handle
+        self.saved: list[tuple[Any, int, int]] | None = []  # tensor, version, and its output slot or -1
+        self.types: list[TensorType | None] = []
+        for slot, tensor in enumerate(outputs):
+            self.types.append(None if tensor is None else tensor._type)
+            if tensor is not None and (tensor._type.dtype is None or tensor._type.dtype.inexact):
+                tensor._node, tensor._slot, tensor.stop_gradient = self, slot, False
+
+    def backward(self, gradients: list[Any], needs: tuple[bool, ...]) -> Sequence[Any]:
+        """Maps a gradient (or None) per output to the same per input; those that `needs` omits are ignored."""
+        raise NotImplementedError
+
+    def save(self, tensor: Tensor | None) -> None:
+        """Keeps a tensor for `restore`."""
+        assert self.saved is not None
+        if tensor is None:
+            self.saved.append((None, 0, -1))
+        elif tensor._node is self:  # holding our own output would make a cycle, so hold a twin with no history
+            storage_of(tensor)
+            self.saved.append((_twin(tensor), tensor._storage.version, tensor._slot))
+        else:
+            self.saved.append((tensor, tensor._storage.version, -1))
+
+    def restore(self) -> list[Any]:
+        """The saved tensors, checked to be as they were."""
+        if self.saved is None:
+            raise errors.precondition_not_met(
+                "backward",
+                f"the graph through {self.name} was freed by an earlier backward pass. To go through it a second "
+                "time, pass retain_graph=True to the first.",
+            )
+        tensors = []
+        for tensor, version, slot in self.saved:
+            if tensor is not None and tensor._storage.version != version:
+                raise errors.permission_denied(
+                    "backward",
+                    f"the gradient of {self.name} needs a {tensor._type} tensor that has since been modified by an "
+                    f"inplace operation (version {version}, now {tensor._storage.version}). Change a clone() of it, "
+                    "or change it after backward.",
+                )
+            if slot >= 0 and mode.recording:
+                tensor = _twin(tensor)
+                tensor._node, tensor._slot, tensor.stop_gradient = self, slot, False
+            tensors.append(tensor)
+        return tensors
+
+    def release(self) -> None:
+        """Frees what was saved. A node that saved nothing can run again."""
+        if self.saved:
+            self.saved = None
+
+
+def _twin(tensor: Tensor) -> Tensor:
+    twin = object.__new__(type(tensor))
+    twin._data, twin._type, twin._storage, twin._chain = tensor._data, tensor._type, tensor._storage, tensor._chain
+    return twin

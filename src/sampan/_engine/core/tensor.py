@@ -1,0 +1,175 @@
+"""The engine's tensor: data, a type, a place on the tape and a share in some storage."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from sampan._engine.core import dtypes, errors
+from sampan._engine.core.dtypes import DType
+from sampan._engine.core.types import Array, TensorType
+
+if TYPE_CHECKING:
+    from sampan._engine.core.op import Attrs, Op
+    from sampan._engine.core.tape import GradNode
+
+Chain: TypeAlias = "tuple[tuple[Op, Attrs], ...]"
+Number: TypeAlias = bool | int | float | complex
+
+OPS: dict[str, Op] = {}  # by name; filled as ops are defined
+
+
+class Storage:
+    """What the tensors that alias one array have in common."""
+
+    __slots__ = ("members", "pinned", "root", "sweep_at", "version")
+
+    def __init__(self, root: Any) -> None:
+        self.root = root
+        self.version = 0  # counts writes, so that backward notices when a value that it saved has changed
+        self.members: list[weakref.ref[Tensor]] = []
+        self.sweep_at = 16
+        self.pinned = False  # another library shares the memory, so it cannot move
+
+    def join(self, tensor: Tensor) -> None:
+        tensor._storage = self
+        self.members.append(weakref.ref(tensor))
+        if len(self.members) > self.sweep_at:
+            self.members = [member for member in self.members if member() is not None]
+            self.sweep_at = 2 * len(self.members) + 16
+
+    def living(self) -> list[Tensor]:
+        return [tensor for member in self.members if (tensor := member()) is not None and tensor._storage is self]
+
+
+UNSHARED = Storage(None)  # stands in until a tensor is first viewed or written
+
+
+def _operator(name: str, reflected: bool = False) -> Callable[[Tensor, Any], Any]:
+    def method(self: Tensor, other: Any) -> Any:
+        if not isinstance(other, Tensor):
+            other = OPS["scalar_like"](self, value=other)
+        return OPS[name](other, self) if reflected else OPS[name](self, other)
+
+    return method
+
+
+class Tensor:
+    """A handle on an array or, while tracing, on a value of a graph.
+
+    The public Tensor class derives from this one. The operators here serve op definitions: they never promote,
+    and a Python number takes the element type of the tensor beside it.
+    """
+
+    _data: Any
+    _type: TensorType
+    # Class-level defaults keep the making of a tensor down to two stores.
+    stop_gradient: bool = True
+    _node: GradNode | None = None  # made this tensor, as its output number `_slot`
+    _slot = 0
+    _grad: Any = None  # see autodiff.leaves
+    _hooks: dict[int, Callable[[Any], Any]] | None = None
+    _storage = UNSHARED
+    _chain: Chain = ()  # the view ops that lead from the storage's root to this tensor
+    _base: Tensor | None = None  # the tensor whose history a write through this view rewrites
+    _borrowed = False  # shares memory that no storage tracks, so it is copied before a user gets it
+
+    __add__, __radd__ = _operator("add"), _operator("add", True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
+    __lt__, __gt__ = _operator("less_than"), _operator("less_than", True)
+    __le__, __ge__ = _operator("less_equal"), _operator("less_equal", True)
+    __and__, __or__ = _operator("bitwise_and"), _operator("bitwise_or")
+
+    def __neg__(self) -> Any:
+        return OPS["negative"](self)
+
+    def __invert__(self) -> Any:
+        return OPS["bitwise_not"](self)
+
+    def __pow__(self, exponent: Any) -> Any:
+        if isinstance(exponent, Tensor):
+            return OPS["power"](self, exponent)
+        return OPS["pow"](self, exponent=exponent)
+
+    @property
+    def shape(self) -> Any:
+        return self._type.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._type.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._type.shape)
+
+
+class _Public:
+    tensor_class: type[Tensor] = Tensor
+
+
+def set_tensor_class(cls: type[Tensor]) -> None:
+    """Makes every eager result an instance of the API's subclass."""
+    _Public.tensor_class = cls
+
+
+def wrap(data: Any, type_: TensorType) -> Any:
+    """A new tensor on `data`, which `type_` must describe exactly: kernels trust it."""
+    tensor = object.__new__(_Public.tensor_class)
+    tensor._data = data
+    tensor._type = type_
+    return tensor
+
+
+def from_array(array: Array) -> Any:
+    """A tensor that takes over `array`. Only an array that kernels could not address or write is copied."""
+    if array.dtype not in dtypes.BY_NUMPY:
+        if array.dtype.newbyteorder() not in dtypes.BY_NUMPY:
+            raise errors.invalid_argument("to_tensor", f"no tensor holds {array.dtype} data. Convert it with astype().")
+        array = array.astype(array.dtype.newbyteorder())
+    flags = array.flags
+    whole_steps = flags.c_contiguous or not any(stride % array.itemsize for stride in array.strides)
+    if type(array) is not np.ndarray or not (flags.aligned and flags.writeable and whole_steps):
+        array = np.array(array, order="C")
+    return wrap(array, TensorType.of(array))
+
+
+def scalar_array(value: Number, dtype: DType) -> Array:
+    """A number as a 0-D array. One that does not fit wraps round or becomes infinite, as in a cast."""
+    with np.errstate(all="ignore"):
+        return np.asarray(value).astype(dtype.numpy)
+
+
+_scalars: dict[tuple[Any, DType], Tensor] = {}
+
+
+def scalar(value: Number, dtype: DType) -> Any:
+    """A 0-D operand for a Python number. It is shared, so it must never reach a user."""
+    key = (value or repr(value), dtype)  # 0.0 and -0.0 are equal keys but different numbers
+    if (tensor := _scalars.get(key)) is None:
+        if len(_scalars) > 1024:
+            _scalars.clear()
+        tensor = _scalars[key] = wrap(scalar_array(value, dtype), TensorType((), dtype, ()))
+        tensor._borrowed = True
+    return tensor
+
+
+def ghost(type_: TensorType) -> Any:
+    """Zeros of a given shape and element type that take no memory. Shared, like `scalar`."""
+    if type_.ghost is None:
+        strides = (0,) * type_.ndim
+        data = np.ndarray(type_.shape, type_.dtype.numpy, bytes(16), 0, strides)
+        type_.ghost = wrap(data, TensorType(type_.shape, type_.dtype, strides))
+        type_.ghost._borrowed = True
+    return type_.ghost
+
+
+def storage_of(tensor: Tensor) -> Storage:
+    if tensor._storage is UNSHARED:
+        Storage(tensor._data).join(tensor)
+    return tensor._storage

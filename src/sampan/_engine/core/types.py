@@ -1,0 +1,139 @@
+"""Tensor types, and the checks that type rules share."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from sampan._engine.core import dtypes, errors
+from sampan._engine.core.dtypes import DType
+
+Array: TypeAlias = "np.ndarray[Any, Any]"
+Shape: TypeAlias = tuple[int, ...]
+UNKNOWN = -1
+MAX_RANK = 32
+
+_interned: weakref.WeakValueDictionary[tuple[Any, ...], TensorType] = weakref.WeakValueDictionary()
+
+
+class TensorType:
+    """A shape, an element type and, for a tensor that has data, its physical strides in elements.
+
+    Equal types are one object, which makes the look-up in `apply()` cheap. In a symbolic type an extent may be
+    `UNKNOWN`, and `shape` or `dtype` may be None; type rules see only the first of these (see `Op.infer`).
+    """
+
+    __slots__ = ("__weakref__", "contiguous", "dtype", "ghost", "shape", "size", "strides")
+    shape: Shape
+    dtype: DType
+    strides: Shape | None
+    size: int
+    contiguous: bool
+    ghost: Any
+
+    def __new__(cls, shape: Shape | None, dtype: DType | None, strides: Shape | None = None) -> TensorType:
+        if shape is not None and strides is not None:  # a stride that is never stepped along means nothing
+            empty = 0 in shape
+            strides = tuple([0 if empty or n == 1 else s for n, s in zip(shape, strides, strict=True)])
+        key: tuple[Any, ...] = (shape, dtype, strides)
+        if (self := _interned.get(key)) is None:
+            self = object.__new__(cls)
+            self.shape, self.dtype, self.strides = key
+            self.size = UNKNOWN if shape is None or UNKNOWN in shape else math.prod(shape)
+            self.contiguous = strides is not None and strides == dense_strides(self.shape)
+            self.ghost = None
+            _interned[key] = self
+        return self
+
+    @staticmethod
+    def of(array: Array) -> TensorType:
+        itemsize = array.itemsize
+        return TensorType(array.shape, dtypes.BY_NUMPY[array.dtype], tuple([s // itemsize for s in array.strides]))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def abstract(self) -> TensorType:
+        """This type without its layout."""
+        return self if self.strides is None else TensorType(self.shape, self.dtype)
+
+    def dense(self) -> TensorType:
+        return TensorType(self.shape, self.dtype, dense_strides(self.shape))
+
+    def __repr__(self) -> str:
+        return f"{getattr(self.dtype, 'label', '?')}{'[...]' if self.shape is None else list(self.shape)}"
+
+
+def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:
+    """Strides of a gapless array whose axes lie in memory in `order`, outermost first (by default, C order)."""
+    strides, step = [0] * len(shape), 0 if 0 in shape else 1
+    for axis in reversed(range(len(shape)) if order is None else order):
+        if shape[axis] != 1:
+            strides[axis] = step
+        step *= shape[axis]
+    return tuple(strides)
+
+
+def same_extent(a: int, b: int) -> bool:
+    """Whether two extents are equal, or may turn out to be."""
+    return a == b or UNKNOWN in (a, b)
+
+
+def same_shape(a: Shape, b: Shape) -> bool:
+    return len(a) == len(b) and all(map(same_extent, a, b))
+
+
+def product(extents: Iterable[int]) -> int:
+    extents = tuple(extents)
+    return UNKNOWN if UNKNOWN in extents else math.prod(extents)
+
+
+def broadcast_shapes(call: str, *shapes: Shape) -> Shape:
+    rank = max(map(len, shapes))
+    result = [1] * rank
+    for shape in shapes:
+        for axis, extent in enumerate(shape, rank - len(shape)):
+            if result[axis] == 1 or (result[axis] == UNKNOWN and extent != 1):
+                result[axis] = extent
+            elif extent not in (1, UNKNOWN, result[axis]):
+                listed = " and ".join(str(list(shape)) for shape in shapes)
+                raise errors.invalid_argument(
+                    call,
+                    f"shapes {listed} cannot be broadcast together. Counting from the last dimension, "
+                    "extents must be equal or 1.",
+                )
+    return tuple(result)
+
+
+def common_dtype(call: str, allowed: Collection[DType], *operands: TensorType | None) -> DType:
+    """The element type that all the operands share, which must be one of `allowed`."""
+    found = [operand.dtype for operand in operands if operand is not None]
+    if any(dtype is not found[0] for dtype in found):
+        listed = " and ".join(dict.fromkeys(dtype.label for dtype in found))
+        raise errors.invalid_argument(call, f"the operands must have one dtype, but have {listed}. Use astype().")
+    if found[0] not in allowed:
+        listed = ", ".join(label for label, dtype in dtypes.BY_NAME.items() if dtype in allowed)
+        raise errors.no_kernel(call, f"{found[0].label} is not supported. Use astype() to get one of: {listed}.")
+    return found[0]
+
+
+def check_axes(call: str, axes: Iterable[int], shape: Shape) -> None:
+    """Ops take distinct axes counted from 0; the API has already turned negative ones round."""
+    axes = list(axes)
+    if len(set(axes)) < len(axes) or not all(0 <= axis < len(shape) for axis in axes):
+        raise errors.invalid_argument(call, f"{axes} are not distinct axes of a tensor of shape {list(shape)}.")
+
+
+def check_allocation(call: str, type_: TensorType) -> None:
+    """Refuses what no machine could hold, before a size overflows an index."""
+    if any(extent < 0 for extent in type_.shape) or type_.ndim > MAX_RANK:
+        raise errors.invalid_argument(
+            call, f"a shape has at most {MAX_RANK} extents, none negative, but this is {list(type_.shape)}."
+        )
+    if (nbytes := math.prod(max(n, 1) for n in type_.shape) * type_.dtype.itemsize) >= 1 << 47:
+        raise errors.resource_exhausted(call, f"a {type_} tensor needs {nbytes:,} bytes. Check its shape.")
