@@ -1,0 +1,1 @@
+"""The schedulers that `sampan.optimizer.lr` exports."""
