@@ -3,13 +3,15 @@
 import importlib as _importlib
 import typing as _typing
 
+from sampan import framework as framework
 from sampan import version as version
+from sampan.framework.io import load, save
 
 # Programs test `paddle.__version__` for features, so it names the release of Paddle whose behaviour they get.
 __version__ = version.full_version
 __sampan_version__ = "0.1.0"
 
-__all__: list[str] = []
+__all__ = ["load", "save"]
 
 # Loaded on first use, so that `import paddle` stays quick.
 _LAZY_SUBMODULES = frozenset({"io"})

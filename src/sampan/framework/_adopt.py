@@ -1,0 +1,21 @@
+"""Tensors over arrays that were just read or received, and so need no copy."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from sampan._engine.core import dtypes
+from sampan._engine.core.tensor import from_array
+
+
+def adopt(array: NDArray[Any]) -> Any:
+    """A tensor that takes over `array`, or the array itself if no tensor holds such elements (strings, say)."""
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder())
+    if array.dtype == "uint16":  # Paddle's spelling of bfloat16
+        array = array.view(dtypes.bfloat16.numpy)
+    if array.dtype not in dtypes.BY_NUMPY:
+        return array
+    return from_array(array if array.flags.c_contiguous else array.copy())
