@@ -1,0 +1,170 @@
+"""The DataLoader."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from sampan._checks import Arguments
+from sampan.io._fetch import EndOfStream, Fetcher, as_tensors
+from sampan.io.dataloader.batch_sampler import BatchSampler
+from sampan.io.dataloader.collate import default_collate_fn, default_convert_fn
+from sampan.io.dataloader.dataset import Dataset, IterableDataset, _NoLengthError
+from sampan.io.dataloader.sampler import RandomSampler
+
+if TYPE_CHECKING:
+    from sampan.io._pool import Pool
+
+__all__ = ["DataLoader"]
+
+
+class DataLoader:
+    """Loops over `dataset` in batches of tensors.
+
+    With `num_workers`, that many processes make the batches, each up to `prefetch_factor` ahead, and they still
+    arrive in order. An exception in the dataset reaches the loop after the batches before it, and ends the epoch.
+    `timeout` bounds the wait for a worker's batch, in seconds; 0 waits for ever. `persistent_workers` keeps the
+    processes from one epoch to the next. `batch_size=None` yields the samples one by one, with no batch axis.
+    `use_buffer_reader`, `reader_buffer_size` and `use_shared_memory` tune Paddle's transport, and change nothing here.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset[Any],
+        feed_list: Any = None,
+        places: Any = None,
+        return_list: bool = True,
+        batch_sampler: Iterable[Any] | None = None,
+        batch_size: int | None = 1,
+        shuffle: bool = False,
+        drop_last: bool = False,
+        collate_fn: Callable[[Any], Any] | None = None,
+        num_workers: int = 0,
+        use_buffer_reader: bool = True,
+        reader_buffer_size: int = 2,
+        prefetch_factor: int = 2,
+        use_shared_memory: bool = True,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], None] | None = None,
+        persistent_workers: bool = False,
+    ) -> None:
+        check = Arguments("DataLoader")
+        check.require(not feed_list, "feed_list", feed_list, "None (it feeds a static graph)", NotImplementedError)
+        for place in places if isinstance(places, (list, tuple)) else [places]:
+            check.require(place is None or "cpu" in str(place).lower(), "places", place, "the CPU", NotImplementedError)
+        if num_workers != 0:
+            check.count("num_workers, if not 0,", num_workers, AssertionError)
+        check.count("prefetch_factor", prefetch_factor, AssertionError)
+        check.require(timeout >= 0, "timeout", timeout, "zero or more", AssertionError)
+
+        is_stream = isinstance(dataset, IterableDataset)
+        if is_stream:
+            check.require(not shuffle, "shuffle", shuffle, "False for an IterableDataset")
+            check.require(batch_sampler is None, "batch_sampler", batch_sampler, "None for an IterableDataset")
+        if batch_sampler is not None:
+            given = (batch_size, shuffle, drop_last)
+            unset = batch_size in (1, None) and not shuffle and not drop_last
+            rule = "left alone when there is a batch_sampler"
+            check.require(unset, "batch_size, shuffle and drop_last", given, rule, AssertionError)
+            batch_size = None
+        elif batch_size is not None:
+            check.count("batch_size", batch_size, AssertionError)
+            if not is_stream:
+                batch_sampler = BatchSampler(dataset, None, shuffle, batch_size, drop_last)
+
+        self.dataset, self.collate_fn, self.return_list = dataset, collate_fn, return_list
+        self.batch_sampler: Any = batch_sampler
+        self.batch_size, self.drop_last, self._shuffle = batch_size, drop_last, shuffle
+        self.auto_collate_batch = batch_sampler is not None or batch_size is not None
+        self.num_workers, self.prefetch_factor, self.timeout = num_workers, prefetch_factor, timeout
+        self.worker_init_fn, self._persistent_workers = worker_init_fn, persistent_workers
+        self.use_buffer_reader, self.reader_buffer_size = use_buffer_reader, reader_buffer_size
+        self.use_shared_memory = use_shared_memory
+        self._idle_pool: Pool | None = None
+
+    def __len__(self) -> int:
+        if isinstance(self.dataset, IterableDataset):
+            raise _NoLengthError("DataLoader: an IterableDataset has no length, so its loader has none.")
+        return len(self.batch_sampler if self.auto_collate_batch else self.dataset)
+
+    def __iter__(self) -> _Epoch:
+        collate = self.collate_fn or (default_collate_fn if self.auto_collate_batch else default_convert_fn)
+        fetcher = Fetcher(self.dataset, collate, self.auto_collate_batch, self.batch_size, self.drop_last)
+        if fetcher.is_stream:
+            tasks: Iterator[Any] = itertools.repeat(None)
+        elif self.auto_collate_batch:
+            tasks = iter(self.batch_sampler)
+        else:
+            tasks = iter(RandomSampler(self.dataset) if self._shuffle else range(len(self.dataset)))
+        if self.num_workers == 0 or not _can_start_workers():
+            return _Epoch(self, _in_this_process(fetcher, tasks))
+        batches = self._in_workers(fetcher, tasks)
+        next(batches)  # they start now, not at the first batch
+        return _Epoch(self, batches)
+
+    def __call__(self) -> _Epoch:
+        return self.__iter__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_idle_pool": None}
+
+    def _in_workers(self, fetcher: Fetcher, tasks: Iterator[Any]) -> Iterator[Any]:
+        from sampan.io._pool import Pool
+
+        # An epoch owns its pool while it runs, so that two loops over one loader cannot take each other's batches.
+        pool, self._idle_pool = self._idle_pool, None
+        if pool is None or pool.owner != os.getpid():
+            pool = Pool(fetcher, self.num_workers, self.worker_init_fn)
+        sound = False
+        try:
+            with suppress(GeneratorExit):  # the loop was left early
+                for batch in pool.epoch(tasks, self.prefetch_factor, self.timeout):
+                    yield as_tensors(batch, copy=False)
+            sound = True
+        finally:
+            if sound and self._persistent_workers and self._idle_pool is None:
+                self._idle_pool = pool
+            else:
+                pool.close()
+
+
+def _in_this_process(fetcher: Fetcher, tasks: Iterator[Any]) -> Iterator[Any]:
+    with suppress(EndOfStream):
+        for task in tasks:
+            yield as_tensors(fetcher.fetch(task), copy=not fetcher.makes_new_arrays)
+
+
+def _can_start_workers() -> bool:
+    from sampan.io._pool import start_method
+
+    if start_method() is None:
+        warnings.warn(
+            "DataLoader: loading in the main process, since forking is unsafe on this system. For workers, call "
+            'multiprocessing.set_start_method("spawn") under `if __name__ == "__main__":`.',
+            stacklevel=3,
+        )
+    return start_method() is not None
+
+
+class _Epoch:
+    """One pass over a loader. Dropping it stops the workers."""
+
+    def __init__(self, loader: DataLoader, batches: Iterator[Any]) -> None:
+        self._loader, self._batches = loader, batches
+
+    def __iter__(self) -> _Epoch:
+        return self
+
+    def __next__(self) -> Any:
+        return next(self._batches)
+
+    def next(self) -> Any:
+        """What programs from the days of Python 2 call."""
+        return next(self._batches)
+
+    def __len__(self) -> int:
+        return len(self._loader)
