@@ -4,7 +4,17 @@ import importlib as _importlib
 import typing as _typing
 
 from sampan import framework as framework
+from sampan import autograd as autograd
+from sampan import device as device
+from sampan import framework as framework
+from sampan import tensor as tensor
 from sampan import version as version
+from sampan.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
+from sampan.device import get_device, is_compiled_with_cuda, is_compiled_with_rocm, is_compiled_with_xpu, set_device
+from sampan.framework import CPUPlace, CUDAPinnedPlace, CUDAPlace, get_default_dtype, set_default_dtype
+from sampan.framework.dtype import *
+from sampan.framework.random import *
+from sampan.tensor import *
 from sampan.framework.io import load, save
 
 # Programs test `paddle.__version__` for features, so it names the release of Paddle whose behaviour they get.

@@ -1,6 +1,7 @@
-"""Saving, loading and the state of the framework."""
+"""Element types, places, the random stream, and saving and loading."""
 
-from sampan.framework.io import load as load
-from sampan.framework.io import save as save
+from sampan.framework._dtypes import get_default_dtype, set_default_dtype
+from sampan.framework._places import CPUPlace, CUDAPinnedPlace, CUDAPlace
+from sampan.framework.random import seed
 
-__all__: list[str] = []
+__all__ = ["CPUPlace", "CUDAPinnedPlace", "CUDAPlace", "get_default_dtype", "seed", "set_default_dtype"]

@@ -1,0 +1,188 @@
+"""What every tensor function does around its own work, so that its body need not.
+
+`@api` gives a function PyTorch's spellings of its keywords, and honours `out`, `device`, `requires_grad` and
+`pin_memory` where the signature has them. When the function fails, it first looks for an argument that is annotated
+`Tensor` and is not one, which spares every successful call that check.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from sampan._engine import ops
+from sampan._engine.autodiff import inplace as writes
+from sampan._engine.core import errors, tape, views
+from sampan._engine.core.tensor import Tensor as EngineTensor
+from sampan.framework._places import as_place
+from sampan.tensor._arguments import check_tensor
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Each spelling stands for the first of these parameters that a function has.
+_SPELLINGS = {
+    "input": ("x", "arr"),
+    "tensor": ("x",),
+    "tensors": ("x",),
+    "obj": ("x",),
+    "other": ("y",),
+    "mat2": ("y",),
+    "vec2": ("y",),
+    "exponent": ("y",),
+    "dim": ("axis",),
+    "dims": ("axis", "repeat_times"),
+    "dim1": ("axis1",),
+    "dim2": ("axis2",),
+    "start_dim": ("start_axis",),
+    "end_dim": ("stop_axis",),
+    "size": ("shape", "shape_or_dtype"),
+    "sizes": ("shape",),
+    "dtype": ("shape_or_dtype",),
+    "steps": ("num",),
+    "end": ("stop",),
+    "n": ("num_rows",),
+    "m": ("num_columns",),
+    "diagonal": ("offset",),
+    "source": ("value",),
+    "from": ("min",),
+    "to": ("max",),
+}
+_CREATION = ("device", "requires_grad", "pin_memory")
+
+
+def api(function: F) -> F:
+    """Wraps a public function as the module's docstring describes."""
+    code, call = function.__code__, function.__name__
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    renames = {
+        spelling: meant[0]
+        for spelling, meanings in _SPELLINGS.items()
+        if spelling not in names and (meant := [name for name in meanings if name in names])
+    }
+    special = {*renames, *[name for name in ("out", *_CREATION) if name in names]}
+    out_at = names.index("out") if "out" in names[: code.co_argcount] else code.co_argcount + 1000
+
+    def elaborate(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        for spelling in renames.keys() & kwargs.keys():
+            if renames[spelling] in kwargs:
+                raise ValueError(f"{call}: '{renames[spelling]}' and its alias '{spelling}' were both given.")
+            kwargs[renames[spelling]] = kwargs.pop(spelling)
+        as_place(call, kwargs.get("device"))
+        if kwargs.get("pin_memory"):
+            raise RuntimeError(f"{call}: pin_memory=True needs a GPU, and this build has none.")
+        result = function(*args, **kwargs)
+        if (out := args[out_at] if len(args) > out_at else kwargs.get("out")) is not None:
+            result = deliver(call, result, out)
+        if kwargs.get("requires_grad"):
+            result.stop_gradient = False
+        return result
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        try:
+            if len(args) <= out_at and (not kwargs or special.isdisjoint(kwargs)):
+                return function(*args, **kwargs)
+            return elaborate(args, kwargs)
+        except Exception:
+            _blame(function, {**dict(zip(names, args)), **kwargs})
+            raise
+
+    return cast(F, wrapper)
+
+
+def _blame(function: Callable[..., Any], arguments: dict[str, Any]) -> None:
+    for name, value in arguments.items():
+        if function.__annotations__.get(name) == "Tensor":
+            try:
+                check_tensor(function.__name__, name, value)
+            except ValueError as error:
+                raise error from None
+
+
+def spread(position: int) -> Callable[[F], F]:
+    """Lets the list of integers at `position` be given as separate arguments, as in `x.reshape(3, 2)`."""
+
+    def decorate(function: F) -> F:
+        @functools.wraps(function)
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            if len(args) > position + 1 and isinstance(args[position + 1], int | np.integer | EngineTensor):
+                return function(*args[:position], args[position:], **kwargs)
+            return function(*args, **kwargs)
+
+        return cast(F, wrapper)
+
+    return decorate
+
+
+def deliver(call: str, result: Any, out: Any) -> Any:
+    """Puts a result, or each of several, into `out`, which takes on its shape, dtype and history."""
+    if isinstance(result, tuple):
+        if not isinstance(out, tuple | list) or len(out) != len(result):
+            raise errors.invalid_argument(call, f"out must be a tuple of {len(result)} Tensors.")
+        filled = [deliver(call, *pair) for pair in zip(result, out)]
+        return getattr(type(result), "_make", tuple)(filled)
+    check_tensor(call, "out", out)
+    if out._type.abstract() is result._type.abstract():
+        if out._node is None and not out.stop_gradient:  # a leaf that serves as a buffer
+            with tape.recording(False):
+                writes.overwrite(call, out, result)
+            become(out, result, data=False)
+        else:
+            writes.overwrite(call, out, result)
+    else:
+        become(out, ops.copy(result))
+    return out
+
+
+def become(target: EngineTensor, source: EngineTensor, data: bool = True) -> None:
+    """Gives `target` the history of `source`, if it has any, and with `data` its memory too."""
+    if data:
+        views.rebind(target, source)
+    if source._node is not None or (tape.mode.recording and target._node is not None):
+        target._node, target._slot, target.stop_gradient = source._node, source._slot, source.stop_gradient
+
+
+def named(function: F, name: str, doc: str) -> F:
+    """Gives one of a family of functions its own name, by which pickle also finds it."""
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return function
+
+
+def _named_after(function: F, variant: Callable[..., Any], doc: str) -> F:
+    return cast(F, named(functools.update_wrapper(variant, function), f"{function.__name__}_", doc))
+
+
+def inplace(function: F) -> F:
+    """The form of `function` that writes its result into its first argument, and returns that."""
+    call, first = f"{function.__name__}_", inspect.unwrap(function).__code__.co_varnames[0]
+
+    def variant(*args: Any, **kwargs: Any) -> Any:
+        x, *others = args or [kwargs.pop(first, None)]
+        check_tensor(call, first, x)
+
+        def compute(x: Any, *operands: Any) -> Any:
+            result = function(x, *operands[: len(others)], **dict(zip(kwargs, operands[len(others) :])))
+            fits = result.dtype.kind == x.dtype.kind or result.dtype.kind == "b"
+            return ops.cast(result, dtype=x.dtype) if fits and result.dtype is not x.dtype else result
+
+        writes.update(call, x, compute, *others, *kwargs.values())
+        return x
+
+    return _named_after(function, variant, f"`{function.__name__}`, written into `{first}`.")
+
+
+def reshaping(function: F) -> F:
+    """The form of a view function that changes the shape of its first argument, and returns that."""
+    call = f"{function.__name__}_"
+
+    def variant(x: Any, *args: Any, **kwargs: Any) -> Any:
+        check_tensor(call, "x", x)
+        writes.retype(call, x, lambda former: function(former, *args, **kwargs))
+        return x
+
+    return _named_after(function, variant, f"`{function.__name__}`, applied to the tensor itself.")

@@ -1,0 +1,179 @@
+"""Functions that return a view: the same elements, seen in another arrangement."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from sampan._engine import ops
+from sampan._engine.core import errors, types
+from sampan._engine.core.dispatch import apply
+from sampan._engine.core.types import Shape
+from sampan._engine.ops import shapes
+from sampan.tensor._arguments import Ints, as_axis, as_ints
+from sampan.tensor._calling import api, reshaping, spread
+
+if TYPE_CHECKING:
+    from sampan.tensor import Tensor
+
+__all__ = [
+    "flatten", "flatten_", "moveaxis", "permute", "reshape", "reshape_", "slice", "squeeze", "squeeze_",
+    "strided_slice", "t", "t_", "transpose", "transpose_", "unbind", "unflatten", "unsqueeze", "unsqueeze_",
+]  # fmt: skip
+
+
+def shaped(x: Any, shape: Sequence[int]) -> Tensor:
+    return apply(ops.reshape, (x,), (("shape", tuple(shape)),))
+
+
+def permuted(x: Any, perm: Sequence[int]) -> Tensor:
+    return apply(ops.transpose, (x,), (("perm", tuple(perm)),))
+
+
+def moved(x: Any, source: int, destination: int) -> Tensor:
+    """`x` with one axis moved, or `x` itself if it is in place already."""
+    perm = [axis for axis in range(x.ndim) if axis != source]
+    return x if source == destination else permuted(x, [*perm[:destination], source, *perm[destination:]])
+
+
+def target_shape(call: str, x: Tensor, shape: Any) -> Shape:
+    """An extent of 0 copies that of `x`, unless `x` is empty."""
+    extents, old = as_ints(call, "shape", shape), x._type.shape
+    if 0 not in extents or 0 in old:
+        return extents
+    if 0 in extents[len(old) :]:
+        raise errors.invalid_argument(call, f"a 0 in {list(extents)} has no extent to copy from {list(old)}.")
+    return tuple(extent or old[axis] for axis, extent in enumerate(extents))
+
+
+@spread(1)
+@api
+def reshape(x: Tensor, shape: Ints, name: str | None = None) -> Tensor:
+    """The same elements in another shape: a view where strides allow. -1 is whatever is left, and 0 is unchanged."""
+    return apply(ops.reshape, (x,), (("shape", target_shape("reshape", x, shape)),))
+
+
+@api
+def flatten(x: Tensor, start_axis: int = 0, stop_axis: int = -1, name: str | None = None) -> Tensor:
+    """Merges the axes from `start_axis` to `stop_axis`, both included."""
+    shape = x._type.shape
+    start, stop = as_axis("flatten", start_axis, len(shape)), as_axis("flatten", stop_axis, len(shape)) + 1
+    if start >= stop:
+        raise errors.invalid_argument("flatten", f"start_axis {start_axis} comes after stop_axis {stop_axis}.")
+    return shaped(x, (*shape[:start], types.product(shape[start:stop]), *shape[stop:]))
+
+
+@api
+def unflatten(x: Tensor, axis: int, shape: Ints, name: str | None = None) -> Tensor:
+    """Splits one axis into several."""
+    old, axis = x._type.shape, as_axis("unflatten", axis, x.ndim)
+    return shaped(x, (*old[:axis], *as_ints("unflatten", "shape", shape), *old[axis + 1 :]))
+
+
+@api
+def squeeze(x: Tensor, axis: Ints | None = None, name: str | None = None) -> Tensor:
+    """Removes the given axes, by default all, where their extent is 1."""
+    shape = x._type.shape
+    axes = [as_axis("squeeze", at, len(shape)) for at in as_ints("squeeze", "axis", () if axis is None else axis)]
+    dropped = [extent == 1 and (at in axes or not axes) for at, extent in enumerate(shape)]
+    return apply(ops.subscript, (x,), (("index", tuple([0 if drop else shapes.EVERYTHING for drop in dropped])),))
+
+
+@api
+def unsqueeze(x: Tensor, axis: Ints, name: str | None = None) -> Tensor:
+    """Inserts an axis of extent 1 at each given position, one after another."""
+    index: list[Any] = [shapes.EVERYTHING] * len(x._type.shape)
+    for at in (axis,) if type(axis) is int else as_ints("unsqueeze", "axis", axis):
+        index.insert(as_axis("unsqueeze", at, len(index) + 1), None)
+    return apply(ops.subscript, (x,), (("index", tuple(index)),))
+
+
+def _swaps(function: Any) -> Any:
+    """Adds PyTorch's form, `transpose(x, dim0, dim1)`."""
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if (len(args) == 3 and isinstance(args[1], int) and isinstance(args[2], int)) or "dim1" in kwargs:
+            return _swapped(*args, **kwargs)
+        return function(*args, **kwargs)
+
+    return wrapper
+
+
+@api
+def _swapped(x: Tensor, dim0: int, dim1: int) -> Tensor:
+    a, b = as_axis("transpose", dim0, x.ndim), as_axis("transpose", dim1, x.ndim)
+    return permuted(x, [b if axis == a else a if axis == b else axis for axis in range(x.ndim)])
+
+
+@_swaps
+@api
+def transpose(x: Tensor, perm: Sequence[int], name: str | None = None) -> Tensor:
+    """Axis i of the result is axis `perm[i]` of `x`."""
+    rank = len(x._type.shape)
+    return permuted(x, [axis + rank if axis < 0 else axis for axis in as_ints("transpose", "perm", perm)])
+
+
+@spread(1)
+@api
+def permute(input: Tensor, dims: Sequence[int]) -> Tensor:
+    """PyTorch's name for `transpose`."""
+    return transpose(input, dims)
+
+
+@api
+def t(input: Tensor, name: str | None = None) -> Tensor:
+    """A matrix transposed, or a vector or number as it is."""
+    if input.ndim > 2:
+        raise errors.invalid_argument("t", f"shape {list(input.shape)} has more than 2 axes. Use transpose().")
+    return permuted(input, range(input.ndim)[::-1])
+
+
+@api
+def moveaxis(x: Tensor, source: Ints, destination: Ints, name: str | None = None) -> Tensor:
+    """Moves axes to new positions. The others keep their order."""
+    old, new = (
+        [as_axis("moveaxis", at, x.ndim) for at in as_ints("moveaxis", "axes", axes)] for axes in (source, destination)
+    )
+    if not len(old) == len(new) == len(set(old)) == len(set(new)):
+        raise AssertionError(f"moveaxis: source {old} and destination {new} must list equally many distinct axes.")
+    placed, others = dict(zip(new, old)), (axis for axis in range(x.ndim) if axis not in old)
+    return permuted(x, [placed[axis] if axis in placed else next(others) for axis in range(x.ndim)])
+
+
+def _sliced(call: str, x: Tensor, axes: Any, starts: Any, ends: Any, strides: Any) -> Tensor:
+    columns = [as_ints(call, "axes, starts, ends and strides", column) for column in (axes, starts, ends, strides)]
+    if len(set(map(len, columns))) > 1:
+        raise errors.invalid_argument(call, f"each axis needs one start and one end, but the lists are {columns}.")
+    index: list[Any] = [shapes.EVERYTHING] * max(x.ndim, 1)
+    for axis, *bounds in zip(*columns):
+        index[as_axis(call, axis, x.ndim)] = tuple(bounds)
+    return ops.subscript(x, index=tuple(index))
+
+
+@api
+def slice(input: Tensor, axes: Sequence[int], starts: Ints, ends: Ints) -> Tensor:
+    """`input[start:end]` along each of `axes`."""
+    return _sliced("slice", input, axes, starts, ends, [1] * len(as_ints("slice", "axes", axes)))
+
+
+@api
+def strided_slice(
+    x: Tensor, axes: Sequence[int], starts: Ints, ends: Ints, strides: Ints, name: str | None = None
+) -> Tensor:
+    """`x[start:end:stride]` along each of `axes`."""
+    return _sliced("strided_slice", x, axes, starts, ends, strides)
+
+
+@api
+def unbind(input: Tensor, axis: int = 0) -> list[Tensor]:
+    """A view of each position along an axis."""
+    axis = as_axis("unbind", axis, input.ndim)
+    if input._type.shape[axis : axis + 1] == (0,):
+        return []
+    return list(apply(shapes.unbind, (input,), (("axis", axis),)))
+
+
+reshape_, flatten_, t_ = reshaping(reshape), reshaping(flatten), reshaping(t)
+squeeze_, unsqueeze_, transpose_ = reshaping(squeeze), reshaping(unsqueeze), reshaping(transpose)

@@ -1,0 +1,3 @@
+"""Reshaping, joining, splitting, gathering and scattering."""
+
+from sampan.tensor._shapes import *
