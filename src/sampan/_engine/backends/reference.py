@@ -16,7 +16,7 @@ from sampan._engine.core.op import Attrs, Op
 from sampan._engine.core.types import UNKNOWN, Array, TensorType, dense_strides
 
 
-def _quieted(function: Callable[..., Any]) -> Callable[..., Any]:
+def quieted(function: Callable[..., Any]) -> Callable[..., Any]:
     """Overflow and NaN are ordinary results here, not warnings."""
     if np.__version__.startswith("1."):
 
@@ -76,7 +76,7 @@ def placed(node: Node, inputs: Sequence[Any]) -> list[Any]:
 def plan(graph: Graph, inputs: Sequence[TensorType | None], single: bool, borrowed: Sequence[int]) -> Plan:
     types = tuple(graph.evaluate(inputs, placed))
     if single and not graph.writes and [(n.inputs, n.op.single) for n in graph.nodes] == [(graph.inputs, True)]:
-        return Plan(_quieted(evaluator(graph.nodes[0])), types, borrowed)
+        return Plan(quieted(evaluator(graph.nodes[0])), types, borrowed)
 
     slots: dict[Any, int] = {value: position for position, value in enumerate(graph.inputs)}
     slots[None] = len(graph.inputs)
@@ -103,4 +103,4 @@ def plan(graph: Graph, inputs: Sequence[TensorType | None], single: bool, borrow
         return values[results[0]] if single else [values[result] for result in results]
 
     only_views = all(node.op.restride for node in graph.nodes)
-    return Plan(run if only_views else _quieted(run), types, borrowed)
+    return Plan(run if only_views else quieted(run), types, borrowed)

@@ -46,6 +46,8 @@ class Op:
         self.lends = False  # results may share memory with inputs, and are then marked as borrowed
         # What the fuser needs to know.
         self.element: Function | None = None  # elementwise ops: the formula on the DSL's values
+        self.fallible = False  # the formula checks its operands
+        self.quick_reference = True  # on tiny tensors, the reference is about as fast as a kernel
         self.reduction: tuple[Op, Callable[[DType], Any]] | None = None  # the combining op and its identity
         self.restride: Function | None = None  # views: (type, **attrs) -> (strides, offset), or None for a copy
         self.pieces: Function | None = None  # multi-output views: (type, **attrs) -> an (op, attrs) per output

@@ -152,6 +152,7 @@ def remainder(x: V, y: V) -> V:
     return _floored(x, y)[1]
 
 
+floor_divide.fallible = remainder.fallible = True
 remainder.derivative(lambda dy, *, x, y: (dy, -dy * floor_divide(x, y)))
 
 

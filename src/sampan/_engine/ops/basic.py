@@ -131,3 +131,6 @@ def in_range(x: V, limit: V, *, call: str, what: str) -> V:
     """x itself, or an error that names `call` if an element is outside [0, limit). The limit is 0-D."""
     x.f.require((x >= 0) & (x < limit))
     return x
+
+
+in_range.fallible = True

@@ -80,6 +80,9 @@ def erf(x: V) -> V:
     return vmath.erf(x)
 
 
+erf.quick_reference = False
+
+
 @erf.derivative
 def _(dy: Any, *, x: Any) -> Any:
     return dy * (2 / math.sqrt(math.pi)) * exp(-(x * x))

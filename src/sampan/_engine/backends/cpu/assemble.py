@@ -1,0 +1,109 @@
+"""From steps to a Plan: memory for every buffer, and one native call per run of kernels."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sampan._engine.backends.cpu.lower import lower
+from sampan._engine.backends.cpu.steps import KernelStep, Origin, PythonStep, Step
+from sampan._engine.compiler import memory
+from sampan._engine.compiler.layout import Buffer, Ref
+from sampan._engine.core import dtypes
+from sampan._engine.core.dispatch import Plan
+from sampan._engine.core.graph import Graph
+from sampan._engine.core.op import Types
+from sampan._engine.core.types import TensorType
+from sampan._engine.core.views import replay
+from sampan._engine.runtime import buffers, scheduler, stretch
+
+SHARE_SCRATCH = True  # tests turn it off, to put each temporary against a guard page
+_BRIEF = 64 << 10  # bytes touched
+
+
+def _getter(origin: Origin | None, positions: dict[Buffer, int]) -> Callable[[Sequence[Any]], Any]:
+    if origin is None:
+        return lambda _: None
+    position, chain = positions[origin[0]], origin[1]
+    return (lambda arrays: replay(arrays[position], chain)) if chain else lambda arrays: arrays[position]
+
+
+def _python_part(step: PythonStep, positions: dict[Buffer, int]) -> Callable[..., int]:
+    getters = [_getter(origin, positions) for origin in step.inputs]
+
+    def run(*arrays: Any) -> int:
+        for buffer, result in zip(step.outputs, step.function(*[get(arrays) for get in getters]), strict=True):
+            if buffer is not None:
+                arrays[positions[buffer]][...] = result
+        return 0
+
+    return run
+
+
+def _native_part(
+    steps: Sequence[KernelStep], positions: dict[Buffer, int], offsets: dict[Buffer, int]
+) -> Callable[..., int]:
+    def word(argument: Any) -> Any:
+        if not isinstance(argument, Ref):
+            return argument
+        return positions[argument.buffer], offsets.get(argument.buffer, 0) + argument.offset * argument.dtype.itemsize
+
+    launches = [
+        stretch.Launch(step.kernel, step.tasks, [word(argument) for argument in step.words], after)
+        for step, after in zip(steps, memory.dependencies(steps, offsets), strict=True)
+    ]
+    touched = sum(buffer.nbytes for step in steps for buffer in step.reads | step.writes)
+    return stretch.bind(launches, brief=touched < _BRIEF)
+
+
+def _launcher(steps: list[Step], positions: dict[Buffer, int], offsets: dict[Buffer, int]) -> Callable[..., int]:
+    parts: list[Callable[..., int]] = []
+    for native, group in itertools.groupby(steps, lambda step: isinstance(step, KernelStep)):
+        run: list[Any] = list(group)
+        if native:
+            starts = range(0, len(run), scheduler.MAX_STEPS)
+            parts += [_native_part(run[start : start + scheduler.MAX_STEPS], positions, offsets) for start in starts]
+        else:
+            parts += [_python_part(step, positions) for step in run]
+    return parts[0] if len(parts) == 1 else lambda *arrays: any(part(*arrays) for part in parts)
+
+
+def plan(graph: Graph, inputs: Types, single: bool, borrowed: Sequence[int], explain: Callable[..., Any]) -> Plan:
+    """`explain` takes the input arrays after a kernel has failed, and raises the error."""
+    steps, outputs = lower(graph, inputs)
+    used = dict.fromkeys(buffer for step in steps for buffer in (*step.writes, *step.reads))
+    as_arrays = [output[0][0] for output in outputs if output]
+    as_arrays += [b for step in steps if isinstance(step, PythonStep) for b in (*step.reads, *step.writes)]
+    as_arrays += [] if SHARE_SCRATCH else used
+    own = [buffer for buffer in dict.fromkeys(as_arrays) if buffer.argument is None]
+    positions = {buffer: buffer.argument for buffer in (*used, *as_arrays) if buffer.argument is not None}
+    positions |= {buffer: len(inputs) + number for number, buffer in enumerate(own)}
+    makers = [buffers.allocator(buffer.type) for buffer in own]
+    offsets, size = memory.place(steps, used.keys() - positions.keys())
+    if offsets:
+        positions |= dict.fromkeys(offsets, len(inputs) + len(own))
+        makers.append(buffers.allocator(TensorType((size,), dtypes.uint8).dense()))
+
+    launch = _launcher(steps, positions, offsets)
+    getters = [_getter(output and output[0], positions) for output in outputs]
+    types = tuple(output and output[1].type for output in outputs)
+
+    if single and len(makers) == 1 and outputs and outputs[0] and own and outputs[0][0] == (own[0], ()):
+        (make,) = makers
+
+        def run_simple(*arrays: Any) -> Any:
+            result = make()
+            if launch(*arrays, result):
+                explain(*arrays)
+            return result
+
+        return Plan(run_simple, types, borrowed)
+
+    def run(*arrays: Any) -> Any:
+        everything = (*arrays, *[make() for make in makers])
+        if launch(*everything):
+            explain(*arrays)
+        return getters[0](everything) if single and getters else [get(everything) for get in getters]
+
+    return Plan(run, types, borrowed)

@@ -1,0 +1,113 @@
+"""Cuts a fused loop into tasks. Every loop becomes batches of rows of columns, with the columns in vectors.
+
+A reduction that one task cannot finish leaves partial results, which a second, smaller loop reduces. The sizes here
+fix the order of every sum, so they depend on shapes alone.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from sampan._engine.backends.cpu.emitter import (
+    MAX_ACCUMULATED_COLUMNS,
+    Instruction,
+    Level,
+    Skeleton,
+    Store,
+    Stride,
+    fused,
+)
+from sampan._engine.backends.cpu.steps import KernelStep
+from sampan._engine.compiler.layout import Ref, allocate
+from sampan._engine.compiler.terms import Axis, Loop, Term, has_whole_rows, load
+from sampan._engine.runtime import isa
+
+_TASK = 1 << 14  # elements
+
+
+def _blocks(rows: Axis, columns: Axis, whole_rows: bool) -> tuple[int, int]:
+    """The rows and columns of one task."""
+    if rows.reduced and not columns.reduced:
+        width = min(columns.extent, MAX_ACCUMULATED_COLUMNS)
+        return min(max(_TASK // width, 32), 512), width
+    transposes = any(
+        abs(across) > 8 and 0 < abs(down) < abs(across) for across, down in zip(columns.strides, rows.strides)
+    )
+    # A narrow tile uses the rest of each cache line before it is evicted.
+    width = columns.extent if whole_rows else min(columns.extent, 64 if transposes else _TASK)
+    return max(_TASK // width, 1), width
+
+
+def _partials(result: Ref, axes: list[Axis], counts: list[int], operand: int) -> tuple[Ref, list[int]]:
+    """Where a reduction leaves one result per combination of `counts`, and the strides that reach them."""
+    copies = math.prod(count for axis, count in zip(axes, counts, strict=True) if axis.reduced)
+    strides, step = [], result.size
+    for axis, count in zip(axes, counts, strict=True):
+        strides.append(step if axis.reduced else axis.strides[operand])
+        step *= count if axis.reduced else 1
+    return result if copies == 1 else allocate((copies, result.size), result.dtype), strides
+
+
+def _stride(step: int) -> Stride:
+    return {0: Stride.ZERO, 1: Stride.UNIT}.get(step, Stride.ANY)
+
+
+def lower(loop: Loop) -> list[KernelStep]:
+    if 0 in loop.shape or not loop.stores:
+        return []
+    terms = loop.terms()
+    nest = loop.nest(terms)
+    *batch, columns = nest
+    down = [axis for axis in batch if axis.reduced] if not columns.reduced else []
+    rows = max(down, key=lambda axis: axis.extent) if down else batch[-1] if batch else None
+    batch = [axis for axis in batch if axis is not rows]
+    rows = rows or Axis(1, False, (0,) * len(columns.strides))
+    axes = [*batch, rows, columns]
+    height, width = _blocks(rows, columns, has_whole_rows(nest))
+    row_blocks, column_blocks = -(-rows.extent // height), -(-columns.extent // width)
+
+    arguments: dict[str, Any] = {"extents": [axis.extent for axis in axes], "block": [height, width]}
+    program: list[Instruction] = []
+    numbers = {term: number for number, term in enumerate(terms)}
+    operand = 0
+    for number, term in enumerate(terms):
+        if term.op is not None:
+            operands = tuple(numbers[each] for each in term.operands)
+            level = Level.ROW if term.reduces else max(program[each].level for each in operands)
+            program.append(Instruction(term.op, term.dtype, level, operands, term.attrs))
+        elif term.ref is None and term.steps is None:
+            program.append(Instruction("number", term.dtype, Level.TASK))
+            arguments[f"t{number}"] = term.number
+        else:
+            strides = arguments[f"t{number}_strides"] = [axis.strides[operand] for axis in axes]
+            operand += 1
+            level = Level.COLUMN if strides[-1] else Level.ROW if strides[-2] else Level.TASK
+            kind = "index" if term.ref is None else "load"
+            program.append(Instruction(kind, term.dtype, level, stride=_stride(strides[-1])))
+            arguments |= {} if term.ref is None else {f"t{number}": term.ref}
+
+    stores, unfinished = [], []
+    for number, (term, ref) in enumerate(loop.stores):
+        target, strides = ref, [axis.strides[operand + number] for axis in axes]
+        if term.reduces:
+            counts = [axis.extent for axis in batch] + [row_blocks if down else rows.extent, column_blocks]
+            target, strides = _partials(ref, axes, counts, operand + number)
+            if target is not ref:
+                total = Term((1, ref.size), ref.dtype, term.op, (load(target),))
+                unfinished.append((total, ref.strided(total.shape, (0, 1))))
+        arguments |= {f"s{number}": target, f"s{number}_strides": strides}
+        stores.append(Store(numbers[term], Stride.UNIT if term.reduces else _stride(strides[-1])))
+
+    # Lanes follow the widest float; wider integers, as in random bits, take two registers.
+    sizes = [term.dtype.itemsize for term in terms if term.dtype.kind == "f"] or [t.dtype.itemsize for t in terms]
+    lanes = isa.current().vector_bytes // max(4, *sizes)
+    skeleton = Skeleton(len(batch), lanes, bool(down), columns.extent >= lanes, columns.extent % lanes != 0)
+    tasks = math.prod(axis.extent for axis in batch) * row_blocks * column_blocks
+    # Batches of small tiles share a task, so that a task's size does not depend on the layout.
+    group = max(_TASK // (min(height, rows.extent) * width), 1)
+    arguments |= {"tiles": tasks, "group": group}
+    steps = [KernelStep(fused(skeleton, tuple(program), tuple(stores)), -(-tasks // group), arguments)]
+    if unfinished:
+        steps += lower(Loop(unfinished[0][0].operands[0].shape, (0, 1), (0,), unfinished))
+    return steps

@@ -1,0 +1,114 @@
+"""From a prepared graph to steps: loops from the fuser, lowerings for the heavy ops, references for the rest."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from sampan._engine import ops
+from sampan._engine.backends import reference
+from sampan._engine.backends.cpu.builder import LOWERINGS, Builder
+from sampan._engine.backends.cpu.steps import Origin, PythonStep, Step
+from sampan._engine.compiler.fusion import Fuser, is_fusible
+from sampan._engine.compiler.layout import Buffer, Ref, allocate
+from sampan._engine.compiler.terms import Loop, Term, load
+from sampan._engine.core.graph import Graph, Node
+from sampan._engine.core.op import Types
+from sampan._engine.core.tensor import Chain
+
+
+def has_lowering(node: Node) -> bool:
+    if (found := LOWERINGS.get(node.op)) is None:
+        return False
+    return found.when is None or found.when(*[value and value.type for value in node.inputs], **dict(node.attrs))
+
+
+@dataclass
+class _Placed:
+    term: Term
+    chain: Chain = ()
+
+    @property
+    def ref(self) -> Ref:
+        assert self.term.ref is not None
+        return self.term.ref
+
+    @property
+    def origin(self) -> Origin:
+        return self.ref.buffer, self.chain
+
+
+def _whole(builder: Builder, ref: Ref, taken: set[Buffer]) -> Ref:
+    """A lowering's result as a buffer of its own, so that it can be handed out as an array."""
+    buffer = ref.buffer
+    if buffer.argument is not None or buffer in taken or ref.size != buffer.type.size or not ref.is_dense(ref.order):
+        builder.copy(ref, ref := allocate(ref.shape, ref.dtype, ref.order))
+    taken.add(ref.buffer)
+    ref.buffer.type = ref.type
+    return ref.buffer.whole()
+
+
+def _stage(node: Node, inputs: list[Any]) -> tuple[list[Step], list[Any]]:
+    """The steps and results of a node that does not fuse."""
+    builder = Builder()
+    results = [value and allocate(value.type.shape, value.type.dtype) for value in node.outputs]
+    if not has_lowering(node):
+        function = reference.evaluator(node)
+        run = (lambda *arrays: [function(*arrays)]) if node.op.single else function
+        origins = [placed and placed.origin for placed in inputs]
+        builder.steps.append(PythonStep(reference.quieted(run), origins, [ref and ref.buffer for ref in results]))
+    elif any(ref and ref.size for ref in results):
+        refs = [placed and placed.ref for placed in inputs]
+        made = LOWERINGS[node.op].function(builder, *refs, **dict(node.attrs))
+        made = [made] if node.op.single else list(made)
+        assert [ref and ref.type.abstract() for ref in made] == [v and v.type for v in node.outputs], node.op
+        taken = {ref.buffer for ref in refs if ref}
+        results = [ref and _whole(builder, ref, taken) for ref in made]
+    return builder.steps, results
+
+
+def _reads(stage: Loop | list[Step]) -> set[Buffer]:
+    if isinstance(stage, Loop):
+        return {term.ref.buffer for term in stage.terms() if term.ref is not None}
+    return {buffer for step in stage for buffer in step.reads}
+
+
+def lower(graph: Graph, inputs: Types) -> tuple[list[Step], list[tuple[Origin, Ref] | None]]:
+    """The steps, and where each output is found afterwards (nowhere, if the graph writes back)."""
+    fuser = Fuser(graph)
+    arguments = [type_ and Buffer(type_, position).whole() for position, type_ in enumerate(inputs)]
+    targets: dict[Any, Any] = {value: arguments[position] for value, position in zip(graph.outputs, graph.writes)}
+
+    def visit(node: Node, operands: list[Any]) -> list[Any]:
+        if is_fusible(node):
+            target = targets.get(node.output)
+            return [_Placed(fuser.fuse(node, [placed.term for placed in operands], target and target.order))]
+        if node.op.restride:
+            source = operands[0]
+            if source.ref.viewed(node.op, node.attrs) is None:
+                copy = Term(source.ref.shape, source.ref.dtype, ops.copy, (source.term,))
+                source = _Placed(load(fuser.root(copy, tuple(range(source.ref.ndim)))))
+            return [_Placed(load(source.ref.viewed(node.op, node.attrs)), (*source.chain, (node.op, node.attrs)))]
+        steps, results = _stage(node, operands)
+        fuser.add_stage(steps, [ref for ref in results if ref])
+        return [ref and _Placed(load(ref)) for ref in results]
+
+    outputs = graph.evaluate([ref and _Placed(load(ref)) for ref in arguments], visit)
+    if graph.writes:
+        last_reads = {buffer: position for position, stage in enumerate(fuser.stages) for buffer in _reads(stage)}
+        writes: Any = [(placed.ref, arguments[position]) for placed, position in zip(outputs, graph.writes) if placed]
+        fuser.write_back(writes, last_reads)
+        outputs = []
+
+    needed = {placed.ref.buffer for placed in outputs if placed} | {ref.buffer for ref in arguments if ref}
+    for stage in reversed(fuser.stages):
+        if isinstance(stage, Loop):
+            stage.stores = [(term, ref) for term, ref in stage.stores if ref.buffer in needed]
+        needed |= _reads(stage)
+    builder = Builder()
+    for stage in fuser.stages:
+        if isinstance(stage, Loop):
+            builder.loop(stage)
+        else:
+            builder.steps += stage
+    return builder.steps, [placed and (placed.origin, placed.ref) for placed in outputs]

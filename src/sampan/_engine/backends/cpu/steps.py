@@ -1,0 +1,52 @@
+"""What a plan is made of: kernel launches, and calls of a reference where an op has no kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from sampan._engine.compiler.layout import Buffer, Ref
+from sampan._engine.core.tensor import Chain, scalar_array
+from sampan._engine.runtime.kernel import Compiled
+
+Origin: TypeAlias = tuple[Buffer, Chain]  # how to get a value as an ndarray: a buffer's array, then these views
+
+
+class KernelStep:
+    def __init__(self, kernel: Compiled, tasks: int, arguments: dict[str, Any]) -> None:
+        self.kernel, self.tasks, self.checks = kernel, tasks, kernel.checks
+        self.reads: set[Buffer] = set()
+        self.writes: set[Buffer] = set()
+        self.words: list[int | list[int] | Ref] = []
+        assert len(arguments) == len(kernel.fields), f"{kernel.name} takes {[field[0] for field in kernel.fields]}"
+        for name, kind, detail in kernel.fields:
+            argument = arguments[name]
+            if kind in ("input", "output") and argument is not None:
+                assert argument.dtype is detail, f"{kernel.name} takes {name} as {detail}, not {argument.dtype}"
+                (self.reads if kind == "input" else self.writes).add(argument.buffer)
+                self.words.append(argument)
+            elif kind == "integers":
+                assert len(argument) == detail, f"{kernel.name} takes {detail} {name}, not {argument}"
+                self.words += map(int, argument)
+            elif kind == "table":
+                self.words.append(list(argument))
+            elif kind == "number":
+                self.words.append(int.from_bytes(scalar_array(argument, detail).tobytes(), "little", signed=True))
+            else:
+                self.words.append(int(argument or 0))
+
+
+@dataclass(eq=False)
+class PythonStep:
+    function: Callable[..., Any]  # gives a list of arrays
+    inputs: list[Origin | None]
+    outputs: list[Buffer | None]
+    checks = True
+
+    def __post_init__(self) -> None:
+        self.reads = {origin[0] for origin in self.inputs if origin}
+        self.writes = {buffer for buffer in self.outputs if buffer}
+
+
+Step: TypeAlias = KernelStep | PythonStep

@@ -1,0 +1,60 @@
+"""The register-tiled matrix micro-kernel under every product."""
+
+from __future__ import annotations
+
+from sampan._engine.core.dtypes import DType, int64
+from sampan._engine.dsl import fma
+from sampan._engine.runtime.isa import Isa
+from sampan._engine.runtime.kernel import Routine, routine
+
+ROWS = 6
+OVERWRITE, ACCUMULATE = 0, 1  # for `addend`; any other value is the address of a bias
+
+
+def vectors(isa: Isa) -> int:
+    """The widest tile, in vectors: its sums, a row of b and one element of a fill the registers."""
+    return 4 if isa.registers >= 32 else 2
+
+
+@routine
+def tile(f: Routine, dtype: DType, width: int, masked: bool, rows: int = ROWS) -> None:
+    """(a, a_rows, a_step, runs, run_count, b, b_step, c, c_rows, columns, addend), with offsets in elements.
+
+    c[c_rows[i] + j] = addend + the sum over depth d of a[a_rows[i] + offset(d)] * b[d * b_step + j]
+
+    The depth is a list of runs, each an (offset, length) pair, within which the offset grows by `a_step`. There
+    are always `rows` rows: for fewer, repeat the last one in both tables. Each row of b must have `width` whole
+    vectors that can be read. If `masked`, only the first `columns` of c, which end in the last vector, are touched.
+    """
+    a, a_rows, a_step = f.pointer_at(f.parameter(), dtype), f.pointer_at(f.parameter(), int64), f.parameter()
+    runs, run_count = f.pointer_at(f.parameter(), int64), f.parameter()
+    b, b_step = f.variable(f.parameter()), f.parameter() * dtype.itemsize
+    c, c_rows = f.pointer_at(f.parameter(), dtype), f.pointer_at(f.parameter(), int64)
+    columns, addend = f.parameter(), f.parameter()
+    lanes = f.isa.lanes(dtype)
+
+    starts = [a + a_rows[row] for row in range(rows)]
+    for row in range(rows):
+        (c + c_rows[row]).prefetch()
+    sums = [[f.variable(f.constant(0, dtype, lanes)) for _ in range(width)] for _ in range(rows)]
+    with f.loop(0, run_count) as run:
+        offset = f.variable(runs[2 * run])
+        with f.loop(0, runs[2 * run + 1]):
+            across = [(f.pointer_at(b.value, dtype) + vector * lanes).load(lanes) for vector in range(width)]
+            for start, row_sums in zip(starts, sums):
+                element = start[offset.value].splat(lanes)
+                for total, vector in zip(row_sums, across):
+                    total.value = fma(element, vector, total.value)
+            offset.value += a_step
+            b.value += b_step
+
+    masks = [None] * (width - 1) + [f.first_lanes(columns - (width - 1) * lanes, lanes) if masked else None]
+    targets = [c + c_rows[row] for row in range(rows)]
+    with f.when(addend.ne(OVERWRITE)):  # every load comes before any store, since rows may repeat
+        for target, row_sums in zip(targets, sums):
+            source = f.pointer_at(addend, dtype).otherwise(addend.eq(ACCUMULATE), target)
+            for vector, (total, mask) in enumerate(zip(row_sums, masks)):
+                total.value += (source + vector * lanes).load(lanes, mask)
+    for target, row_sums in zip(targets, sums):
+        for vector, (total, mask) in enumerate(zip(row_sums, masks)):
+            (target + vector * lanes).store(total.value, mask)

@@ -1,0 +1,33 @@
+"""What `sampan info` prints."""
+
+from __future__ import annotations
+
+import platform
+
+import numpy as np
+
+from sampan._engine.core import settings
+from sampan._engine.runtime import cache, isa, pool
+
+_NOTABLE = ("sse2", "avx", "avx2", "fma", "f16c", "avx512f", "avx512bf16", "amx-bf16", "neon", "sve")
+
+
+def describe() -> dict[str, str]:
+    import llvmlite
+    from llvmlite import binding
+
+    chosen = isa.current()
+    try:
+        sizes = [path.stat().st_size for path in cache.entries()]
+        contents = f"{len(sizes)} kernels, {sum(sizes) / 1e6:.1f} MB"
+    except OSError:
+        contents = "unreadable"
+    llvm = ".".join(map(str, binding.llvm_version_info))
+    return {
+        "CPU features": " ".join([platform.machine(), *(name for name in _NOTABLE if name in isa.features())]),
+        "Instruction set": f"{chosen.name}, {8 * chosen.vector_bytes}-bit vectors",
+        "Threads": str(pool.count()),
+        "Kernel cache": f"{settings.cache_folder()} ({contents})",
+        "Back ends": f"generated (llvmlite {llvmlite.__version__}, LLVM {llvm}), reference (NumPy {np.__version__})",
+        "Kernels": settings.kernels or "generated, and NumPy for tiny tensors",
+    }

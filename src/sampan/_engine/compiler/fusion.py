@@ -1,0 +1,157 @@
+"""Groups elementwise ops and reductions into loops, and gives every value that needs memory its layout.
+
+Most values never get memory: they are inlined as terms into their users. Each of the rest, a root, joins an
+existing loop if it can, where users in the same loop get it from a register. It is stored only if others need it.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import math
+from typing import Any
+
+from sampan._engine import ops
+from sampan._engine.compiler.layout import Buffer, Ref, allocate, leading_order
+from sampan._engine.compiler.terms import Loop, Term, has_whole_rows, load, walk
+from sampan._engine.core.graph import Graph, Node, Value
+from sampan._engine.core.types import Shape, dense_strides
+
+_MAX_INLINED = 48  # terms under one root
+_MAX_TERMS = 160  # in one loop; these limits bound the time to compile it
+_MAX_STORES = 8
+_LOOKBACK = 8  # stages
+_CHEAP = (ops.add, ops.subtract, ops.multiply, ops.cast, ops.copy)
+
+
+def is_fusible(node: Node) -> bool:
+    op = node.op
+    if op is ops.expand:
+        return node.inputs[0].op is ops.constant
+    return op.element is not None or op.reduction is not None or op in (ops.constant, ops.iota)
+
+
+def _loop_shape(node: Node) -> Shape:
+    return (node.inputs[0] if node.op.reduction else node.output).type.shape
+
+
+class Fuser:
+    """Takes a graph's nodes in order. `stages` holds the loops, between whatever else the back end adds."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.stages: list[Any] = []
+        self._made_at: dict[Buffer, int] = {}
+        self._roots: dict[Ref, Term] = {}
+        self._outputs = set(graph.outputs)
+        self._users: dict[Value, list[Node]] = collections.defaultdict(list)
+        for node in graph.nodes:
+            for value in dict.fromkeys(node.inputs):
+                self._users[value].append(node)
+
+    def add_stage(self, stage: Any, results: list[Ref]) -> None:
+        self._made_at |= {ref.buffer: len(self.stages) for ref in results}
+        self.stages.append(stage)
+
+    def fuse(self, node: Node, operands: list[Term], order: Shape | None = None) -> Term:
+        """The term that stands for a fusible node's output: its expression, or a load if it became a root."""
+        value, attrs = node.output, dict(node.attrs)
+        shape, dtype = value.type.shape, value.type.dtype
+        if node.op is ops.constant:
+            term = Term(shape, dtype, number=attrs["value"])
+        elif node.op is ops.iota:
+            term = Term(shape, dtype, steps=tuple(step * (n != 1) for step, n in zip(attrs["steps"], shape)))
+        elif node.op.reduction and 0 in operands[0].shape:
+            term = Term(shape, dtype, number=node.op.reduction[1](dtype))
+        elif node.op is ops.expand or (node.op.reduction and operands[0].shape == shape):
+            term = Term(shape, dtype, ops.copy, tuple(operands))
+        else:
+            term = Term(shape, dtype, node.op, tuple(operands), () if node.op.reduction else node.attrs)
+        return term if self._inlines(value, term) else load(self.root(term, order))
+
+    def _inlines(self, value: Value, term: Term) -> bool:
+        users = self._users[value]
+        if term.reduces or value in self._outputs or not all(map(is_fusible, users)):
+            return False
+        under = walk([term])
+        if term.op is None or len(under) > _MAX_INLINED:
+            return term.op is None
+        if value.type.size == 1:  # computed once per task, wherever it is used
+            return True
+        if any(_loop_shape(user) != term.shape for user in users):  # it would be recomputed for each repeat
+            return False
+        # With several users it may be computed in several loops, which must cost less than a trip to memory.
+        steps = [each.op for each in under if each.op is not None]
+        big_loads = sum(each.ref is not None and each.shape == term.shape for each in under)
+        return len(users) == 1 or (len(steps) <= 3 and big_loads <= 1 and all(op in _CHEAP for op in steps))
+
+    def root(self, term: Term, order: Shape | None = None) -> Ref:
+        """Finds a loop for the term, and returns where its result will be."""
+        shape = term.operands[0].shape if term.reduces else term.shape
+        axes = tuple(axis for axis in range(len(shape)) if shape[axis] != term.shape[axis])
+        refs = [each.ref for each in walk([term]) if each.ref is not None]
+        earliest = max((self._made_at.get(ref.buffer, 0) for ref in refs), default=0)
+        for position in range(max(earliest, len(self.stages) - _LOOKBACK), len(self.stages)):
+            loop = self.stages[position]
+            if isinstance(loop, Loop) and (result := self._join(position, loop, term, shape, axes, refs, order)):
+                return result
+        order = leading_order(shape, refs) if order is None else order
+        result = allocate(term.shape, term.dtype, order)
+        self._roots[result] = term
+        self.add_stage(Loop(shape, order, axes, [(term, result)]), [result])
+        return result
+
+    def _join(
+        self, position: int, loop: Loop, term: Term, shape: Shape, axes: Shape, refs: list[Ref], order: Shape | None
+    ) -> Ref | None:
+        row_shape = tuple(1 if axis in loop.axes else extent for axis, extent in enumerate(loop.shape))
+        per_row = bool(loop.axes) and not axes and shape == row_shape
+        if not (shape == loop.shape or per_row) or (axes and loop.axes and axes != loop.axes):
+            return None
+        if order is not None and dense_strides(shape, order) != dense_strides(shape, loop.order):
+            return None
+        own = [ref for ref in refs if self._made_at.get(ref.buffer) == position]
+        if not all(ref in self._roots for ref in own) or len(loop.stores) >= 4 * _MAX_STORES:
+            return None  # a view of this loop's result reads what other tasks write
+        read = {each.ref.buffer for each in loop.terms() if each.ref is not None and each.shape == shape}
+        if not (own or math.prod(shape) == 1 or any(ref.buffer in read for ref in refs)):
+            return None  # nothing to gain
+
+        term = self._forwarded(term, set(own), {})
+        result = allocate(term.shape, term.dtype, loop.order)
+        joined = Loop(loop.shape, loop.order, axes or loop.axes, [*loop.stores, (term, result)])
+        terms = joined.terms()
+        if len(terms) > _MAX_TERMS or sum(each.reduces for each in terms) > _MAX_STORES:
+            return None
+        needs_rows = any(operand.reduces for each in terms for operand in each.operands) or any(
+            not each.reduces and each.shape != loop.shape for each, _ in joined.stores
+        )
+        if needs_rows and not has_whole_rows(joined.nest(terms)):
+            return None
+        self.stages[position], self._roots[result], self._made_at[result.buffer] = joined, term, position
+        return result
+
+    def _forwarded(self, term: Term, own: set[Ref], done: dict[Term, Term]) -> Term:
+        """The term with its loads of the loop's own results replaced by what computes them."""
+        if term not in done:
+            operands = tuple(self._forwarded(operand, own, done) for operand in term.operands)
+            same = all(new is old for new, old in zip(operands, term.operands, strict=True))
+            if term.ref in own:
+                done[term] = self._roots[term.ref]  # type: ignore[index]
+            else:
+                done[term] = term if same else dataclasses.replace(term, operands=operands)
+        return done[term]
+
+    def write_back(self, writes: list[tuple[Ref, Ref]], last_reads: dict[Buffer, int]) -> None:
+        """Puts each (result, target) in place: straight from its loop if nothing can see that, else at the end."""
+        loops = [(position, stage) for position, stage in enumerate(self.stages) if isinstance(stage, Loop)]
+        may_fail = [position for position, stage in enumerate(self.stages) if not isinstance(stage, Loop)]
+        may_fail += [position for position, loop in loops if any(t.op and t.op.fallible for t in loop.terms())]
+        for result, target in writes:
+            position = self._made_at[result.buffer]
+            loop = self.stages[position]
+            if position > max(may_fail, default=-1) and last_reads.get(target.buffer, 0) <= position and not loop.axes:
+                loads = [each.ref for each in loop.terms() if each.ref and each.ref.buffer is target.buffer]
+                if all(ref == target for ref in loads):
+                    loop.stores.append((self._roots[result], target))
+                    continue
+            self.stages.append(Loop(target.shape, target.order, (), [(load(result), target)]))

@@ -1,0 +1,101 @@
+"""Loops over expression trees: what the fuser makes, and what a back end turns into kernels."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from sampan._engine.compiler.layout import Ref, collapse
+from sampan._engine.core.dtypes import DType
+from sampan._engine.core.op import Attrs, Op
+from sampan._engine.core.types import Shape
+
+_LONGEST_WHOLE_ROW = 1 << 16  # longer sums are split, for accuracy
+_LONGEST_LONE_ROW = 1 << 14  # and so are a few long rows, for the other threads
+
+
+@dataclass(eq=False)
+class Term:
+    """Exactly one of: an op on other terms, a load through `ref`, an index with `steps`, or else the `number`."""
+
+    shape: Shape
+    dtype: DType
+    op: Op | None = None
+    operands: tuple[Term, ...] = ()
+    attrs: Attrs = ()
+    ref: Ref | None = None
+    steps: Shape | None = None
+    number: Any = None
+
+    @property
+    def reduces(self) -> bool:
+        return self.op is not None and self.op.reduction is not None
+
+    def strides(self, shape: Shape) -> Shape | None:
+        """How a load or an index moves over a loop of the given shape."""
+        own = self.steps if self.ref is None else self.ref.strides
+        return None if own is None else (0,) * (len(shape) - len(own)) + own
+
+
+def load(ref: Ref) -> Term:
+    return Term(ref.shape, ref.dtype, ref=ref)
+
+
+def walk(roots: Iterable[Term]) -> list[Term]:
+    """Every term under the roots, once, with operands before their users."""
+    found: dict[Term, None] = {}
+
+    def visit(term: Term) -> None:
+        if term not in found:
+            for operand in term.operands:
+                visit(operand)
+            found[term] = None
+
+    for root in roots:
+        visit(root)
+    return list(found)
+
+
+@dataclass(frozen=True)
+class Axis:
+    extent: int
+    reduced: bool
+    strides: Shape  # of each moving term, then of each store
+
+
+@dataclass(eq=False)
+class Loop:
+    """One pass over `shape`, in `order`, that stores several terms. All its reductions are over the same `axes`.
+
+    A reduction's result may feed other terms of the same loop only if the loop has whole rows.
+    """
+
+    shape: Shape
+    order: Shape
+    axes: Shape = ()
+    stores: list[tuple[Term, Ref]] = field(default_factory=list)
+
+    def terms(self) -> list[Term]:
+        return walk(term for term, _ in self.stores)
+
+    def nest(self, terms: list[Term]) -> list[Axis]:
+        """The fewest loops that cover the shape, outermost first."""
+        moving = [strides for term in terms if (strides := term.strides(self.shape)) is not None]
+        moving += [ref.expanded(self.shape).strides for _, ref in self.stores]
+        stepped = [axis for axis in self.order if self.shape[axis] != 1]
+        nest = []
+        for reduced, group in itertools.groupby(stepped, self.axes.__contains__):
+            run = list(group)
+            merged = collapse([self.shape[axis] for axis in run], *[[each[axis] for axis in run] for each in moving])
+            nest += [Axis(extent, reduced, tuple(strides)) for extent, *strides in merged]
+        return nest or [Axis(1, False, (0,) * len(moving))]
+
+
+def has_whole_rows(nest: list[Axis]) -> bool:
+    """Whether each reduction is one innermost loop, which a single task can finish."""
+    *outer, inner = nest
+    limit = _LONGEST_WHOLE_ROW if math.prod(axis.extent for axis in outer) >= 8 else _LONGEST_LONE_ROW
+    return inner.reduced and inner.extent <= limit and not any(axis.reduced for axis in outer)

@@ -1,0 +1,1 @@
+"""Machine code, threads and memory: what it takes to run kernels."""
