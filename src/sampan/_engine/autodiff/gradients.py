@@ -82,11 +82,17 @@ def _through_body(op: Op, inputs: list[Any], attrs: dict[str, Any], gradients: S
     for leaf, needed in zip(leaves, needs, strict=True):
         if needed:
             leaf.stop_gradient = False  # type: ignore[union-attr]
+    # The body's graph is replayed rather than its Python, which may itself have taken a gradient.
+    body = op.open(tuple([None if leaf is None else leaf._type for leaf in leaves]), tuple(attrs.items()))
     with tape.recording(True):
-        results = op.body(*leaves, **attrs)
-    pairs = zip(results if isinstance(results, tuple | list) else [results], gradients, strict=True)
+        pairs = zip(body.evaluate(leaves, _replay), gradients, strict=True)
     roots = [(result, gradient) for result, gradient in pairs if result is not None and gradient is not None]
     return backward.gradients(roots, leaves)
+
+
+def _replay(node: graph.Node, inputs: list[Any]) -> Sequence[Any]:
+    results = apply(node.op, inputs, node.attrs) if inputs else graph.emit(node.op, **dict(node.attrs))
+    return [results] if node.op.single else results
 
 
 @functools.lru_cache(maxsize=2048)
