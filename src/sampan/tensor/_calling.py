@@ -50,6 +50,13 @@ _SPELLINGS = {
     "source": ("value",),
     "from": ("min",),
     "to": ("max",),
+    "return_indices": ("return_mask",),
+    "eps": ("epsilon",),
+    "target": ("label",),
+    "recurse": ("include_sublayers",),
+    "persistent": ("persistable",),
+    "module": ("layer", "sublayer"),
+    "modules": ("sublayers",),
 }
 _CREATION = ("device", "requires_grad", "pin_memory")
 

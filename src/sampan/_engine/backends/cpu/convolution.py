@@ -1,0 +1,120 @@
+"""Convolution and its gradients as contractions over overlapping views of channels-last images, with no im2col."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from sampan._engine.backends.cpu import depthwise
+from sampan._engine.backends.cpu.builder import Builder, lowering
+from sampan._engine.backends.cpu.contraction import contract
+from sampan._engine.backends.cpu.images import new_image, padded, pixels
+from sampan._engine.compiler.layout import Ref
+from sampan._engine.ops import convolution as ops
+from sampan._engine.ops.windows import Slide
+
+
+def _grouped(ref: Ref, groups: int) -> Ref:
+    """[..., channels] as [groups, ..., a group's channels]."""
+    size, step = ref.shape[-1] // groups, ref.strides[-1]
+    return ref.strided((groups, *ref.shape[:-1], size), (size * step, *ref.strides[:-1], step))
+
+
+def _filters(w: Ref) -> Ref:
+    """[filters, channels, taps...] as [taps..., channels, filters], which is how a parameter lies in memory."""
+    return w.transposed((*range(2, w.ndim), 1, 0))
+
+
+def _windows(image: Ref, walks: Sequence[Slide], groups: int) -> Ref:
+    """A padded [batch, spatial..., channels] as [groups, batch, steps..., taps..., a group's channels]."""
+    image = _grouped(image, groups)
+    apart = list(zip(walks, image.strides[2:-1], strict=True))
+    return image.strided(
+        (*image.shape[:2], *[walk.steps for walk in walks], *[walk.taps for walk in walks], image.shape[-1]),
+        (
+            *image.strides[:2],
+            *[walk.stride * step for walk, step in apart],
+            *[walk.dilation * step for walk, step in apart],
+            image.strides[-1],
+        ),
+    )
+
+
+def _input_windows(b: Builder, x: Ref, walks: list[Slide], groups: int) -> Ref:
+    return _windows(padded(b, x, [walk.before for walk in walks], [walk.reach for walk in walks]), walks, groups)
+
+
+def _is_depthwise(w: Ref, groups: int, *images: Ref) -> bool:
+    """With a vector's worth of filters for each channel, a contraction does as well."""
+    return groups > 1 and w.shape[1] == 1 and w.shape[0] < 8 * groups and all(image.size for image in images)
+
+
+@lowering(ops.conv)
+def _conv(b: Builder, x: Ref, w: Ref, bias: Ref | None, **attrs: Any) -> Ref:
+    walks, groups = ops.walks_of(x.shape, w.shape, **attrs), attrs["groups"]
+    out = new_image(b, (x.shape[0], w.shape[0], *[walk.steps for walk in walks]), x.dtype)
+    if _is_depthwise(w, groups, x):
+        depthwise.forward(b, out, x, _filters(w)[..., 0, :], bias, walks)
+    else:
+        left, right = _input_windows(b, x, walks, groups), _grouped(_filters(w), groups)
+        contract(b, _grouped(pixels(out), groups), left, right, bias and _grouped(bias, groups))
+    return out
+
+
+class _Phase(NamedTuple):
+    """The input positions that leave one remainder by the stride. Their gradient is a convolution of stride 1."""
+
+    positions: slice
+    taps: slice  # the ones that reach these positions, last first
+    walk: Slide  # over dy
+
+
+def _phases(walk: Slide) -> Iterator[_Phase]:
+    common = math.gcd(walk.stride, walk.dilation)
+    period = walk.stride // common
+    for last in range(max(walk.taps - period, 0), walk.taps):
+        before, first = divmod(last * walk.dilation - walk.before, walk.stride)
+        if steps := len(range(first, walk.extent, walk.stride)):
+            over_dy = Slide(walk.steps, steps, last // period + 1, 1, walk.dilation // common, before)
+            yield _Phase(slice(first, None, walk.stride), slice(last, None, -period), over_dy)
+
+
+@lowering(ops.conv_input_grad)
+def _conv_input_grad(b: Builder, dy: Ref, w: Ref, like: Ref, **attrs: Any) -> Ref:
+    walks, groups = ops.walks_of(like.shape, w.shape, **attrs), attrs["groups"]
+    dx = new_image(b, like.shape, dy.dtype)
+    if _is_depthwise(w, groups, dy):
+        depthwise.input_gradient(b, dx, dy, _filters(w)[..., 0, :], walks)
+        return dx
+    axes = [list(_phases(walk)) for walk in walks]
+    if any(len(phases) < min(walk.stride, walk.extent) for phases, walk in zip(axes, walks, strict=True)):
+        b.fill(dx, 0)
+    if not all(axes):
+        return dx
+    befores = [max(phase.walk.before for phase in phases) for phases in axes]
+    extents = [
+        most + max(phase.walk.reach - phase.walk.before for phase in phases) for most, phases in zip(befores, axes)
+    ]
+    canvas = padded(b, dy, befores, extents)
+    filters = _grouped(_filters(w), groups).transposed((*range(w.ndim - 1), w.ndim, w.ndim - 1))
+    for phases in itertools.product(*axes):
+        positions, taps, over_dy = zip(*phases, strict=True)
+        start = canvas[(slice(None), *[slice(most - walk.before, None) for most, walk in zip(befores, over_dy)])]
+        target = _grouped(pixels(dx)[(slice(None), *positions)], groups)
+        contract(b, target, _windows(start, over_dy, groups), filters[(slice(None), *taps)])
+    return dx
+
+
+@lowering(ops.conv_weight_grad)
+def _conv_weight_grad(b: Builder, dy: Ref, x: Ref, like: Ref, **attrs: Any) -> Ref:
+    walks, groups, rank = ops.walks_of(x.shape, like.shape, **attrs), attrs["groups"], x.ndim - 2
+    if _is_depthwise(like, groups, dy):
+        dw = depthwise.weight_gradient(b, dy, x, walks)[..., None, :]
+    else:
+        dw = b.allocate(_filters(like).shape, dy.dtype)
+        windows = _input_windows(b, x, walks, groups)
+        left = windows.transposed((0, *range(rank + 2, windows.ndim), *range(1, rank + 2)))
+        contract(b, _grouped(dw, groups), left, _grouped(pixels(dy), groups))
+    return dw.transposed((rank + 1, rank, *range(rank)))

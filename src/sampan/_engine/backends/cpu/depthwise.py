@@ -1,0 +1,202 @@
+"""Convolution in which each filter sees one channel. There is no sum over channels, so vectors run across them.
+
+Nothing is padded: taps that fall outside the image are skipped. Filters are [taps..., filters].
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from sampan._engine.backends.cpu.builder import Builder
+from sampan._engine.backends.cpu.emitter import unravel
+from sampan._engine.backends.cpu.images import ABSENT, Rows, channel_lanes, pixels, row_table, vector_pair
+from sampan._engine.compiler.layout import Ref
+from sampan._engine.core.dtypes import DType
+from sampan._engine.core.types import Array
+from sampan._engine.dsl import V, fma, minimum
+from sampan._engine.ops.windows import Slide
+from sampan._engine.runtime.kernel import Kernel, kernel
+
+_PIXELS = 4  # in a register block
+_MOST_TAPS = 5  # whose gradients are in registers at once
+_CHUNK = 1 << 14  # elements of dy in one partial sum of the filters' gradient; with x, they stay in L2
+
+
+@kernel(flushes=True)
+def filter_rows(k: Kernel, dtype: DType, lanes: int) -> None:
+    """A row is a list of runs of pixels that use the same taps. See `_runs`."""
+    source, filters, bias = k.input("source", dtype), k.input("filters", dtype), k.input("bias", dtype)
+    target, rows, runs = k.output("target", dtype), Rows(k), k.table("runs")
+    run_count, channels, target_row, filter_row = k.integers("sizes", 4)
+    source_step, target_step, source_tap, filter_tap = k.integers("steps", 4)
+
+    with rows.targets() as row, k.loop(0, run_count) as run:
+        count, taps, target_at, source_at, filter_at = (runs[5 * run + word] for word in range(5))
+
+        def block(pixel: V, size: int) -> None:
+            with k.loop(0, channels, 2 * lanes) as first:
+                starts = vector_pair(first, channels, lanes)
+                sums = [[k.variable(k.constant(0, dtype, lanes)) for _ in range(size)] for _ in starts]
+                with rows.sources() as (member, line), k.loop(0, taps) as tap:
+                    weights = filters + (member * filter_row + filter_at + tap * filter_tap)
+                    under = source + (line + source_at + pixel * source_step + tap * source_tap)
+                    for start, totals in zip(starts, sums):
+                        weight = (weights + start).load(lanes)
+                        for at, total in enumerate(totals):
+                            total.value = fma((under + start + at * source_step).load(lanes), weight, total.value)
+                with k.when(bias.address().ne(0)):
+                    for start, totals in zip(starts, sums):
+                        for total in totals:
+                            total.value += (bias + start).load(lanes)
+                into = target + (row * target_row + target_at + pixel * target_step)
+                for at in range(size):
+                    for start, totals in zip(starts, sums):
+                        (into + start + at * target_step).store(totals[at].value)
+
+        def blocks() -> None:
+            with k.loop(0, count, _PIXELS) as pixel:
+                block(minimum(pixel, count - _PIXELS), _PIXELS)
+
+        def singles() -> None:
+            with k.loop(0, count) as pixel:
+                block(pixel, 1)
+
+        k.branch(count >= _PIXELS, blocks, singles)
+
+
+def _sources(walk: Slide, transposed: bool) -> Array:
+    """[target positions, taps]: the source position under each tap, or -1."""
+    offsets = np.arange(walk.taps) * walk.dilation - walk.before
+    if transposed:
+        positions, between = np.divmod(np.arange(walk.extent)[:, None] - offsets, walk.stride)
+        return np.where((between == 0) & (positions >= 0) & (positions < walk.steps), positions, -1)
+    positions = np.arange(walk.steps)[:, None] * walk.stride + offsets
+    return np.where((positions >= 0) & (positions < walk.extent), positions, -1)
+
+
+def _runs(sources: Array, spacing: int) -> Array:
+    """Runs of targets `spacing` apart with the same taps: (pixels, taps, first target, its source, its first tap)."""
+    targets = np.argsort(np.arange(len(sources)) % spacing, kind="stable")
+    present = sources[targets] >= 0
+    taps, first = present.sum(1), present.argmax(1)
+    joined = (np.diff(taps) == 0) & (np.diff(first) == 0) & (np.diff(targets) == spacing)
+    heads = np.flatnonzero(np.concatenate([[True], ~joined]))
+    counts = np.diff(heads, append=len(targets))
+    return np.stack([counts, taps[heads], targets[heads], sources[targets, first][heads], first[heads]], 1)
+
+
+def _filter(
+    b: Builder, target: Ref, source: Ref, filters: Ref, bias: Ref | None, walks: list[Slide], transposed: bool
+) -> None:
+    """Sums over taps and copies of [batch, spatial..., copies, channels] times [taps..., copies, channels]."""
+    source, filters, (*outer, walk) = b.dense(source), b.dense(filters), walks
+    *_, copies, channels = source.shape
+    pixel = copies * channels
+    table = row_table([_sources(each, transposed) for each in outer], source.shape[1:-3], source.strides[1:-3])
+    if copies > 1:  # each copy counts as another row of taps
+        table = np.where(table[..., None] == ABSENT, ABSENT, table[..., None] + np.arange(copies) * channels)
+        rank = len(outer)
+        filters = b.dense(filters.transposed((*range(rank), rank + 1, rank, rank + 2)))
+    table = table.reshape(len(table), -1)
+    if transposed:
+        common = math.gcd(walk.stride, walk.dilation)
+        steps = [pixel, walk.stride * channels, -walk.dilation // common * pixel, walk.stride // common * channels]
+    else:
+        steps = [walk.stride * pixel, channels, walk.dilation * pixel, channels]
+    runs = _runs(_sources(walk, transposed), walk.stride if transposed else 1) * [1, 1, channels, pixel, channels]
+    row = target.shape[-1] * channels
+    tasks, rows = Rows.arguments(target.shape[0], table, source.strides[0], row * math.isqrt(filters.size // channels))
+    b.launch(
+        filter_rows(target.dtype, channel_lanes(b, target.dtype, channels)),
+        tasks,
+        source=source,
+        filters=filters,
+        bias=bias and b.dense(bias),
+        target=target,
+        runs=runs.ravel().tolist(),
+        sizes=[len(runs), channels, row, walk.taps * channels],
+        steps=steps,
+        **rows,
+    )
+
+
+def _repeated(b: Builder, x: Ref, filters: int) -> Ref:
+    """Dense pixels, with each channel once for every filter that reads it."""
+    source = pixels(x)
+    repeats = b.dense(source[..., None].expanded((*source.shape, filters // x.shape[1])))
+    return b.reshape(repeats, (*source.shape[:-1], filters))
+
+
+def forward(b: Builder, out: Ref, x: Ref, filters: Ref, bias: Ref | None, walks: list[Slide]) -> None:
+    _filter(b, out, _repeated(b, x, out.shape[1])[..., None, :], filters[..., None, :], bias, walks, False)
+
+
+def input_gradient(b: Builder, dx: Ref, dy: Ref, filters: Ref, walks: list[Slide]) -> None:
+    def by_copy(ref: Ref) -> Ref:
+        split = b.reshape(ref, (*ref.shape[:-1], dx.shape[1], dy.shape[1] // dx.shape[1]))
+        return split.transposed((*range(ref.ndim - 1), ref.ndim, ref.ndim - 1))
+
+    _filter(b, dx, by_copy(pixels(dy)), by_copy(filters), None, walks, True)
+
+
+@kernel(flushes=True)
+def correlate_rows(k: Kernel, dtype: DType, lanes: int, block: int) -> None:
+    """A task sums a chunk of rows, for one pair of vectors of channels. `block` taps share each load of dy."""
+    dy, x, parts, table = k.input("dy", dtype), k.input("x", dtype), k.output("parts", dtype), k.table("row_table")
+    total, height, members, image_step, share = k.integers("rows", 5)
+    extent, steps, taps, stride, dilation, before = k.integers("walk", 6)
+    counts, channels = k.integers("counts", 2), k.integer("channels")
+
+    with k.tasks() as task, k.loop(0, members) as member, k.loop(0, taps, block) as nominal:
+        chunk, pair = unravel(task, counts)
+        starts, first = vector_pair(pair * (2 * lanes), channels, lanes), minimum(nominal, taps - block)
+        sums = [[k.variable(k.constant(0, dtype, lanes)) for _ in starts] for _ in range(block)]
+        with k.loop(chunk * share, minimum((chunk + 1) * share, total)) as row:
+            offset = table[row % height * members + member]
+            line = x + (row // height * image_step + offset)
+            with k.when(offset.ne(ABSENT)), k.loop(0, steps) as step:
+                slopes = [(dy + ((row * steps + step) * channels + start)).load(lanes) for start in starts]
+                left = step * stride + first * dilation - before
+
+                def accumulate(tap: int) -> None:
+                    under = line + (left + tap * dilation) * channels
+                    for start, slope, sum_ in zip(starts, slopes, sums[tap]):
+                        sum_.value = fma((under + start).load(lanes), slope, sum_.value)
+
+                def at_edge() -> None:
+                    for tap in range(block):
+                        with k.when((left + tap * dilation >= 0) & (left + tap * dilation < extent)):
+                            accumulate(tap)
+
+                inside = (left >= 0) & (left + (block - 1) * dilation < extent)
+                k.branch(inside, lambda: list(map(accumulate, range(block))), at_edge)
+        for tap, pair_sums in enumerate(sums):
+            into = parts + ((chunk * members + member) * taps + first + tap) * channels
+            for start, sum_ in zip(starts, pair_sums):
+                (into + start).store(sum_.value)
+
+
+def weight_gradient(b: Builder, dy: Ref, x: Ref, walks: list[Slide]) -> Ref:
+    (batch, channels), (*outer, walk), taps = dy.shape[:2], walks, [each.taps for each in walks]
+    x, lanes = _repeated(b, x, channels), channel_lanes(b, dy.dtype, channels)
+    table = row_table([_sources(each, False) for each in outer], x.shape[1:-2], x.strides[1:-2])
+    total = batch * len(table)
+    share = -(-max(_CHUNK // channels, 4 * math.prod(taps)) // walk.steps)
+    # The last pair of vectors may overlap the one before, and then both tasks store the same bits.
+    counts = [-(-total // share), -(-channels // (2 * lanes))]
+    parts = b.allocate((counts[0], *taps, channels), dy.dtype)
+    b.launch(
+        correlate_rows(dy.dtype, lanes, min(walk.taps, _MOST_TAPS)),
+        math.prod(counts),
+        dy=b.dense(pixels(dy)),
+        x=x,
+        parts=parts,
+        row_table=table.ravel().tolist(),
+        rows=[total, *table.shape, x.strides[0], share],
+        walk=walk,
+        counts=counts,
+        channels=channels,
+    )
+    return b.sum(parts, [0])[0]
