@@ -31,7 +31,7 @@ Slot = IntEnum("Slot", ["TAKEN", "JOB", "VISITORS"], start=0)
 Worker = IntEnum("Worker", ["ASLEEP", "LOCK", "POOL", "NUMBER"], start=0)
 Job = IntEnum("Job", ["STRETCH", "ARRAYS", "STATUS", "CANCELS", "PROGRESS"], start=0)
 Stretch = IntEnum("Stretch", ["POOL", "STEPS", "PARALLEL", "UNLOCKS"], start=0)
-Step = IntEnum("Step", ["KERNEL", "TASKS", "FLUSHES", "WORDS", "WORD_COUNT", "AFTER", "AFTER_COUNT"], start=0)
+Step = IntEnum("Step", ["KERNEL", "TASKS", "FLUSHES", "WORDS", "WORD_COUNT", "AFTER", "AFTER_COUNT", "ROUND"], start=0)
 FIRST_SLOT = LINE
 FIRST_WORKER = FIRST_SLOT + SLOTS * LINE
 POOL_WORDS = FIRST_WORKER + MAX_THREADS * LINE
@@ -119,14 +119,15 @@ def work(f: Routine) -> None:
         step, claimed = _step(stretch, number), progress + 2 * number
         begin, tasks = claimed.atomic_load(), step[Step.TASKS]
         with f.when(begin < tasks):
-            ready = f.variable(begin < tasks)
+            done_in_round = begin % (round_ := step[Step.ROUND])
+            ready = f.variable((claimed + 1).atomic_load() >= begin - done_in_round)
             with f.loop(0, step[Step.AFTER_COUNT]) as position:
                 ready.value &= finished(stretch[step[Step.AFTER] + position])
-            share = maximum((tasks - begin) // (2 * pool[Pool.THREADS]), 1)  # large at first, single at the end
+            share = maximum((round_ - done_in_round) // (2 * pool[Pool.THREADS]), 1)  # large at first, single at the end
             with f.when(ready.value):
                 waited.value = 0
                 with f.when(claimed.swap_if(begin, begin + share)):
-                    with f.when(begin.eq(0) & (tasks > 1)):
+                    with f.when(done_in_round.eq(0) & (round_ > 1)):
                         _wake(f, pool)
                     status = f.call_at(pool[Pool.RUN], stretch, job[Job.ARRAYS], number, begin, begin + share)
                     # A step that failed never finishes, so nothing that depends on it can start.

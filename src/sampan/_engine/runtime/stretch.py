@@ -24,6 +24,7 @@ class Launch:
     tasks: int
     words: Sequence[int | list[int] | tuple[int, int]]
     after: Sequence[int]  # the earlier launches that must finish first
+    rounds: int = 1  # of `tasks` tasks each
 
 
 class _MethodDef(ctypes.Structure):
@@ -67,8 +68,8 @@ def bind(launches: Sequence[Launch], *, brief: bool) -> Callable[..., int]:
         inward += [start + position for position in pointing]
         table += [*pairs, *launch.after]
         first = len(Stretch) + len(Step) * number
-        step = [kernel.address, launch.tasks, kernel.flushes, start, len(launch.words)]
-        table[first : first + len(Step)] = [*step, start + len(pairs), len(launch.after)]
+        step = [kernel.address, launch.tasks * launch.rounds, kernel.flushes, start, len(launch.words)]
+        table[first : first + len(Step)] = [*step, start + len(pairs), len(launch.after), launch.tasks]
     array = np.array(table, np.int64)
     if inward:
         array[inward] += array.ctypes.data

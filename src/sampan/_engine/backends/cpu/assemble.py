@@ -50,7 +50,7 @@ def _native_part(
         return positions[argument.buffer], offsets.get(argument.buffer, 0) + argument.offset * argument.dtype.itemsize
 
     launches = [
-        stretch.Launch(step.kernel, step.tasks, [word(argument) for argument in step.words], after)
+        stretch.Launch(step.kernel, step.tasks, [word(argument) for argument in step.words], after, step.rounds)
         for step, after in zip(steps, memory.dependencies(steps, offsets), strict=True)
     ]
     touched = sum(buffer.nbytes for step in steps for buffer in step.reads | step.writes)

@@ -46,6 +46,11 @@ def lowering(op: Op, *, when: Callable[..., bool] | None = None, quick_reference
     return register
 
 
+def none_empty(*operands: Any, **_: Any) -> bool:
+    """A `when` that leaves empty tensors to the op's body."""
+    return all(operand is None or operand.size for operand in operands)
+
+
 class Builder:
     """Collects steps. They run in any order that respects which buffers each reads and writes."""
 
@@ -56,10 +61,13 @@ class Builder:
         self.isa = isa.current()
         self.threads = pool.count()  # may decide how work is divided, but never the order of a sum
 
-    def launch(self, kernel: Compiled, tasks: int, /, **arguments: Any) -> None:
-        """Runs `tasks` tasks of a kernel. A task should take some microseconds; a lone one wakes no thread."""
+    def launch(self, kernel: Compiled, tasks: int, rounds: int = 1, /, **arguments: Any) -> None:
+        """Runs `tasks` tasks of a kernel. A task should take some microseconds; a lone one wakes no thread.
+
+        With several `rounds` of that many tasks, numbered on from one to the next, each waits for the one before.
+        """
         if tasks > 0:
-            self.steps.append(KernelStep(kernel, tasks, arguments))
+            self.steps.append(KernelStep(kernel, tasks, arguments, rounds))
 
     def loop(self, loop: Loop) -> None:
         self.steps += loops.lower(loop)

@@ -14,8 +14,8 @@ Origin: TypeAlias = tuple[Buffer, Chain]  # how to get a value as an ndarray: a 
 
 
 class KernelStep:
-    def __init__(self, kernel: Compiled, tasks: int, arguments: dict[str, Any]) -> None:
-        self.kernel, self.tasks, self.checks = kernel, tasks, kernel.checks
+    def __init__(self, kernel: Compiled, tasks: int, arguments: dict[str, Any], rounds: int = 1) -> None:
+        self.kernel, self.tasks, self.rounds, self.checks = kernel, tasks, rounds, kernel.checks
         self.reads: set[Buffer] = set()
         self.writes: set[Buffer] = set()
         self.words: list[int | list[int] | Ref] = []
