@@ -67,9 +67,10 @@ def backward(batch, steps, size, *, time_axis=1, reverse=False, full=False):
 
 def _calls(call):
     return [
-        call(3, 2, 2, full=True),
+        call(3, 2, 2, reverse=True, full=True),
         call(37, 3, 83),
-        call(7, 3, 16, time_axis=0, reverse=True, full=True),
+        call(7, 3, 16, time_axis=0, full=True),
+        call(9, 2, 147, reverse=True, full=True),
         call(2, 0, 3, full=True),
         call(0, 2, 3),
     ]
@@ -92,5 +93,5 @@ CASES = [
             )
         ],
     ),
-    OpCase(recurrent.lstm_backward, _calls(backward)[:3], WIDE, _backward, order=1, specials=False, slack=4),
+    OpCase(recurrent.lstm_backward, _calls(backward)[:4], WIDE, _backward, order=1, specials=False, slack=4),
 ]

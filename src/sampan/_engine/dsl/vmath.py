@@ -78,6 +78,11 @@ def exp(x: V) -> V:
     return select(vanishes, 0, mantissa * _power_of_two(half) * _power_of_two(n - half))
 
 
+def bounded_exp(x: V) -> V:
+    """A quicker `exp` for x below 88, where a subnormal result may as well be 0."""
+    return _moderate_exp(maximum(-88, x)) if x.dtype is float32 else exp(x)
+
+
 @_float32_only
 def expm1(x: V) -> V:
     near = fma(x * x, _polynomial(x, _EXPM1), x).intrinsic("copysign", x)

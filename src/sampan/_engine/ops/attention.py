@@ -51,7 +51,9 @@ def _scores(query: Any, key: Any, mask: Any, scale: float, causal: bool) -> Any:
     heads = query.shape[2]
     scores = matmul(_by_head(query, heads) * scale, swapped(_by_head(key, heads)), None)
     if mask is not None:
-        scores = where(mask, scores, -math.inf) if mask.dtype is dtypes.bool_ else scores + cast_like(mask, scores)
+        if mask.dtype is dtypes.bool_:
+            mask = where(mask, scalar_like(scores, value=0), -math.inf)
+        scores = scores + cast_like(mask, scores)
     if causal:
         row, column = (positions(scores, axis=axis, dtype=dtypes.int32) for axis in (2, 3))
         scores = where(column <= row, scores, -math.inf)
@@ -107,8 +109,10 @@ def _results(query: TensorType, key: TensorType, value: TensorType, mask: Tensor
                 f"attn_mask must broadcast to [batch, heads, queries, keys], which is {list(scores)}, "
                 f"but it is {list(mask.shape)}.",
             )
-        if mask.dtype is not dtypes.bool_:
-            types.common_dtype(_CALL, dtypes.FLOATS, mask)
+        if mask.dtype not in (dtypes.bool_, dtype, _working(dtype)):
+            raise errors.invalid_argument(
+                _CALL, f"attn_mask must be bool or {dtype.label}, as query is, not {mask.dtype.label}. Use astype()."
+            )
     per_query = TensorType((batch, heads, queries, 1), _working(dtype))
     return TensorType((batch, queries, heads, value.shape[3]), dtype), per_query, per_query
 
