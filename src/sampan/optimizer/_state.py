@@ -1,0 +1,57 @@
+"""What an optimizer remembers about one parameter."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sampan._engine import ops
+from sampan._engine.core import dtypes, tape, views
+from sampan._engine.core.dtypes import DType
+from sampan._engine.core.tensor import from_array
+from sampan._engine.core.types import Shape, TensorType
+
+MASTER_SUFFIX = "_fp32_master_0"
+
+
+def _memory_order(type_: Any) -> Shape:
+    return tuple(sorted(range(type_.ndim), key=lambda axis: -abs(type_.strides[axis])))
+
+
+def working_dtype(param: Any) -> DType:
+    return dtypes.float64 if param.dtype is dtypes.float64 else dtypes.float32
+
+
+class State:
+    """A parameter's accumulators by kind and, for mixed precision, its float32 master weight."""
+
+    def __init__(self, param: Any, multi_precision: bool) -> None:
+        self.accumulators: dict[str, Any] = {}
+        self.master: Any = None
+        if multi_precision and param.dtype in dtypes.HALVES:
+            with tape.recording(False):
+                self.master = ops.cast(param, dtype=dtypes.float32)
+        # Kept ready for the update op, for as long as the parameter's type and layout are `fitted`.
+        self.fitted: TensorType | None = None
+        self.dtype = working_dtype(param)
+        self.operands: tuple[Any, ...] = ()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"fitted": None}
+
+    def add(self, kind: str, param: Any, dtype: DType, value: float, shape: Sequence[int] | None) -> Any:
+        # full_like follows the parameter's physical order.
+        array = np.full_like(param._data, value, dtype.numpy) if shape is None else np.full(shape, value, dtype.numpy)
+        self.accumulators[kind] = from_array(array)
+        self.fitted = None
+        return self.accumulators[kind]
+
+    def fit(self, param: Any, operands: Sequence[Any]) -> None:
+        """Lays the state out as the parameter now is, so that an update reads all of them in one order."""
+        type_ = param._type
+        for tensor in (self.master, *self.accumulators.values()):
+            if tensor is not None and tensor._type.shape == type_.shape and tensor._type.strides != type_.strides:
+                views.prefer_order(tensor, _memory_order(type_))
+        self.fitted, self.dtype, self.operands = type_, working_dtype(param), tuple(operands)

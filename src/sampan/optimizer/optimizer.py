@@ -1,0 +1,441 @@
+"""The base class of optimizers."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
+from typing import Any, ClassVar, TypeAlias
+
+from sampan._checks import Arguments
+from sampan._engine import ops
+from sampan._engine.autodiff import leaves
+from sampan._engine.autodiff.sparse import RowSparse, densified
+from sampan._engine.core import tape
+from sampan._engine.core.dispatch import apply
+from sampan._engine.core.op import Attrs, Op
+from sampan._engine.core.tensor import Tensor, scalar
+from sampan.nn.clip import ClipGradBase
+from sampan.optimizer import _saved
+from sampan.optimizer._rows import update_rows
+from sampan.optimizer._state import MASTER_SUFFIX, State, working_dtype
+from sampan.optimizer.lr import LambdaDecay, LRScheduler
+from sampan.regularizer import L1Decay, L2Decay, WeightDecayRegularizer
+from sampan.tensor import to_tensor
+from sampan.tensor._arguments import as_dtype
+
+__all__ = ["Optimizer"]
+
+_Pairs: TypeAlias = list[tuple[Any, Any]]
+_Group: TypeAlias = Mapping[str, Any]
+_FUSED_NORMS: dict[type, Attrs] = {L1Decay: (("norm", 1),), L2Decay: (("norm", 2),)}
+_NO_NORM: Attrs = (("norm", 0),)
+
+
+def _with_gradients(params: Iterable[Any]) -> _Pairs:
+    return [(param, param._grad) for param in params if param._grad is not None and not param.stop_gradient]
+
+
+def _for_user(pairs: _Pairs) -> _Pairs:
+    """Gradients as ordinary tensors, for code outside the library."""
+    return [(param, leaves.owned(densified(grad))) for param, grad in pairs]
+
+
+def _rate_factor(param: Any) -> float:
+    attributes = getattr(param, "optimize_attr", None)
+    return attributes.get("learning_rate", 1.0) if attributes else 1.0  # type: ignore[no-any-return]
+
+
+class Optimizer:
+    """Updates parameters from their gradients: clips them, adds the regularizer's term and takes a step.
+
+    `parameters` is an iterable of tensors, or of groups: dicts with "params" and any options that differ for them. A
+    group's "learning_rate" multiplies the optimizer's. A subclass defines `step`, or else `_create_accumulators`
+    and `_append_optimize_op`.
+    """
+
+    # A built-in optimizer names an op of ops/updates.py, and gives `_attrs` and `_operands` for it.
+    _op: ClassVar[Op | None] = None
+    _multi_precision = False
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler,
+        parameters: Iterable[Any] | None = None,
+        weight_decay: float | WeightDecayRegularizer | None = None,
+        grad_clip: ClipGradBase | None = None,
+        name: str | None = None,
+    ) -> None:
+        check = Arguments(self).require
+        check(parameters is not None, "parameters", None, "given, as in parameters=model.parameters()", AttributeError)
+        rule = "a list of tensors or of groups"
+        check(not isinstance(parameters, Tensor | Mapping), "parameters", type(parameters), rule, TypeError)
+        rule = "a float or an LRScheduler"
+        check(isinstance(learning_rate, float | LRScheduler), "learning_rate", learning_rate, rule, TypeError)
+        self._learning_rate, self._name = learning_rate, name
+        self._grad_clip = self._checked_clip(grad_clip)
+        self.regularization = self._as_regularizer(weight_decay)
+        self._states: dict[Any, State] = {}
+        self._already_create_accumulator: set[str] = set()  # for subclasses written as Paddle's own are
+
+        self._parameter_list: list[Any] = list(parameters or ())
+        self._grouped = bool(self._parameter_list) and isinstance(self._parameter_list[0], dict)
+        self._param_groups = [] if self._grouped else self._parameter_list
+        if self._grouped:
+            for group in self._parameter_list:
+                check(
+                    isinstance(group, dict) and "params" in group,
+                    "a group",
+                    group,
+                    'a dict with "params"',
+                    AssertionError,
+                )
+                self._add_param_group(dict(group))
+        else:
+            self._check_tensors(self._parameter_list)
+
+    def _check_tensors(self, params: Iterable[Any]) -> None:
+        for param in params:
+            Arguments(self).require(isinstance(param, Tensor), "each parameter", type(param), "a tensor", TypeError)
+
+    def _checked_clip(self, clip: Any) -> Any:
+        ok = clip is None or isinstance(clip, ClipGradBase)
+        Arguments(self).require(ok, "grad_clip", clip, "a clipper such as nn.ClipGradByGlobalNorm(1.0)", TypeError)
+        return clip
+
+    def _as_regularizer(self, decay: Any) -> Any:
+        ok = decay is None or isinstance(decay, Real) or callable(decay)
+        Arguments(self).require(ok, "weight_decay", decay, "a number, an L1Decay or an L2Decay", TypeError)
+        return L2Decay(float(decay)) if isinstance(decay, Real) else decay
+
+    def _add_param_group(self, param_group: dict[str, Any]) -> None:
+        params = param_group["params"]
+        Arguments(self).require(
+            not isinstance(params, set), '"params"', set, "in a fixed order, as in a list", TypeError
+        )
+        params = param_group["params"] = [params] if isinstance(params, Tensor) else list(params)
+        self._check_tensors(params)
+        taken = {id(param) for param in self._all_parameters()}
+        if repeated := [param.name for param in params if id(param) in taken]:
+            raise ValueError(f"{type(self).__name__}: {repeated} appear in more than one parameter group.")
+        self._checked_clip(param_group.setdefault("grad_clip", self._grad_clip))
+        self._adopt_decay(param_group)
+        for param in params:
+            factor = {"learning_rate": float(param_group.get("learning_rate", 1.0))}
+            param.optimize_attr = (getattr(param, "optimize_attr", None) or {}) | factor
+        self._param_groups.append(param_group)
+
+    def _adopt_decay(self, group: dict[str, Any]) -> None:
+        regularizer = self._as_regularizer(group.setdefault("weight_decay", self.regularization))
+        for param in group["params"]:
+            param.regularizer = regularizer
+
+    def _all_parameters(self) -> list[Any]:
+        return [p for group in self._param_groups for p in group["params"]] if self._grouped else self._param_groups
+
+    def get_lr(self) -> float:
+        """The current learning rate."""
+        rate = self._learning_rate
+        return rate() if isinstance(rate, LRScheduler) else rate
+
+    def set_lr(self, value: float) -> None:
+        """Changes a learning rate that no scheduler governs."""
+        Arguments("set_lr").number("value", value)
+        if isinstance(self._learning_rate, LRScheduler):
+            raise RuntimeError("set_lr: a scheduler sets this optimizer's rate. Replace it with set_lr_scheduler().")
+        self._learning_rate = float(value)
+
+    def set_lr_scheduler(self, scheduler: LRScheduler) -> None:
+        """Takes the learning rate from `scheduler` from now on."""
+        ok = isinstance(scheduler, LRScheduler)
+        Arguments("set_lr_scheduler").require(ok, "scheduler", scheduler, "an LRScheduler", TypeError)
+        self._learning_rate = scheduler
+
+    def clear_grad(self, set_to_zero: bool = True) -> None:
+        """Sets the gradients to zero or, if not `set_to_zero`, to None, so that `step` skips their parameters."""
+        for param in self._all_parameters():
+            if not param.stop_gradient:
+                leaves.clear(param, set_to_zero)
+
+    def clear_gradients(self, set_to_zero: bool = True) -> None:
+        """The older name of `clear_grad`."""
+        self.clear_grad(set_to_zero)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """`clear_grad` as PyTorch spells it."""
+        self.clear_grad(not set_to_none)
+
+    def step(self) -> None:
+        """Updates every trainable parameter that has a gradient."""
+        self._optimize(None)
+
+    def backward(
+        self,
+        loss: Any,
+        startup_program: Any = None,
+        parameters: Sequence[Any] | None = None,
+        no_grad_set: Any = None,
+        callbacks: Any = None,
+    ) -> _Pairs:
+        """The (parameter, gradient) pairs that `loss.backward()` left. It computes nothing itself."""
+        if startup_program is not None or callbacks is not None:
+            raise NotImplementedError("startup_program and callbacks belong to static graphs, which Sampan lacks.")
+        self._check_tensors(parameters or ())
+        skipped = {entry if isinstance(entry, str) else id(entry) for entry in no_grad_set or ()}
+        pairs = _with_gradients(parameters or self._all_parameters())
+        return [(p, p.grad) for p, _ in pairs if not skipped or skipped.isdisjoint((p.name, id(p)))]
+
+    def minimize(
+        self, loss: Any, startup_program: Any = None, parameters: Sequence[Any] | None = None, no_grad_set: Any = None
+    ) -> tuple[list[Any], _Pairs]:
+        """Like `step`, after `loss.backward()`. Returns an empty list and the (parameter, gradient) pairs."""
+        Arguments("minimize").require(isinstance(loss, Tensor), "loss", loss, "a tensor", AssertionError)
+        pairs = self.backward(loss, startup_program, parameters, no_grad_set)
+        self._optimize(_with_gradients(param for param, _ in pairs))
+        return [], pairs
+
+    def apply_gradients(self, params_grads: _Pairs) -> list[Any]:
+        """Takes a step with the given gradients in place of the parameters' own."""
+        self._optimize([(p, g) for p, g in params_grads if g is not None and not p.stop_gradient])
+        return []
+
+    def _optimize(self, chosen: _Pairs | None) -> None:
+        work: list[tuple[_Group, _Pairs]]
+        if not self._grouped:
+            work = [({}, _with_gradients(self._param_groups) if chosen is None else chosen)]
+        elif chosen is None:
+            work = [(group, _with_gradients(group["params"])) for group in self._param_groups]
+        else:
+            rest = dict(chosen)
+            work = [(g, [(p, rest.pop(p)) for p in g["params"] if p in rest]) for g in self._param_groups]
+            work.append(({}, list(rest.items())))
+
+        customized = self._op is None or type(self)._append_optimize_op is not Optimizer._append_optimize_op
+        for group, pairs in work:
+            if (clip := group.get("grad_clip", self._grad_clip)) is not None:
+                pairs = clip(pairs if clip._is_builtin() else _for_user(pairs))
+            if customized:
+                self._update_by_hooks(pairs, group)
+            else:
+                self._update(pairs, group, regularize=True)
+
+    def _update(self, pairs: _Pairs, group: _Group, regularize: bool) -> None:
+        """Runs the update op on each parameter. This loop is most of a tiny model's step, so it makes few calls."""
+        op, states, shared = self._op, self._states, self.regularization
+        if op is None:
+            raise NotImplementedError(
+                f"{type(self).__name__} has no update rule. Use a subclass such as Adam, or define step()."
+            )
+        options, rate = self._attrs(group), float(self.get_lr())
+        plain = _NO_NORM + options
+        for param, grad in pairs:
+            state = states.get(param)
+            if state is None or state.fitted is not param._type:
+                state = self._prepared(param, group)
+            attrs, penalty = plain, None
+            if regularize and (regularizer := getattr(param, "regularizer", None) or shared) is not None:
+                if (norm := _FUSED_NORMS.get(type(regularizer))) is None:
+                    grad = self._regularized(param, grad)
+                elif regularizer._coeff:
+                    attrs, penalty = norm + options, scalar(regularizer._coeff, state.dtype)
+            inputs = self._inputs(param, grad, rate * _rate_factor(param), penalty, state, group)
+            if type(grad) is RowSparse:
+                self._update_sparse(op, inputs, attrs, group)
+            else:
+                apply(op, inputs, attrs)
+
+    def _inputs(self, param: Any, grad: Any, rate: float, penalty: Any, state: State, group: _Group) -> list[Any]:
+        return [param, grad, scalar(rate, state.dtype), state.master, penalty, *state.operands]
+
+    def _update_sparse(self, op: Op, inputs: list[Any], attrs: Attrs, group: _Group) -> None:
+        if self._skips_absent_rows(group, penalized=inputs[op.inputs.index("penalty")] is not None):
+            update_rows(op, inputs, attrs)
+        else:
+            apply(op, [densified(x) for x in inputs], attrs)
+
+    def _skips_absent_rows(self, group: _Group, penalized: bool) -> bool:
+        """Whether the rows that a sparse gradient does not list stay as they are."""
+        return False
+
+    def _attrs(self, group: _Group) -> Attrs:
+        """The update op's attributes after `norm`."""
+        return ()
+
+    def _operands(self, param: Any, group: _Group) -> Sequence[Any]:
+        """The update op's inputs after `penalty`, made by `_add_accumulator`."""
+        return ()
+
+    def _state_of(self, param: Any) -> State:
+        if param not in self._states:
+            self._states[param] = State(param, self._multi_precision)
+        return self._states[param]
+
+    def _prepared(self, param: Any, group: _Group) -> State:
+        state = self._state_of(param)
+        state.fit(param, self._operands(param, group))
+        return state
+
+    def _regularized(self, param: Any, grad: Any) -> Any:
+        regularizer = getattr(param, "regularizer", None) or self.regularization
+        if regularizer is None:
+            return grad
+        with tape.recording(False):
+            grad = leaves.owned(densified(grad))
+            return grad + regularizer(param, grad, None)
+
+    # The hooks that subclasses written for Paddle define and call. `block` belongs to static graphs, and is None.
+
+    def _update_by_hooks(self, pairs: _Pairs, group: _Group) -> None:
+        with tape.recording(False):
+            pairs = [(param, self._regularized(param, grad)) for param, grad in _for_user(pairs)]
+            params = [param for param, _ in pairs]
+            self._create_accumulators(None, {**group, "params": params} if group else params)
+            for pair in pairs:
+                self._append_optimize_op(None, {**group, "params": pair} if group else pair)
+            self._finish_update(None, pairs)
+
+    def _create_accumulators(self, block: Any, parameters: Any) -> None:
+        group = parameters if isinstance(parameters, dict) else {}
+        for param in group.get("params", parameters):
+            self._prepared(param, group)
+
+    def _append_optimize_op(self, block: Any, param_and_grad: Any) -> Any:
+        group = param_and_grad if isinstance(param_and_grad, dict) else {}
+        self._update([group.get("params", param_and_grad)], group, regularize=False)
+
+    def _finish_update(self, block: Any, parameters_and_grads: Any) -> None:
+        """Runs after the last parameter's update."""
+
+    def _create_param_lr(self, param_and_grad: Any) -> Any:
+        param = param_and_grad[0]
+        return ops.copy(scalar(self.get_lr() * _rate_factor(param), working_dtype(param)))
+
+    def _kind(self, name: str) -> str:
+        return name if self._name is None else f"{self._name}_{name}"
+
+    def _add_accumulator(
+        self, name: str, param: Any, dtype: Any = None, fill_value: float = 0.0, shape: Sequence[int] | None = None
+    ) -> Any:
+        """The parameter's accumulator of that name, which is made if need be. It is saved by `state_dict`."""
+        state, kind = self._state_of(param), self._kind(name)
+        if kind in state.accumulators:
+            return state.accumulators[kind]
+        dtype = (
+            as_dtype("_add_accumulator", dtype)
+            if dtype is not None
+            else (param if state.master is None else state.master).dtype
+        )
+        return state.add(kind, param, dtype, fill_value, shape)
+
+    def _get_accumulator(self, name: str, param: Any) -> Any:
+        return self._states[param].accumulators[self._kind(name)]
+
+    def _by_name(self, call: str, params: Iterable[Any]) -> dict[str, Any]:
+        named: dict[str, Any] = {}
+        for param in params:
+            if named.setdefault(param.name, param) is not param:
+                raise ValueError(
+                    f"{call}: two parameters are named {param.name}, so their states would mix. Rename one."
+                )
+        return named
+
+    def state_dict(self) -> dict[str, Any]:
+        """The live accumulators, keyed by tensor name as in Paddle, the master weights and the scheduler's state."""
+        result: dict[str, Any] = {}
+        masters = {}
+        stateful = [param for param, state in self._states.items() if state.accumulators or state.master is not None]
+        for owner, param in self._by_name("state_dict", stateful).items():
+            state = self._states[param]
+            if state.master is not None:
+                masters[owner] = state.master
+                owner = state.master.name = owner + MASTER_SUFFIX
+            for kind, tensor in state.accumulators.items():
+                tensor.name = f"{owner}_{kind}_0"
+                result[tensor.name] = tensor
+        if masters:
+            result["master_weights"] = masters
+        if isinstance(self._learning_rate, LRScheduler):
+            result["LR_Scheduler"] = self._learning_rate.state_dict()
+        return result
+
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Resumes from a copy of a saved state, also in a rebuilt model whose parameters have other automatic names.
+
+        A state that does not fit raises an error and changes nothing.
+        """
+        Arguments("set_state_dict").require(
+            isinstance(state_dict, Mapping), "state_dict", state_dict, "a dict", TypeError
+        )
+        scheduler, schedule = self._learning_rate, state_dict.get("LR_Scheduler")
+        if isinstance(scheduler, LRScheduler) and schedule is None and not isinstance(scheduler, LambdaDecay):
+            raise _saved.MisfitError('the optimizer has a scheduler, but the state has no "LR_Scheduler".')
+        before = self._states, self._already_create_accumulator
+        try:
+            with tape.recording(False):
+                self._load(state_dict, before[0])
+            if isinstance(scheduler, LRScheduler) and schedule:
+                scheduler.set_state_dict(schedule)
+        except BaseException:
+            self._states, self._already_create_accumulator = before
+            raise
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """`set_state_dict` as PyTorch spells it."""
+        self.set_state_dict(state_dict)
+
+    def _start_afresh(self, params: Iterable[Any]) -> None:
+        self._states, self._already_create_accumulator = {}, set()
+        wanted = dict.fromkeys(params)
+        if not self._grouped:
+            self._create_accumulators(None, list(wanted))
+            return
+        for group in self._param_groups:
+            self._create_accumulators(None, {**group, "params": [p for p in group["params"] if p in wanted]})
+
+    def _load(self, state_dict: Mapping[str, Any], previous: dict[Any, State]) -> None:
+        params = self._all_parameters()
+        self._start_afresh(params[:1])  # only by making some accumulators can a subclass say which it keeps
+        kinds = [kind for state in self._states.values() for kind in state.accumulators]
+        saved = {
+            owner: {kind: _as_tensor(value) for kind, value in entries.items()}
+            for owner, entries in _saved.by_owner(state_dict, kinds).items()
+        }
+
+        def fits(owner: str, param: Any) -> bool:
+            return any(tensor._type.shape == param._type.shape for tensor in saved[owner].values())
+
+        pairs = _saved.match(saved, self._by_name("set_state_dict", params), fits) if saved else {}
+        self._start_afresh(pairs.values())
+        for owner, param in pairs.items():
+            _fill(self._state_of(param), saved[owner], owner, param.name)
+
+        for param, state in previous.items():
+            if (state.accumulators or state.master is not None) and param not in self._states:
+                raise _saved.MisfitError(f"the state has nothing for {param.name}, which this optimizer has updated.")
+        if unused := [owner for owner in saved if owner not in pairs]:
+            warnings.warn(f"set_state_dict: the optimizer has no parameters {unused!s:.200}.", stacklevel=3)
+        fresh = [param.name for param in params if not param.stop_gradient and param not in self._states]
+        if kinds and fresh:
+            warnings.warn(f"set_state_dict: the state has nothing for {fresh!s:.200}, which start anew.", stacklevel=3)
+
+
+def _as_tensor(value: Any) -> Any:
+    is_named_array = isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], str)
+    return value if isinstance(value, Tensor) else to_tensor(value[1] if is_named_array else value)
+
+
+def _fill(state: State, entries: Mapping[str, Any], owner: str, name: str) -> None:
+    targets = state.accumulators if state.master is None else state.accumulators | {"master": state.master}
+    if targets.keys() != entries.keys():
+        raise _saved.MisfitError(
+            f"the state holds {sorted(entries)} for {owner}, but this optimizer needs {sorted(targets)}. Make it with "
+            "the options that it had when it was saved."
+        )
+    for kind, target in targets.items():
+        value = entries[kind]
+        if value._type.shape != target._type.shape and not (value.ndim == 0 and target._type.size == 1):
+            raise _saved.MisfitError(
+                f"{kind} of {owner} has shape {list(value.shape)}, but {name} needs {list(target.shape)}. Was the "
+                "state saved with another model?"
+            )
+        ops.assign(target, value if value.dtype is target.dtype else ops.cast(value, dtype=target.dtype))

@@ -1,0 +1,115 @@
+import math
+
+import numpy as np
+
+from ops.case import Call, Numbers, OpCase
+from sampan._engine.core import dtypes as dt
+from sampan._engine.ops import updates
+
+# Half-precision parameters take a float32 rate and state, which tests/optimizer covers.
+WIDE = (dt.float32, dt.float64)
+SMALL, LARGE = (3, 7), (129, 515)
+RATE, COEFF = Numbers((), 0.01, 0.1), Numbers((), 0.1, 0.5)
+POWER = Numbers((1,), 0.1, 0.8)
+
+
+def positive(shape):
+    return Numbers(shape, 0.5, 2)
+
+
+def penalized(w, g, penalty, norm):
+    return g if penalty is None else g + penalty * (np.sign(w) if norm == 1 else w)
+
+
+def sgd(w, g, rate, master, penalty, *, norm):
+    return w - rate * penalized(w, g, penalty, norm), None
+
+
+def momentum(w, g, rate, master, penalty, v, *, norm, mu, nesterov, rescale):
+    g = penalized(w, rescale * g, penalty, norm)
+    v = mu * v + g
+    return w - rate * (g + mu * v if nesterov else v), None, v
+
+
+def adam(w, g, rate, master, penalty, m, v, peak, power1, power2, decay, *, norm, beta1, beta2, epsilon):
+    g = penalized(w, g, penalty, norm)
+    m, v = beta1 * m + (1 - beta1) * g, beta2 * v + (1 - beta2) * g**2
+    peak = None if peak is None else np.maximum(peak, v)
+    step = m / (1 - power1[0]) / (np.sqrt((v if peak is None else peak) / (1 - power2[0])) + epsilon)
+    kept = w if decay is None else w * (1 - rate * decay)
+    return kept - rate * step, None, m, v, peak, power1 * beta1, power2 * beta2
+
+
+def rmsprop(w, g, rate, master, penalty, v, square, mean, *, norm, rho, epsilon, mu):
+    g = penalized(w, g, penalty, norm)
+    square = rho * square + (1 - rho) * g**2
+    mean = None if mean is None else rho * mean + (1 - rho) * g
+    v = mu * v + rate * g / np.sqrt((square if mean is None else square - mean**2) + epsilon)
+    return w - v, None, v, square, mean
+
+
+def adagrad(w, g, rate, master, penalty, total, *, norm, epsilon):
+    g = penalized(w, g, penalty, norm)
+    return w - rate * g / (np.sqrt(total + g**2) + epsilon), None, total + g**2
+
+
+def add_to_norm(total, g, *, order):
+    norm = np.linalg.norm(g.ravel(), order)
+    return np.maximum(total, norm) if order == math.inf else total + (norm**order if order else norm != 0)
+
+
+def clip_factor(total, limit, *, order, margin):
+    norm = np.sqrt(total) if order == 2 else total
+    return norm, np.minimum(limit / (norm + margin), 1)
+
+
+def adam_call(shape, extras):
+    penalty, peak, decay = (COEFF, positive(shape), COEFF) if extras else (None, None, None)
+    inputs = (shape, shape, RATE, None, penalty, shape, positive(shape), peak, POWER, POWER, decay)
+    return Call(*inputs, norm=2 if extras else 0, beta1=0.9, beta2=0.75, epsilon=0.01)
+
+
+def rmsprop_call(shape, mean):
+    return Call(shape, shape, RATE, None, None, shape, positive(shape), mean, norm=0, rho=0.75, epsilon=0.01, mu=0.5)
+
+
+def case(op, calls, oracle, **options):
+    return OpCase(op, calls, WIDE, oracle, order=0, **options)
+
+
+CASES = [
+    case(
+        updates.sgd,
+        [Call(SMALL, SMALL, RATE, None, COEFF, norm=1), Call(LARGE, LARGE, RATE, None, None, norm=0)],
+        sgd,
+        rejects=[(Call(SMALL, (7,), RATE, None, None, norm=0), ValueError, "another shape")],
+    ),
+    case(
+        updates.momentum,
+        [
+            Call(SMALL, SMALL, RATE, None, COEFF, SMALL, norm=2, mu=0.9, nesterov=True, rescale=0.5),
+            Call(LARGE, LARGE, RATE, None, None, LARGE, norm=0, mu=0.9, nesterov=False, rescale=1.0),
+        ],
+        momentum,
+    ),
+    case(updates.adam, [adam_call(SMALL, True), *(adam_call(s, False) for s in (LARGE, (), (1,), (0, 3)))], adam),
+    case(updates.rmsprop, [rmsprop_call(SMALL, None), rmsprop_call(LARGE, Numbers(LARGE, -0.5, 0.5))], rmsprop),
+    case(
+        updates.adagrad,
+        [Call(s, s, RATE, None, None, positive(s), norm=0, epsilon=0.01) for s in (SMALL, LARGE)],
+        adagrad,
+    ),
+    case(
+        updates.add_to_norm,
+        [Call(COEFF, s, order=order) for s, order in [(SMALL, 2), (LARGE, 2), ((), 1), (SMALL, 0), (SMALL, math.inf)]],
+        add_to_norm,
+    ),
+    case(
+        updates.clip_factor,
+        [Call(positive(()), COEFF, order=2, margin=0.01), Call(COEFF, positive(()), order=1, margin=0)],
+        clip_factor,
+        specials=False,
+    ),
+    case(updates.scale_gradient, [Call(SMALL, COEFF), Call(LARGE, COEFF)], np.multiply),
+    case(updates.clamp_gradient, [Call(s, Numbers((), -1, 0), COEFF) for s in (SMALL, LARGE)], np.clip),
+]
