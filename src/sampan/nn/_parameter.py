@@ -1,0 +1,105 @@
+"""The tensors that training changes."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+from sampan._checks import Arguments
+from sampan._engine import ops
+from sampan._engine.autodiff.sparse import densified
+from sampan._engine.core import dtypes, errors, tape, types, views
+from sampan._engine.core.tensor import scalar
+from sampan.tensor import Tensor
+from sampan.tensor._arguments import as_dtype, check_tensor
+from sampan.utils import unique_name
+
+_OPTIONS = ("regularizer", "do_model_average", "need_clip", "is_distributed", "optimize_attr")
+
+
+class EagerParamBase(Tensor):
+    """A named leaf tensor, with the options that an optimizer reads.
+
+    Make one from a tensor, whose memory it shares, as `Parameter(data, requires_grad=True)`, or full of zeros as
+    `Parameter(shape, dtype, trainable=True)`.
+    """
+
+    regularizer: Any
+    do_model_average: bool | None
+    need_clip: bool
+    is_distributed: bool
+    optimize_attr: dict[str, Any]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        by_shape = "shape" in kwargs or (args and isinstance(args[0], list | tuple))
+        name = kwargs.pop("name", None)
+        for option, default in zip(_OPTIONS, (None, None, True, False, {"learning_rate": 1.0}), strict=True):
+            setattr(self, option, kwargs.pop(option, default))
+        (self._start_zeroed if by_shape else self._start_from)(*args, **kwargs)
+        self.name = name or unique_name.generate("_eager_param_base")
+        self.persistable = True
+
+    def _start_zeroed(self, shape: Any, dtype: Any, trainable: bool = True) -> None:
+        type_ = types.TensorType(tuple(map(int, shape)), as_dtype("Parameter", dtype))
+        types.check_allocation("Parameter", type_)
+        zeros = ops.copy(ops.expand(scalar(0, type_.dtype), shape=type_.shape))
+        self._data, self._type, self.stop_gradient = zeros._data, zeros._type, not trainable
+
+    def _start_from(self, data: Any = None, requires_grad: bool = True, *, trainable: bool = True) -> None:
+        if data is None:
+            self._start_zeroed([0], dtypes.float32)
+        else:
+            check_tensor("Parameter", "data", data)
+            views.rebind(self, data)
+        self.stop_gradient = not (requires_grad and trainable)
+
+    @classmethod
+    def from_tensor(cls, tensor: Tensor, **kwargs: Any) -> EagerParamBase:
+        return cls(tensor, **kwargs)
+
+    @property
+    def trainable(self) -> bool:
+        return not self.stop_gradient
+
+    @trainable.setter
+    def trainable(self, trainable: bool) -> None:
+        Arguments("Parameter").flag("trainable", trainable, ValueError)
+        self.stop_gradient = not trainable
+
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{super().__repr__()}"
+
+    __str__ = __repr__
+
+    def _options(self) -> dict[str, Any]:
+        """The attributes that a copy takes over, a program's own among them."""
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> EagerParamBase:
+        with tape.recording(False):
+            twin = memo[id(self)] = EagerParamBase(ops.copy(self), name=self.name)
+        vars(twin).update(copy.deepcopy(self._options(), memo))
+        twin.name, twin.stop_gradient = self.name + unique_name.generate("_deepcopy"), self.stop_gradient
+        return twin
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return _unpickle, (self.detach(), self.name, self.trainable), self._options()
+
+    def __setstate__(self, options: dict[str, Any]) -> None:
+        vars(self).update(options)
+
+
+def _unpickle(data: Tensor, name: str, trainable: bool) -> EagerParamBase:
+    return EagerParamBase(data, trainable, name=name)
+
+
+def retype(tensor: Any, dtype: dtypes.DType) -> None:
+    """Changes a tensor's element type, and its gradient's, without changing which object it is."""
+    if tensor.dtype is dtype:
+        return
+    if not tensor.stop_gradient and tensor._node is not None:
+        raise errors.invalid_argument("Layer.to", f"{tensor.name} is not a leaf. Store a detach() of it instead.")
+    with tape.recording(False):
+        views.rebind(tensor, ops.cast(tensor, dtype=dtype))
+        if tensor._grad is not None:
+            tensor._grad = ops.cast(densified(tensor._grad), dtype=dtype)

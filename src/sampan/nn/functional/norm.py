@@ -1,0 +1,128 @@
+"""Normalization."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+from sampan._checks import Arguments
+from sampan._engine.core import errors, types
+from sampan._engine.core.tensor import scalar
+from sampan._engine.ops import basic, normalization
+from sampan.nn.functional._arguments import channel_axis
+from sampan.tensor import Tensor
+from sampan.tensor._arguments import as_axis, check_tensor
+from sampan.tensor._calling import api
+
+__all__ = ["batch_norm", "group_norm", "layer_norm", "normalize"]
+
+
+def _check_size(call: str, name: str, values: Any, size: int, x: Tensor) -> None:
+    if values is None:
+        return
+    check_tensor(call, name, values)
+    if not types.same_extent(values._type.size, size):
+        raise errors.invalid_argument(
+            call, f"for an input of shape {x.shape}, {name} must hold {size} values, but has shape {values.shape}."
+        )
+
+
+def _channels(call: str, x: Tensor, data_format: str, weight: Any, bias: Any) -> tuple[int, int]:
+    """The channel axis and its extent."""
+    check_tensor(call, "x", x)
+    shape = x._type.shape
+    if len(shape) < 2:
+        raise errors.invalid_argument(call, f"x needs a batch axis and a channel axis, but has shape {list(shape)}.")
+    axis = channel_axis(call, data_format, len(shape))
+    _check_size(call, "weight", weight, shape[axis], x)
+    _check_size(call, "bias", bias, shape[axis], x)
+    return axis, shape[axis]
+
+
+def batch_norm(
+    x: Tensor,
+    running_mean: Tensor,
+    running_var: Tensor,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.9,
+    epsilon: float = 1e-05,
+    data_format: str = "NCHW",
+    use_global_stats: bool | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Normalizes each channel: in training by the batch's statistics, and otherwise by the running ones.
+
+    `use_global_stats` overrides that choice. Using the batch's also updates the running ones in place, to
+    momentum * old + (1 - momentum) * new, with the biased variance.
+    """
+    axis, channels = _channels("batch_norm", x, data_format, weight, bias)
+    for label, values in (("running_mean", running_mean), ("running_var", running_var)):
+        check_tensor("batch_norm", label, values)
+        _check_size("batch_norm", label, values, channels, x)
+    if not training if use_global_stats is None else use_global_stats:
+        return normalization.frozen_batch_norm(x, running_mean, running_var, weight, bias, axis=axis, epsilon=epsilon)
+    if x._type.size in (0, channels):  # one value has no spread, and models with global pooling do meet this
+        return basic.copy(x)
+    out, mean, variance = normalization.batch_norm(x, weight, bias, axis=axis, epsilon=epsilon)
+    normalization.track_statistics(running_mean, running_var, mean, variance, scalar(momentum, mean.dtype))
+    return out
+
+
+@api
+def layer_norm(
+    x: Tensor,
+    normalized_shape: int | Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    epsilon: float = 1e-05,
+    name: str | None = None,
+) -> Tensor:
+    """Normalizes over the last axes, whose extents `normalized_shape` gives."""
+    check_tensor("layer_norm", "x", x)
+    if not isinstance(normalized_shape, list | tuple):
+        whole = isinstance(normalized_shape, Integral)
+        Arguments("layer_norm").require(whole, "normalized_shape", normalized_shape, "an integer or a list of them")
+    wanted = tuple(normalized_shape) if isinstance(normalized_shape, list | tuple) else (normalized_shape,)
+    shape = x._type.shape[-len(wanted) :]
+    if shape != wanted or not shape:
+        raise errors.invalid_argument(
+            "layer_norm", f"x's shape must end in normalized_shape {list(wanted)}, but is {x.shape}."
+        )
+    size = math.prod(shape)
+    _check_size("layer_norm", "weight", weight, size, x)
+    _check_size("layer_norm", "bias", bias, size, x)
+    return normalization.layer_norm(x, weight, bias, shape=shape, epsilon=epsilon)[0]
+
+
+@api
+def group_norm(
+    x: Tensor,
+    num_groups: int,
+    epsilon: float = 1e-05,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """Normalizes each sample over each group of channels."""
+    axis, channels = _channels("group_norm", x, data_format, weight, bias)
+    check = Arguments("group_norm")
+    check.number("epsilon", epsilon)
+    check.count("num_groups", num_groups)
+    if channels % num_groups:
+        raise errors.invalid_argument("group_norm", f"{num_groups} groups do not divide the {channels} channels.")
+    return normalization.group_norm(x, weight, bias, axis=axis, groups=int(num_groups), epsilon=epsilon)[0]
+
+
+@api
+def normalize(
+    x: Tensor, p: float = 2, axis: int = 1, epsilon: float = 1e-12, out: Tensor | None = None, name: str | None = None
+) -> Tensor:
+    """x over its p-norm along an axis, or over `epsilon` if that is larger."""
+    check_tensor("normalize", "x", x)
+    axis = as_axis("normalize", axis, x.ndim)
+    return normalization.normalize(x, axes=(axis,) if x.ndim else (), p=float(p), epsilon=float(epsilon))

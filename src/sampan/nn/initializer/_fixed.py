@@ -1,0 +1,70 @@
+"""Initializers that draw nothing."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sampan._checks import Arguments
+from sampan._engine.core.dtypes import DType
+from sampan._engine.core.tensor import scalar
+from sampan._engine.core.types import Shape
+from sampan.nn.initializer.initializer import Initializer
+from sampan.tensor import Tensor
+
+
+class Constant(Initializer):
+    def __init__(self, value: float = 0.0) -> None:
+        Arguments(self).require(value is not None, "value", value, "a number")
+        self._value = value
+
+    def _values(self, shape: Shape, dtype: DType) -> Any:
+        return scalar(float(self._value), dtype)
+
+
+class Assign(Initializer):
+    """The given values, which must be as many as the parameter has."""
+
+    def __init__(self, value: Any, name: str | None = None) -> None:
+        known = isinstance(value, np.ndarray | list | tuple | Tensor)
+        Arguments(self).require(known, "value", value, "an array, a list or a tensor", TypeError)
+        self._value = np.array(value._data if isinstance(value, Tensor) else value)
+
+    def _values(self, shape: Shape, dtype: DType) -> Any:
+        fits = self._value.size == math.prod(shape)
+        Arguments(self).require(fits, "value's shape", list(self._value.shape), f"the parameter's, {list(shape)}")
+        return self._value.reshape(shape)
+
+
+class Bilinear(Initializer):
+    """Makes a transposed convolution upsample by bilinear interpolation."""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def _values(self, shape: Shape, dtype: DType) -> Any:
+        square = len(shape) == 4 and shape[2] == shape[3]
+        Arguments(self).require(square, "the shape", list(shape), "4-D, with its last two extents equal")
+        factor = (shape[3] + 1) // 2
+        centre = factor - (1 + factor % 2) / 2
+        ramp = 1 - np.abs(np.arange(shape[3]) - centre) / factor
+        return np.outer(ramp, ramp)
+
+
+class Dirac(Initializer):
+    """Makes a convolution pass on as many of its input channels as it can, unchanged."""
+
+    def __init__(self, groups: int = 1, name: str | None = None) -> None:
+        Arguments(self).count("groups", groups, AssertionError)
+        self._groups = groups
+
+    def _values(self, shape: Shape, dtype: DType) -> Any:
+        fits = len(shape) in (3, 4, 5) and shape[0] % self._groups == 0
+        rule = f"3-D to 5-D, with a first extent that {self._groups} groups divide"
+        Arguments(self).require(fits, "the shape", list(shape), rule, AssertionError)
+        values = np.zeros(shape, np.float32)
+        identity = np.tile(np.eye(shape[0] // self._groups, shape[1]), (self._groups, 1))
+        values[(..., *[extent // 2 for extent in shape[2:]])] = identity
+        return values

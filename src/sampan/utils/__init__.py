@@ -1,0 +1,5 @@
+"""Utilities that belong to no other package."""
+
+from sampan.utils import unique_name as unique_name
+
+__all__: list[str] = []
