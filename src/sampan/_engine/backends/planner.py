@@ -68,6 +68,8 @@ def _suits_kernels(graph: Graph) -> bool:
     generated = [node for node in work if is_fusible(node) or lower.has_lowering(node)]
     if not generated or settings.kernels == "generated":
         return bool(generated)
+    if graph.writes and len(work) > 1:  # an optimizer's update runs at every step, and large parameters need its kernel
+        return True
     quick = (
         builder.LOWERINGS[n.op].quick_reference if n.op in builder.LOWERINGS else n.op.quick_reference for n in work
     )
