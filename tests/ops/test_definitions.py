@@ -12,7 +12,7 @@ from sampan._engine.autodiff import backward
 from sampan._engine.core import dtypes as dt
 from sampan._engine.core import graph
 from sampan._engine.core.tensor import OPS, from_array
-from sampan._engine.core.types import TensorType
+from sampan._engine.core.types import UNKNOWN, TensorType, same_shape
 
 
 def test_every_op_has_a_record():
@@ -105,6 +105,28 @@ def test_symbolic_tensors(case):
     known = [None if array is None else TensorType.of(array).abstract() for array in arrays]
     assert traced(known) == expected
     assert set(traced([type_ and TensorType(None, None) for type_ in known])) == {TensorType(None, None)}
+
+
+@each_case(lambda case: any(len(getattr(spec, "shape", ())) for spec in case.calls[0].inputs) and not case.op.updates)
+def test_unknown_batch(case):
+    """The type rule and the derivative accept a leading extent that is not known yet."""
+    call = case.calls[0]
+    arrays = draw(call, main_dtype(case))
+    with running("reference"):
+        expected = [array.shape for array in run(case, call, arrays, gradients=True)]
+    tensors, batch = [], next(array.shape[:1] for array in arrays if array is not None and array.ndim)
+    for array, leaf in zip(arrays, leaves_for(call, arrays, gradients=case.order > 0)):
+        tensors.append(None)
+        if leaf is not None:
+            shape = (UNKNOWN, *array.shape[1:]) if array.shape[:1] == batch else array.shape
+            tensors[-1] = graph.symbolic(graph.Value(TensorType(shape, leaf.dtype)))
+            tensors[-1].stop_gradient = leaf.stop_gradient
+    results = outputs_of(case.op, tensors, call.attrs)
+    if not results[0].stop_gradient:
+        seed = graph.symbolic(graph.Value(results[0]._type))
+        results += [found for found in backward.gradients([(results[0], seed)], tensors) if found is not None]
+    assert len(results) == len(expected)
+    assert all(same_shape(result.shape, shape) for result, shape in zip(results, expected))
 
 
 @pytest.mark.parametrize("kernels", ["reference", "generated"])

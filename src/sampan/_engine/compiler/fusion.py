@@ -136,7 +136,7 @@ class Fuser:
             operands = tuple(self._forwarded(operand, own, done) for operand in term.operands)
             same = all(new is old for new, old in zip(operands, term.operands, strict=True))
             if term.ref in own:
-                done[term] = self._roots[term.ref]  # type: ignore[index]
+                done[term] = self._roots[term.ref]
             else:
                 done[term] = term if same else dataclasses.replace(term, operands=operands)
         return done[term]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, final
 
 from sampan._engine import ops
 from sampan._engine.core.dtypes import DType
@@ -19,6 +19,7 @@ def _reach(shape: Shape, strides: Shape, offset: int) -> tuple[int, int]:
     return offset + sum(min(span, 0) for span in spans), offset + sum(max(span, 0) for span in spans)
 
 
+@final
 class Buffer:
     """An input's memory (`argument` is its position), or memory that the plan provides."""
 
@@ -34,6 +35,7 @@ class Buffer:
         return Ref(self, self.type.shape, self.type.strides)
 
 
+@final
 @dataclass(frozen=True)
 class Ref:
     """Strides and offset count elements. An axis of extent 1 has stride 0."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, final
 
 from sampan._engine.core.tensor import OPS, Tensor
 from sampan._engine.core.types import TensorType
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _serials = itertools.count()
 
 
+@final
 class Value:
     """An input of a graph (with no node), or an output of one of its nodes."""
 

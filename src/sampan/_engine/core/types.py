@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import weakref
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, final
 
 import numpy as np
 
@@ -20,6 +20,7 @@ MAX_RANK = 32
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], TensorType] = weakref.WeakValueDictionary()
 
 
+@final
 class TensorType:
     """A shape, an element type and, for a tensor that has data, its physical strides in elements.
 

@@ -67,7 +67,9 @@ def abs_(x: V) -> V:
     return abs(x)
 
 
-abs_.derivative(lambda dy, *, x: dy * sign(x))
+@abs_.derivative
+def _(dy: Any, *, x: Any) -> Any:
+    return dy * sign(x)
 
 
 @elementwise(REALS, np.sign)
@@ -188,7 +190,7 @@ def _(dy: Any, *, x: Any, y: Any) -> Any:
 def pow_(x: Any, *, exponent: Number) -> Any:
     """x to a power that is a Python number. The common ones need no call to the C library."""
     if exponent in (1, 2, 3, 4):
-        return {1: x, 2: (square := x * x), 3: square * x, 4: square * square}[exponent]
+        return {1: x, 2: (square := x * x), 3: square * x, 4: square * square}[int(exponent.real)]
     if x.dtype.inexact and exponent in (-1, -2):
         return 1 / x**-exponent
     if x.dtype.inexact and exponent in (0.5, -0.5):

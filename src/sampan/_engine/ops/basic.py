@@ -86,7 +86,11 @@ def cast(x: V, *, dtype: DType) -> V:
 
 
 cast.type_rule(lambda x, *, dtype: TensorType(x.shape, dtype))
-cast.derivative(lambda dy, *, x: cast_like(dy, x))
+
+
+@cast.derivative
+def _(dy: Any, *, x: Any) -> Any:
+    return cast_like(dy, x)
 
 
 @composite()

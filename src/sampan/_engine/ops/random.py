@@ -6,8 +6,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from sampan._engine.core import dtypes, graph, types
 from sampan._engine.core.dtypes import DType, float32, float64, int32, int64
 from sampan._engine.core.op import composite, elementwise

@@ -32,7 +32,7 @@ def _reduces(op: Op, ufunc: np.ufunc, combine: Op, identity: Callable[[DType], A
     def _(x: Array, *, axes: Shape) -> Array:
         # NumPy sums pairwise along the last axis only, so widen instead.
         wide = np.float64 if x.dtype == np.float32 and ufunc is np.add else x.dtype
-        return ufunc.reduce(x, axes, wide, None, True)
+        return ufunc.reduce(x, axes, wide, keepdims=True)
 
     op.reduction = (combine, identity)
 
@@ -69,7 +69,6 @@ _reduces(reduce_prod, np.multiply, multiply, lambda _: 1)
 _reduces(reduce_max, np.maximum, maximum, lambda dtype: _extreme(dtype, highest=False))
 _reduces(reduce_min, np.minimum, minimum, lambda dtype: _extreme(dtype, highest=True))
 reduce_sum.derivative(lambda dy, *, x: expand_like(dy, x))
-reduce_prod.derivative(lambda dy, *, x, axes: dy * conjugate(product_of_others(x, axes=axes)))
 for _op in (reduce_max, reduce_min):
     _op.derivative(lambda dy, *, x, out: where(equal(x, out), dy, 0))
 
@@ -100,6 +99,7 @@ def product_of_others(x: Any, *, axes: Shape) -> Any:
 
 
 product_of_others.type_rule(lambda x, *, axes: x)
+reduce_prod.derivative(lambda dy, *, x, axes: dy * conjugate(product_of_others(x, axes=axes)))
 
 
 def drop_axes(x: Any, axes: Shape) -> Any:

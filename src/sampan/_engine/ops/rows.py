@@ -36,7 +36,11 @@ def take_rows(table: TensorType, ids: TensorType) -> TensorType:
 
 
 take_rows.reference(lambda table, ids: table.take(_checked(ids, len(table)), axis=0))
-take_rows.derivative(lambda dy, *, table, ids: add_rows(dy, ids, table))
+
+
+@take_rows.derivative
+def _(dy: Any, *, table: Any, ids: Any) -> Any:
+    return add_rows(dy, ids, table)
 
 
 @primitive()

@@ -38,7 +38,11 @@ def reshape(x: TensorType, *, shape: Shape) -> TensorType:
 
 
 reshape.reference(lambda x, *, shape: x.reshape(shape))
-reshape.derivative(lambda dy, *, x: reshape_like(dy, x))
+
+
+@reshape.derivative
+def _(dy: Any, *, x: Any) -> Any:
+    return reshape_like(dy, x)
 
 
 def _reshape_strides(x: Any, *, shape: Shape) -> Placement | None:
@@ -151,7 +155,11 @@ def _subscript_array(x: Array, *, index: Index) -> Array:
 
 
 subscript.restride = lambda x, *, index: _subscripted(x.shape, x.strides, index)[1:]
-subscript.derivative(lambda dy, *, x, index: unsubscript(dy, x, index=index))
+
+
+@subscript.derivative
+def _(dy: Any, *, x: Any, index: Index) -> Any:
+    return unsubscript(dy, x, index=index)
 
 
 @primitive()
@@ -232,7 +240,11 @@ def concat(*xs: TensorType, axis: int) -> TensorType:
 
 
 concat.reference(lambda *xs, axis: np.concatenate(xs, axis))
-concat.derivative(lambda dy, *, xs, axis: split_like(dy, *xs, axis=axis))
+
+
+@concat.derivative
+def _(dy: Any, *, xs: Any, axis: int) -> Any:
+    return split_like(dy, *xs, axis=axis)
 
 
 @composite(outputs=["*out"])

@@ -93,12 +93,10 @@ def sin(x: V) -> V:
     return vmath.sin(x)
 
 
-sin.derivative(lambda dy, *, x: dy * conjugate(cos(x)))
-
-
 @elementwise(INEXACT, np.cos)
 def cos(x: V) -> V:
     return vmath.cos(x)
 
 
+sin.derivative(lambda dy, *, x: dy * conjugate(cos(x)))
 cos.derivative(lambda dy, *, x: -dy * conjugate(sin(x)))

@@ -96,7 +96,7 @@ def allocator(type_: TensorType) -> Callable[[], Array]:
     if nbytes < _POOLED_FROM:
         if strides is None:
             return functools.partial(np.empty, shape, dtype)
-        return functools.partial(np.ndarray, shape, dtype, None, 0, strides)
+        return lambda: np.ndarray(shape, dtype, None, 0, strides)
 
     sizes = [_size_class(nbytes)]
     while len(sizes) < 5:  # a block up to twice the size will do

@@ -58,8 +58,7 @@ def multiply(k: Kernel, dtype: DType, gathers: bool) -> None:
             k.stack(ROWS, int64),
             k.stack(2, int64),
         )
-        for row in range(ROWS):
-            in_order[row] = row
+        in_order.store(k.iota(ROWS, int64))
 
     with k.tasks() as task:
         item, split, column_block, row_block = unravel(task, counts)
@@ -121,10 +120,10 @@ def _task_shape(b: Builder, items: int, m: int, n: int, depth: int, width: int, 
 
 
 def contract(b: Builder, out: Ref, left: Ref, right: Ref, bias: Ref | None = None) -> None:
-    """out[batch..., rows..., n] = bias[batch..., n] + the sum of left[batch..., rows..., d...] * right[batch..., d..., n]
+    """out[batch..., rows..., n] = the sum over d... of left[batch..., rows..., d...] * right[batch..., d..., n]
 
     The operands may have any strides, and `left` may overlap itself. The columns of `out` must be adjacent. The
-    bias is broadcast.
+    bias, which is added, is broadcast to [batch..., n].
     """
     depth_rank = left.ndim - out.ndim + 1
     batch_rank = right.ndim - depth_rank - 1

@@ -53,8 +53,8 @@ def tile(f: Routine, dtype: DType, width: int, masked: bool, rows: int = ROWS) -
     with f.when(addend.ne(OVERWRITE)):  # every load comes before any store, since rows may repeat
         for target, row_sums in zip(targets, sums):
             source = f.pointer_at(addend, dtype).otherwise(addend.eq(ACCUMULATE), target)
-            for vector, (total, mask) in enumerate(zip(row_sums, masks)):
-                total.value += (source + vector * lanes).load(lanes, mask)
+            for part, (total, mask) in enumerate(zip(row_sums, masks)):
+                total.value += (source + part * lanes).load(lanes, mask)
     for target, row_sums in zip(targets, sums):
-        for vector, (total, mask) in enumerate(zip(row_sums, masks)):
-            (target + vector * lanes).store(total.value, mask)
+        for part, (total, mask) in enumerate(zip(row_sums, masks)):
+            (target + part * lanes).store(total.value, mask)

@@ -1,0 +1,216 @@
+"""The kernel cache, the thread pool and the buffer pool."""
+
+import os
+import subprocess
+import sys
+import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from ops.harness import running
+from sampan._engine.core import dtypes
+from sampan._engine.core.tensor import from_array
+from sampan._engine.core.types import TensorType
+from sampan._engine.ops import products, transcendental
+from sampan._engine.runtime import buffers, cache, isa, jit, pool, stretch, threads
+from sampan._engine.runtime.kernel import kernel
+
+PROGRAM = """
+import numpy as np, sampan as paddle
+from sampan._engine.runtime import isa, jit, pool
+x = paddle.to_tensor(np.ones((300, 300), "float32"))
+assert float((x @ x).sum()) == 300**3
+"""
+
+
+def python(code, **environment):
+    clean = {name: value for name, value in os.environ.items() if name not in ("SAMPAN_KERNELS", "SAMPAN_ISA")}
+    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", PROGRAM + textwrap.dedent(code)]
+    env = clean | {name: str(value) for name, value in environment.items()}
+    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
+
+
+def printed(code, **environment):
+    result = python(code, **environment)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip()
+
+
+def test_the_cache_is_reused_and_survives_damage(tmp_path):
+    def compilations():
+        return int(printed("print(jit.compilations)", SAMPAN_CACHE_DIR=tmp_path / "cache"))
+
+    assert compilations() > 4
+    assert compilations() == 0
+    truncated, flipped, swapped, shared, other, *_ = sorted((tmp_path / "cache").iterdir())
+    truncated.write_bytes(truncated.read_bytes()[:200])
+    flipped.write_bytes(flipped.read_bytes()[:-1] + b"\x01")
+    swapped.write_bytes(other.read_bytes())
+    shared.chmod(0o666)
+    assert compilations() == 4
+    assert compilations() == 0
+
+
+def test_a_cache_that_cannot_be_written_only_costs_time(tmp_path):
+    (tmp_path / "file").touch()
+    assert int(printed("print(jit.compilations)", SAMPAN_CACHE_DIR=tmp_path / "file" / "cache")) > 0
+
+
+def test_the_cache_is_bounded(tmp_path, monkeypatch):
+    monkeypatch.setenv("SAMPAN_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(cache, "MAX_BYTES", 10_000)
+    monkeypatch.setattr(cache, "_STORES_BETWEEN_TRIMS", 1)
+    (tmp_path / "notes.txt").write_bytes(bytes(20_000))
+    for number in range(20):
+        cache.store(str(number), bytes(1000))
+    assert len(cache.entries()) == 9
+    assert (tmp_path / "notes.txt").exists()
+
+
+def test_switches():
+    lowest = isa.available()[-1].name
+    assert printed("print(isa.current().name, pool.count())", SAMPAN_ISA=lowest, OMP_NUM_THREADS=3) == f"{lowest} 3"
+    assert printed("print(len(jit._addresses))", SAMPAN_KERNELS="reference") == "0"
+    assert "one of: reference, generated" in python("", SAMPAN_KERNELS="fast").stderr
+    assert "not a positive integer" in python("", OMP_NUM_THREADS="many").stderr
+    assert "matmul(" in python("", SAMPAN_DUMP="graphs").stderr
+    assert "define i64" in python("", SAMPAN_DUMP="kernels").stderr
+
+
+def test_cgroup_quotas(tmp_path):
+    (membership := tmp_path / "cgroup").write_text("0::/pod/box\n")
+    (tmp_path / "pod/box").mkdir(parents=True)
+    (tmp_path / "pod/box/cpu.max").write_text("max 100000\n")
+    assert threads._quota(tmp_path, membership) == float("inf")
+    (tmp_path / "pod/cpu.max").write_text("250000 100000\n")
+    assert threads._quota(tmp_path, membership) == 2.5
+    (tmp_path / "cpu").mkdir()
+    (tmp_path / "cpu/cpu.cfs_quota_us").write_text("50000\n")
+    (tmp_path / "cpu/cpu.cfs_period_us").write_text("100000\n")
+    assert threads._quota(tmp_path, membership) == 0.5
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_forked_child_gets_workers_of_its_own():
+    code = """
+    import os
+    if os.fork() == 0:
+        print(len(os.listdir("/proc/self/task")), float(paddle.tanh(x @ x).sum()), flush=True)
+        os._exit(0)
+    os.wait()
+    """
+    assert printed(code, OMP_NUM_THREADS=3, OPENBLAS_NUM_THREADS=1) == "3 90000.0"
+
+
+def test_many_callers_share_the_pool():
+    arrays = [np.random.default_rng(seed).standard_normal((150 + seed, 150)).astype("float32") for seed in range(20)]
+
+    def work(array):
+        x = from_array(array)
+        return {transcendental.tanh(products.matmul(x, products.swapped(x), None))._data.tobytes() for _ in range(10)}
+
+    with running("generated", threads=3), ThreadPoolExecutor(len(arrays)) as callers:
+        assert list(callers.map(work, arrays)) == list(map(work, arrays))
+
+
+@kernel()
+def meet(k):
+    """Says that it has arrived, then waits until `count` have."""
+    arrivals, count = k.output("arrivals", dtypes.int64), k.integer("count")
+    with k.tasks():
+        arrivals.atomic("add", 1)
+        with k.forever() as leave_if:
+            leave_if(arrivals.atomic_load() >= count)
+
+
+@pytest.mark.parametrize("thread_count", [1, 2])
+def test_cancelling_stops_the_steps_that_have_not_begun(thread_count):
+    arrivals = np.zeros(1, np.int64)
+    with running("generated", threads=thread_count), ThreadPoolExecutor(1) as caller:
+        launches = [stretch.Launch(meet(), 2, [(0, 0), 100], after) for after in ([], [0])]
+        status = caller.submit(stretch.bind(launches, brief=False), arrivals)
+        while not arrivals[0]:
+            threading.Event().wait(0.001)
+        pool.cancel()
+        threading.Event().wait(0.05)
+        arrivals[0] = 100
+        assert status.result() != 0
+    assert arrivals[0] <= 101
+
+
+def test_tasks_really_run_side_by_side():
+    """Each task waits for the other, so one thread would never finish; the timer then lets it out."""
+    arrivals = np.zeros(1, np.int64)
+    timer = threading.Timer(30, arrivals.fill, [100])
+    timer.start()
+    with running("generated", threads=2):
+        assert stretch.bind([stretch.Launch(meet(), 2, [(0, 0), 2], [])], brief=False)(arrivals) == 0
+    timer.cancel()
+    assert arrivals[0] == 2
+
+
+def test_products_flush_denormals_and_restore_the_mode():
+    tiny = np.full((64, 64), 1e-40, np.float32)
+    with running("generated"):
+        assert not products.matmul(from_array(tiny), from_array(np.ones_like(tiny)), None)._data.any()
+    assert (tiny * np.float32(2)).all()
+
+
+def test_kernels_compile_for_other_processors(monkeypatch):
+    from llvmlite import binding
+
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    sizes = []
+
+    def compile_only(function, target, label):
+        triple = {"x86": "x86_64-unknown-linux-gnu", "arm": "aarch64-unknown-linux-gnu"}[target.family]
+        sizes.append(len(jit.object_code(function.source(), target.cpu, triple)))
+        return 0
+
+    from sampan._engine.backends.cpu import contraction, packing, tile
+    from sampan._engine.runtime import scheduler
+
+    monkeypatch.setattr(jit, "load", compile_only)
+    for name in ("avx512", "neon"):
+        known = next(target for target in isa.KNOWN if target.name == name)
+        target = isa.Isa(f"foreign {name}", known.family, known.vector_bytes, known.registers, known.cpu)
+        with running("generated", target=target):
+            tile.tile(dtypes.float32, 4, True)
+            packing.pack_panels(dtypes.float32, "depth")
+            contraction.multiply(dtypes.float32, True)
+            for build in (scheduler.run_tasks, scheduler.work, scheduler.serve, scheduler.enter):
+                build()
+    assert len(sizes) == 14
+    assert min(sizes) > 500
+
+
+def floats(count):
+    return buffers.allocator(TensorType((count,), dtypes.float32).dense())
+
+
+def test_a_block_is_reused_only_when_its_last_view_has_gone():
+    allocate = floats(100_000)
+    view = allocate()[10:].reshape(-1, 2).T
+    address = view.ctypes.data - 40
+    assert (other := allocate()).ctypes.data != address
+    del other, view
+    assert address in [array.ctypes.data for array in (allocate(), allocate())]
+
+
+def test_idle_memory_is_bounded(monkeypatch):
+    buffers._trim(sys.maxsize)
+    monkeypatch.setattr(buffers, "_peak", 0)
+    busy = buffers.held()[0]
+    for megabytes in range(1, 200):
+        floats(megabytes << 18)()
+    assert buffers.held()[1] <= (busy + (224 << 20)) * 1.5 + (32 << 20)
+
+
+def test_an_impossible_allocation_is_an_error():
+    with pytest.raises(MemoryError, match=r"float32\[35184372088832\]"):
+        floats(1 << 45)()
+    assert floats(100_000)().shape == (100_000,)
