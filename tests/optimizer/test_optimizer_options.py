@@ -83,6 +83,16 @@ def test_moments_of_half_parameters(low, dtype):
     assert optimizer.state_dict()[f"{w.name}_moment2_0"].dtype == dtype
 
 
+@pytest.mark.parametrize("kind", [Momentum, Adam, RMSProp])
+def test_idle_moments_reach_zero_and_do_not_linger_as_denormals(kind):
+    w = weight()
+    optimizer = kind(0.1, 0.6, parameters=[w])
+    descend(w, optimizer)
+    descend(w, optimizer, 250, slope=0.0)
+    for tensor in optimizer.state_dict().values():
+        assert ((tensor.numpy() == 0) | (tensor.numpy() >= np.finfo("float32").tiny)).all()
+
+
 def test_centered_rmsprop_survives_a_steady_gradient():
     w = weight(np.ones(64))
     optimizer = RMSProp(0.01, 0.6, centered=True, parameters=[w])

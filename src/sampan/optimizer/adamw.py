@@ -8,13 +8,16 @@ from typing import Any
 from sampan._checks import Arguments
 from sampan._engine.core import dtypes
 from sampan._engine.core.tensor import Tensor, scalar
+from sampan._engine.ops import updates
 from sampan.nn.clip import ClipGradBase
-from sampan.optimizer._state import State, working_dtype
+from sampan.optimizer._state import working_dtype
 from sampan.optimizer.adam import _AdamFamily
 from sampan.optimizer.lr import LRScheduler
-from sampan.optimizer.optimizer import _Group
+from sampan.optimizer.optimizer import _Adjuster, _Group, _rate_factor
 
 __all__ = ["AdamW"]
+
+_RATE, _DECAY = map(updates.adam.inputs.index, ("rate", "decay"))
 
 
 class AdamW(_AdamFamily):
@@ -64,11 +67,14 @@ class AdamW(_AdamFamily):
         low = self._use_lowprecision_moment and not self._multi_precision
         return param._type.dtype if low else working_dtype(param)  # type: ignore[no-any-return]
 
-    def _inputs(self, param: Any, grad: Any, rate: float, penalty: Any, state: State, group: _Group) -> list[Any]:
-        if self._lr_ratio is not None:
-            rate *= float(self._lr_ratio(param))
-        inputs = super()._inputs(param, grad, rate, penalty, state, group)
-        decay, chooses = group.get("weight_decay", self._weight_decay), self._apply_decay_param_fun
-        if decay and (chooses is None or chooses(param.name)):
-            inputs[-1] = scalar(decay, state.dtype)
-        return inputs
+    def _adjuster(self, group: _Group) -> _Adjuster:
+        ratio, decays = self._lr_ratio, self._apply_decay_param_fun
+        decay = float(group.get("weight_decay", self._weight_decay))
+
+        def adjust(param: Any, inputs: list[Any], dtype: dtypes.DType) -> None:
+            if ratio is not None:
+                inputs[_RATE] = scalar(self.get_lr() * _rate_factor(param) * float(ratio(param)), dtype)
+            if decay and (decays is None or decays(param.name)):
+                inputs[_DECAY] = scalar(decay, dtype)
+
+        return adjust

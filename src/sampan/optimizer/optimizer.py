@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, ClassVar, TypeAlias
 
@@ -13,6 +13,7 @@ from sampan._engine.autodiff import leaves
 from sampan._engine.autodiff.sparse import RowSparse, densified
 from sampan._engine.core import tape
 from sampan._engine.core.dispatch import apply
+from sampan._engine.core.dtypes import DType
 from sampan._engine.core.op import Attrs, Op
 from sampan._engine.core.tensor import Tensor, scalar
 from sampan.nn.clip import ClipGradBase
@@ -28,6 +29,7 @@ __all__ = ["Optimizer"]
 
 _Pairs: TypeAlias = list[tuple[Any, Any]]
 _Group: TypeAlias = Mapping[str, Any]
+_Adjuster: TypeAlias = Callable[[Any, list[Any], DType], None]
 _FUSED_NORMS: dict[type, Attrs] = {L1Decay: (("norm", 1),), L2Decay: (("norm", 2),)}
 _NO_NORM: Attrs = (("norm", 0),)
 
@@ -43,7 +45,7 @@ def _for_user(pairs: _Pairs) -> _Pairs:
 
 def _rate_factor(param: Any) -> float:
     attributes = getattr(param, "optimize_attr", None)
-    return attributes.get("learning_rate", 1.0) if attributes else 1.0  # type: ignore[no-any-return]
+    return float(attributes.get("learning_rate", 1.0)) if attributes else 1.0
 
 
 class Optimizer:
@@ -227,7 +229,8 @@ class Optimizer:
                 f"{type(self).__name__} has no update rule. Use a subclass such as Adam, or define step()."
             )
         options, rate = self._attrs(group), float(self.get_lr())
-        plain = _NO_NORM + options
+        plain, adjust = _NO_NORM + options, self._adjuster(group)
+        last_factor = last_dtype = scaled_rate = None
         for param, grad in pairs:
             state = states.get(param)
             if state is None or state.fitted is not param._type:
@@ -238,14 +241,19 @@ class Optimizer:
                     grad = self._regularized(param, grad)
                 elif regularizer._coeff:
                     attrs, penalty = norm + options, scalar(regularizer._coeff, state.dtype)
-            inputs = self._inputs(param, grad, rate * _rate_factor(param), penalty, state, group)
+            if (factor := _rate_factor(param)) != last_factor or state.dtype is not last_dtype:
+                last_factor, last_dtype, scaled_rate = factor, state.dtype, scalar(rate * factor, state.dtype)
+            inputs = [param, grad, scaled_rate, state.master, penalty, *state.operands]
+            if adjust is not None:
+                adjust(param, inputs, state.dtype)
             if type(grad) is RowSparse:
                 self._update_sparse(op, inputs, attrs, group)
             else:
                 apply(op, inputs, attrs)
 
-    def _inputs(self, param: Any, grad: Any, rate: float, penalty: Any, state: State, group: _Group) -> list[Any]:
-        return [param, grad, scalar(rate, state.dtype), state.master, penalty, *state.operands]
+    def _adjuster(self, group: _Group) -> _Adjuster | None:
+        """A function that changes the update op's inputs for each parameter, if one is needed."""
+        return None
 
     def _update_sparse(self, op: Op, inputs: list[Any], attrs: Attrs, group: _Group) -> None:
         if self._skips_absent_rows(group, penalized=inputs[op.inputs.index("penalty")] is not None):

@@ -10,6 +10,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.op import composite
 from sampan._engine.ops.arithmetic import abs_, maximum, minimum, sign
@@ -40,10 +42,15 @@ def _penalized(g: Any, w: Any, penalty: Any, norm: int) -> Any:
     return g if penalty is None else g + penalty * (sign(w) if norm == 1 else w)
 
 
+def _flushed(x: Any) -> Any:
+    """Zero for a denormal. With no gradient a moment would decay into one and stay there, which slows many CPUs."""
+    return where(abs_(x) < float(np.finfo(x.dtype.numpy).tiny), 0, x)
+
+
 def _average(old: Any, new: Any, keep: float) -> Any:
     # The subtraction is done in the working precision, so that bias correction cancels its rounding.
     weight = scalar_like(old, value=keep)
-    return weight * old + (1 - weight) * new
+    return _flushed(weight * old + (1 - weight) * new)
 
 
 @composite(updates=["param", "master"])
@@ -60,7 +67,7 @@ def momentum(
 ) -> Any:  # fmt: skip
     w, g, v = _read(param, grad, rate, master, velocity)
     g = _penalized(g if rescale == 1 else g * rescale, w, penalty, norm)
-    v = mu * v + g
+    v = _flushed(mu * v + g)
     w = w - rate * (g + mu * v if nesterov else v)
     return _written((param, w), (master, w), (velocity, v))
 
@@ -81,7 +88,8 @@ def adam(
     # Both bias corrections go into the scalars, which leaves one division and one root per element.
     unbias1, unbias2 = (1 - cast_like(reshape(power, shape=()), rate) for power in (power1, power2))
     w = w - rate * sqrt(unbias2) / unbias1 * (m / (sqrt(top) + epsilon * sqrt(unbias2)))
-    return [*_written((param, w), (master, w), (moment1, m), (moment2, v), (peak, top)), power1 * beta1, power2 * beta2]
+    powers = _flushed(power1 * beta1), _flushed(power2 * beta2)
+    return [*_written((param, w), (master, w), (moment1, m), (moment2, v), (peak, top)), *powers]
 
 
 @composite(updates=["param", "master", "velocity", "mean_square", "mean_grad"])
@@ -96,7 +104,7 @@ def rmsprop(
     if mean is not None:
         mean = _average(mean, g, rho)
         variance = maximum(square - mean * mean, scalar_like(w, value=0))  # a steady gradient can round it below zero
-    v = mu * v + rate * g / sqrt(variance + epsilon)
+    v = _flushed(mu * v + rate * g / sqrt(variance + epsilon))
     w = w - v
     return _written((param, w), (master, w), (velocity, v), (mean_square, square), (mean_grad, mean))
 
