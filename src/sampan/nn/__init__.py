@@ -77,6 +77,11 @@ from sampan.nn.layer.pooling import (
 )
 from sampan.nn.layer.rnn import LSTM, RNN, BiRNN, LSTMCell, RNNCellBase
 
+# PyTorch's spellings, which Paddle also has.
+AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d = AdaptiveAvgPool1D, AdaptiveAvgPool2D, AdaptiveAvgPool3D
+AdaptiveMaxPool1d, AdaptiveMaxPool2d, AdaptiveMaxPool3d = AdaptiveMaxPool1D, AdaptiveMaxPool2D, AdaptiveMaxPool3D
+Conv1d, Conv2d, Conv3d = Conv1D, Conv2D, Conv3D
+
 __all__ = [
     "CELU",
     "ELU",
@@ -86,11 +91,17 @@ __all__ = [
     "RNN",
     "SELU",
     "AdaptiveAvgPool1D",
+    "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2D",
+    "AdaptiveAvgPool2d",
     "AdaptiveAvgPool3D",
+    "AdaptiveAvgPool3d",
     "AdaptiveMaxPool1D",
+    "AdaptiveMaxPool1d",
     "AdaptiveMaxPool2D",
+    "AdaptiveMaxPool2d",
     "AdaptiveMaxPool3D",
+    "AdaptiveMaxPool3d",
     "AlphaDropout",
     "AvgPool1D",
     "AvgPool2D",
@@ -107,10 +118,13 @@ __all__ = [
     "ClipGradByValue",
     "Conv1D",
     "Conv1DTranspose",
+    "Conv1d",
     "Conv2D",
     "Conv2DTranspose",
+    "Conv2d",
     "Conv3D",
     "Conv3DTranspose",
+    "Conv3d",
     "CrossEntropyLoss",
     "Dropout",
     "Dropout2D",

@@ -9,7 +9,7 @@ MASK = pooling.max_pool.evaluate(np.random.default_rng(0).random(X), window=WIND
 CALLS = [
     Call(X, window=WINDOW),
     Call((9, 43, 21, 19), window=Sliding((2, 2), (2, 2), ((0, 0), (0, 0)))),
-    Call((2, 9, 11), window=Sliding((2,), (3,), ((1, 1),), ceil_mode=True, exclusive=False)),
+    Call((2, 9, 12), window=Sliding((3,), (2,), ((1, 1),), ceil_mode=True, exclusive=False)),
     Call((1, 17, 4, 5, 3), window=Sliding((2, 3, 2), (1, 2, 2), "same")),
     Call((2, 8, 7, 3), window=Adaptive((3, 5))),
     Call((0, 3, 4, 4), window=Adaptive((None, 2))),

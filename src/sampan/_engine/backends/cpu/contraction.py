@@ -99,7 +99,7 @@ def multiply(k: Kernel, dtype: DType, gathers: bool) -> None:
                     k.call_at(code, *operand, panel, b_step, target, c_rows + row, columns - column, addend)
 
 
-def _even(total: int, most: int, unit: int = 1) -> int:
+def even_block(total: int, most: int, unit: int = 1) -> int:
     """The smallest multiple of `unit` that covers `total` in as few blocks as `most` allows."""
     units = -(-total // unit)
     return -(-units // -(-units // max(most // unit, 1))) * unit
@@ -107,28 +107,28 @@ def _even(total: int, most: int, unit: int = 1) -> int:
 
 def _task_shape(b: Builder, items: int, m: int, n: int, depth: int, width: int, most_rows: int) -> tuple[int, int]:
     """Shrinks the block until there are tasks enough to keep every thread busy to the end."""
-    rows, columns = _even(m, most_rows, ROWS), _even(n, _MAX_COLUMNS, width)
+    rows, columns = even_block(m, most_rows, ROWS), even_block(n, _MAX_COLUMNS, width)
     wanted = 1 if b.threads == 1 else 8 * b.threads
     while items * -(-m // rows) * -(-n // columns) < wanted and rows * columns * depth >= 2 * _TASK:
         if columns > width and (columns > 2 * rows or rows == ROWS):
-            columns = _even(n, columns * 3 // 4, width)
+            columns = even_block(n, columns * 3 // 4, width)
         elif rows > ROWS:
-            rows = _even(m, rows * 3 // 4, ROWS)
+            rows = even_block(m, rows * 3 // 4, ROWS)
         else:
             break
     return rows, columns
 
 
-def contract(b: Builder, out: Ref, left: Ref, right: Ref, bias: Ref | None = None) -> None:
+def contract(b: Builder, out: Ref, left: Ref, right: Ref, bias: Ref | None = None, *, packed: bool = False) -> None:
     """out[batch..., rows..., n] = the sum over d... of left[batch..., rows..., d...] * right[batch..., d..., n]
 
     The operands may have any strides, and `left` may overlap itself. The columns of `out` must be adjacent. The
-    bias, which is added, is broadcast to [batch..., n].
+    bias, which is added, is broadcast to [batch..., n]. With `packed`, `right` is laid out as `pack` gives it.
     """
     depth_rank = left.ndim - out.ndim + 1
-    batch_rank = right.ndim - depth_rank - 1
+    batch_rank = right.ndim - (3 if packed else depth_rank + 1)
     batch, (*row_extents, n), depth = out.shape[:batch_rank], out.shape[batch_rank:], left.shape[out.ndim - 1 :]
-    assert left.shape == (*out.shape[:-1], *depth) and right.shape == (*batch, *depth, n)
+    assert left.shape == (*out.shape[:-1], *depth) and (packed or right.shape == (*batch, *depth, n))
     assert n == 1 or out.strides[-1] == 1 or not out.size
     items, m, total, dtype = math.prod(batch), math.prod(row_extents), math.prod(depth), out.dtype
     if bias is not None:
@@ -140,19 +140,19 @@ def contract(b: Builder, out: Ref, left: Ref, right: Ref, bias: Ref | None = Non
         return
 
     lanes, width = b.isa.lanes(dtype), panel_width(b, dtype, n)
-    right_depth = axes_table(depth, right.strides[batch_rank:-1])
-    in_place = right_depth[0] == 1 and right.strides[-1] == 1 and n % lanes == 0
+    right_depth = axes_table(right.shape[batch_rank:-1], right.strides[batch_rank:-1])
+    in_place = not packed and right_depth[0] == 1 and right.strides[-1] == 1 and n % lanes == 0
     if in_place and (m <= 4 * ROWS or 0 < right_depth[2] * dtype.itemsize <= 256):  # packing would not pay
         b_step, panel_step = right_depth[2], width
     else:
-        right = pack(b, right, batch_rank)
+        right = right if packed else pack(b, right, batch_rank)
         b_step, panel_step = width, total * width
 
     # A small result of a long sum has too few blocks to share out, so the sum is split, by shape alone.
-    split_depth = _even(total, max(-(-total // max(min(64, (1 << 18) // out.size), 1)), 1024))
+    split_depth = even_block(total, max(-(-total // max(min(64, (1 << 18) // out.size), 1)), 1024))
     splits = -(-total // split_depth)
     parts = out[None] if splits == 1 else b.allocate((splits, *out.shape), dtype)
-    block_depth = _even(split_depth, _DEPTH_BYTES // dtype.itemsize)
+    block_depth = even_block(split_depth, _DEPTH_BYTES // dtype.itemsize)
     left_depth = axes_table(depth, left.strides[out.ndim - 1 :])
     gathers = abs(left_depth[2]) * dtype.itemsize > 256 and n > 2 * width
     most_rows = min(_MAX_ROWS, _A_BYTES // (block_depth * dtype.itemsize))

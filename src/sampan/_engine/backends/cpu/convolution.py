@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sampan._engine.backends.cpu import depthwise
+from sampan._engine.backends.cpu import depthwise, winograd
 from sampan._engine.backends.cpu.builder import Builder, lowering
 from sampan._engine.backends.cpu.contraction import contract
 from sampan._engine.backends.cpu.images import new_image, padded, pixels
@@ -57,6 +57,8 @@ def _conv(b: Builder, x: Ref, w: Ref, bias: Ref | None, **attrs: Any) -> Ref:
     out = new_image(b, (x.shape[0], w.shape[0], *[walk.steps for walk in walks]), x.dtype)
     if _is_depthwise(w, groups, x):
         depthwise.forward(b, out, x, _filters(w)[..., 0, :], bias, walks)
+    elif tiling := winograd.choose(b, w, x.shape[0], walks, groups):
+        winograd.convolve(b, tiling, pixels(out), pixels(x), _filters(w), bias, (walks[0].before, walks[1].before))
     else:
         left, right = _input_windows(b, x, walks, groups), _grouped(_filters(w), groups)
         contract(b, _grouped(pixels(out), groups), left, right, bias and _grouped(bias, groups))
@@ -89,6 +91,12 @@ def _conv_input_grad(b: Builder, dy: Ref, w: Ref, like: Ref, **attrs: Any) -> Re
         depthwise.input_gradient(b, dx, dy, _filters(w)[..., 0, :], walks)
         return dx
     axes = [list(_phases(walk)) for walk in walks]
+    if all(walk.stride == 1 and walk.steps for walk in walks):
+        over_dy = [phase.walk for (phase,) in axes]
+        if tiling := winograd.choose(b, w, dy.shape[0], over_dy, groups):
+            flipped = _filters(w)[::-1, ::-1].transposed((0, 1, 3, 2))
+            winograd.convolve(b, tiling, pixels(dx), pixels(dy), flipped, None, (over_dy[0].before, over_dy[1].before))
+            return dx
     if any(len(phases) < min(walk.stride, walk.extent) for phases, walk in zip(axes, walks, strict=True)):
         b.fill(dx, 0)
     if not all(axes):
@@ -100,10 +108,10 @@ def _conv_input_grad(b: Builder, dy: Ref, w: Ref, like: Ref, **attrs: Any) -> Re
     canvas = padded(b, dy, befores, extents)
     filters = _grouped(_filters(w), groups).transposed((*range(w.ndim - 1), w.ndim, w.ndim - 1))
     for phases in itertools.product(*axes):
-        positions, taps, over_dy = zip(*phases, strict=True)
-        start = canvas[(slice(None), *[slice(most - walk.before, None) for most, walk in zip(befores, over_dy)])]
+        positions, taps, strolls = zip(*phases, strict=True)
+        start = canvas[(slice(None), *[slice(most - walk.before, None) for most, walk in zip(befores, strolls)])]
         target = _grouped(pixels(dx)[(slice(None), *positions)], groups)
-        contract(b, target, _windows(start, over_dy, groups), filters[(slice(None), *taps)])
+        contract(b, target, _windows(start, strolls, groups), filters[(slice(None), *taps)])
     return dx
 
 
@@ -112,6 +120,8 @@ def _conv_weight_grad(b: Builder, dy: Ref, x: Ref, like: Ref, **attrs: Any) -> R
     walks, groups, rank = ops.walks_of(x.shape, like.shape, **attrs), attrs["groups"], x.ndim - 2
     if _is_depthwise(like, groups, dy):
         dw = depthwise.weight_gradient(b, dy, x, walks)[..., None, :]
+    elif tiling := winograd.choose(b, like, x.shape[0], walks, groups):
+        dw = winograd.weight_gradient(b, tiling, pixels(dy), pixels(x), (walks[0].before, walks[1].before))
     else:
         dw = b.allocate(_filters(like).shape, dy.dtype)
         windows = _input_windows(b, x, walks, groups)
