@@ -57,8 +57,8 @@ def _conv(b: Builder, x: Ref, w: Ref, bias: Ref | None, **attrs: Any) -> Ref:
     out = new_image(b, (x.shape[0], w.shape[0], *[walk.steps for walk in walks]), x.dtype)
     if _is_depthwise(w, groups, x):
         depthwise.forward(b, out, x, _filters(w)[..., 0, :], bias, walks)
-    elif tiling := winograd.choose(b, w, x.shape[0], walks, groups):
-        winograd.convolve(b, tiling, pixels(out), pixels(x), _filters(w), bias, (walks[0].before, walks[1].before))
+    elif size := winograd.tile_size(b, w, x.shape[0], walks, groups):
+        winograd.convolve(b, size, pixels(out), pixels(x), _filters(w), bias, (walks[0].before, walks[1].before))
     else:
         left, right = _input_windows(b, x, walks, groups), _grouped(_filters(w), groups)
         contract(b, _grouped(pixels(out), groups), left, right, bias and _grouped(bias, groups))
@@ -83,35 +83,47 @@ def _phases(walk: Slide) -> Iterator[_Phase]:
             yield _Phase(slice(first, None, walk.stride), slice(last, None, -period), over_dy)
 
 
-@lowering(ops.conv_input_grad)
-def _conv_input_grad(b: Builder, dy: Ref, w: Ref, like: Ref, **attrs: Any) -> Ref:
-    walks, groups = ops.walks_of(like.shape, w.shape, **attrs), attrs["groups"]
-    dx = new_image(b, like.shape, dy.dtype)
-    if _is_depthwise(w, groups, dy):
-        depthwise.input_gradient(b, dx, dy, _filters(w)[..., 0, :], walks)
-        return dx
+def _by_phases(b: Builder, dx: Ref, dy: Ref, filters: Ref, walks: list[Slide], groups: int) -> None:
     axes = [list(_phases(walk)) for walk in walks]
-    if all(walk.stride == 1 and walk.steps for walk in walks):
-        over_dy = [phase.walk for (phase,) in axes]
-        if tiling := winograd.choose(b, w, dy.shape[0], over_dy, groups):
-            flipped = _filters(w)[::-1, ::-1].transposed((0, 1, 3, 2))
-            winograd.convolve(b, tiling, pixels(dx), pixels(dy), flipped, None, (over_dy[0].before, over_dy[1].before))
-            return dx
     if any(len(phases) < min(walk.stride, walk.extent) for phases, walk in zip(axes, walks, strict=True)):
         b.fill(dx, 0)
     if not all(axes):
-        return dx
+        return
     befores = [max(phase.walk.before for phase in phases) for phases in axes]
-    extents = [
-        most + max(phase.walk.reach - phase.walk.before for phase in phases) for most, phases in zip(befores, axes)
-    ]
-    canvas = padded(b, dy, befores, extents)
-    filters = _grouped(_filters(w), groups).transposed((*range(w.ndim - 1), w.ndim, w.ndim - 1))
+    overhangs = [max(phase.walk.reach - phase.walk.before for phase in phases) for phases in axes]
+    canvas = padded(b, dy, befores, [before + rest for before, rest in zip(befores, overhangs, strict=True)])
+    filters = _grouped(filters, groups).transposed((*range(dx.ndim - 1), dx.ndim, dx.ndim - 1))
     for phases in itertools.product(*axes):
-        positions, taps, strolls = zip(*phases, strict=True)
-        start = canvas[(slice(None), *[slice(most - walk.before, None) for most, walk in zip(befores, strolls)])]
+        positions, taps, over_dy = zip(*phases, strict=True)
+        start = canvas[(slice(None), *[slice(most - walk.before, None) for most, walk in zip(befores, over_dy)])]
         target = _grouped(pixels(dx)[(slice(None), *positions)], groups)
-        contract(b, target, _windows(start, strolls, groups), filters[(slice(None), *taps)])
+        contract(b, target, _windows(start, over_dy, groups), filters[(slice(None), *taps)])
+
+
+def _by_row_taps(b: Builder, dx: Ref, dy: Ref, filters: Ref, walks: list[Slide]) -> None:
+    """For too few channels to fill a tile: the taps along a row count as more channels, and are added up after."""
+    (*outer, walk), (batch, channels) = walks, dx.shape[:2]
+    wide = new_image(b, (batch, walk.taps * channels, *dx.shape[2:-1], walk.steps), dx.dtype)
+    filters = b.reshape(filters, (*filters.shape[:-3], 1, walk.taps * channels, filters.shape[-1]))
+    _by_phases(b, wide, dy, filters, [*outer, Slide(walk.steps, walk.steps, 1, 1, 1, 0)], 1)
+    depthwise.overlap_add(b, dx, wide, walk)
+
+
+@lowering(ops.conv_input_grad)
+def _conv_input_grad(b: Builder, dy: Ref, w: Ref, like: Ref, **attrs: Any) -> Ref:
+    walks, groups, filters = ops.walks_of(like.shape, w.shape, **attrs), attrs["groups"], _filters(w)
+    dx = new_image(b, like.shape, dy.dtype)
+    if not dy.size:
+        b.fill(dx, 0)
+    elif _is_depthwise(w, groups, dy):
+        depthwise.input_gradient(b, dx, dy, filters[..., 0, :], walks)
+    elif groups == 1 and walks[-1].taps > 1 and w.shape[1] <= b.isa.lanes(w.dtype):
+        _by_row_taps(b, dx, dy, filters, walks)
+    elif size := winograd.tile_size(b, w, dy.shape[0], walks, groups):
+        flipped, before = filters[::-1, ::-1].transposed((0, 1, 3, 2)), (2 - walks[0].before, 2 - walks[1].before)
+        winograd.convolve(b, size, pixels(dx), pixels(dy), flipped, None, before)
+    else:
+        _by_phases(b, dx, dy, filters, walks, groups)
     return dx
 
 
@@ -120,8 +132,8 @@ def _conv_weight_grad(b: Builder, dy: Ref, x: Ref, like: Ref, **attrs: Any) -> R
     walks, groups, rank = ops.walks_of(x.shape, like.shape, **attrs), attrs["groups"], x.ndim - 2
     if _is_depthwise(like, groups, dy):
         dw = depthwise.weight_gradient(b, dy, x, walks)[..., None, :]
-    elif tiling := winograd.choose(b, like, x.shape[0], walks, groups):
-        dw = winograd.weight_gradient(b, tiling, pixels(dy), pixels(x), (walks[0].before, walks[1].before))
+    elif size := winograd.tile_size(b, like, x.shape[0], walks, groups):
+        dw = winograd.weight_gradient(b, size, pixels(dy), pixels(x), (walks[0].before, walks[1].before))
     else:
         dw = b.allocate(_filters(like).shape, dy.dtype)
         windows = _input_windows(b, x, walks, groups)

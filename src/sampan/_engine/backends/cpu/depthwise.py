@@ -76,7 +76,7 @@ def _sources(walk: Slide, transposed: bool) -> Array:
     return np.where((positions >= 0) & (positions < walk.extent), positions, -1)
 
 
-def _runs(sources: Array, spacing: int) -> Array:
+def _runs(sources: Array, spacing: int) -> tuple[Array, ...]:
     """Runs of targets `spacing` apart with the same taps: (pixels, taps, first target, its source, its first tap)."""
     targets = np.argsort(np.arange(len(sources)) % spacing, kind="stable")
     present = sources[targets] >= 0
@@ -84,28 +84,31 @@ def _runs(sources: Array, spacing: int) -> Array:
     joined = (np.diff(taps) == 0) & (np.diff(first) == 0) & (np.diff(targets) == spacing)
     heads = np.flatnonzero(np.concatenate([[True], ~joined]))
     counts = np.diff(heads, append=len(targets))
-    return np.stack([counts, taps[heads], targets[heads], sources[targets, first][heads], first[heads]], 1)
+    return counts, taps[heads], targets[heads], sources[targets, first][heads], first[heads]
 
 
-def _filter(
-    b: Builder, target: Ref, source: Ref, filters: Ref, bias: Ref | None, walks: list[Slide], transposed: bool
+def _launch(
+    b: Builder,
+    target: Ref,
+    source: Ref,
+    filters: Ref,
+    bias: Ref | None,
+    table: Array,
+    walk: Slide,
+    transposed: bool,
+    pixel: int,
+    own: int = 0,
 ) -> None:
-    """Sums over taps and copies of [batch, spatial..., copies, channels] times [taps..., copies, channels]."""
-    source, filters, (*outer, walk) = b.dense(source), b.dense(filters), walks
-    *_, copies, channels = source.shape
-    pixel = copies * channels
-    table = row_table([_sources(each, transposed) for each in outer], source.shape[1:-3], source.strides[1:-3])
-    if copies > 1:  # each copy counts as another row of taps
-        table = np.where(table[..., None] == ABSENT, ABSENT, table[..., None] + np.arange(copies) * channels)
-        rank = len(outer)
-        filters = b.dense(filters.transposed((*range(rank), rank + 1, rank, rank + 2)))
-    table = table.reshape(len(table), -1)
+    """A source pixel is `pixel` elements long, and each tap reads it `own` elements further in than the last."""
+    channels = target.shape[1]
     if transposed:
         common = math.gcd(walk.stride, walk.dilation)
-        steps = [pixel, walk.stride * channels, -walk.dilation // common * pixel, walk.stride // common * channels]
+        skip = walk.stride // common
+        steps = [pixel, walk.stride * channels, skip * own - walk.dilation // common * pixel, skip * channels]
     else:
-        steps = [walk.stride * pixel, channels, walk.dilation * pixel, channels]
-    runs = _runs(_sources(walk, transposed), walk.stride if transposed else 1) * [1, 1, channels, pixel, channels]
+        steps = [walk.stride * pixel, channels, own + walk.dilation * pixel, channels]
+    counts, taps, targets, sources, first = _runs(_sources(walk, transposed), walk.stride if transposed else 1)
+    runs = np.stack([counts, taps, targets * channels, sources * pixel + first * own, first * channels], 1)
     row = target.shape[-1] * channels
     tasks, rows = Rows.arguments(target.shape[0], table, source.strides[0], row * math.isqrt(filters.size // channels))
     b.launch(
@@ -122,6 +125,11 @@ def _filter(
     )
 
 
+def _row_table(source: Ref, walks: list[Slide], transposed: bool) -> Array:
+    rank = len(walks)
+    return row_table([_sources(walk, transposed) for walk in walks[:-1]], source.shape[1:rank], source.strides[1:rank])
+
+
 def _repeated(b: Builder, x: Ref, filters: int) -> Ref:
     """Dense pixels, with each channel once for every filter that reads it."""
     source = pixels(x)
@@ -130,15 +138,26 @@ def _repeated(b: Builder, x: Ref, filters: int) -> Ref:
 
 
 def forward(b: Builder, out: Ref, x: Ref, filters: Ref, bias: Ref | None, walks: list[Slide]) -> None:
-    _filter(b, out, _repeated(b, x, out.shape[1])[..., None, :], filters[..., None, :], bias, walks, False)
+    x = _repeated(b, x, out.shape[1])
+    _launch(b, out, x, b.dense(filters), bias, _row_table(x, walks, False), walks[-1], False, out.shape[1])
 
 
 def input_gradient(b: Builder, dx: Ref, dy: Ref, filters: Ref, walks: list[Slide]) -> None:
-    def by_copy(ref: Ref) -> Ref:
-        split = b.reshape(ref, (*ref.shape[:-1], dx.shape[1], dy.shape[1] // dx.shape[1]))
-        return split.transposed((*range(ref.ndim - 1), ref.ndim, ref.ndim - 1))
+    """Where several filters read a channel, each of them counts as more rows of taps."""
+    rank, channels, copies = len(walks), dx.shape[1], dy.shape[1] // dx.shape[1]
+    dy, filters = (b.reshape(ref, (*ref.shape[:-1], channels, copies)) for ref in (pixels(dy), filters))
+    dy = b.dense(dy.transposed((*range(rank + 1), rank + 2, rank + 1)))
+    filters = b.dense(filters.transposed((*range(rank - 1), rank + 1, rank - 1, rank)))
+    table = _row_table(dy, walks, True)[..., None]
+    table = np.where(table == ABSENT, ABSENT, table + np.arange(copies) * channels).reshape(len(table), -1)
+    _launch(b, dx, dy, filters, None, table, walks[-1], True, copies * channels)
 
-    _filter(b, dx, by_copy(pixels(dy)), by_copy(filters), None, walks, True)
+
+def overlap_add(b: Builder, target: Ref, wide: Ref, walk: Slide) -> None:
+    """`wide` holds, at each step along a row, the channels for each tap. Each is added to the pixel under its tap."""
+    b.fill(ones := b.allocate(wide.shape[1:2], wide.dtype), 1)
+    table = np.arange(math.prod(wide.shape[2:-1]))[:, None] * walk.steps * wide.shape[1]
+    _launch(b, target, wide, ones, None, table, walk, True, wide.shape[1], target.shape[1])
 
 
 @kernel(flushes=True)
@@ -179,9 +198,9 @@ def correlate_rows(k: Kernel, dtype: DType, lanes: int, block: int) -> None:
 
 
 def weight_gradient(b: Builder, dy: Ref, x: Ref, walks: list[Slide]) -> Ref:
-    (batch, channels), (*outer, walk), taps = dy.shape[:2], walks, [each.taps for each in walks]
+    (batch, channels), walk, taps = dy.shape[:2], walks[-1], [each.taps for each in walks]
     x, lanes = _repeated(b, x, channels), channel_lanes(b, dy.dtype, channels)
-    table = row_table([_sources(each, False) for each in outer], x.shape[1:-2], x.strides[1:-2])
+    table = _row_table(x, walks, False)
     total = batch * len(table)
     share = -(-max(_CHUNK // channels, 4 * math.prod(taps)) // walk.steps)
     # The last pair of vectors may overlap the one before, and then both tasks store the same bits.

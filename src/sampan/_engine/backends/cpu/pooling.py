@@ -55,6 +55,22 @@ def fold_windows(k: Kernel, dtype: DType, lanes: int, kind: str) -> None:
             (target + (here + start)).store(total.value)
 
 
+@kernel()
+def scatter_disjoint(k: Kernel, dtype: DType, lanes: int) -> None:
+    """The usual "scatter", where windows do not overlap. With nothing to add up, it takes a third of the time."""
+    dy, dx, mask, rows = k.input("source", dtype), k.output("target", dtype), k.input("mask", int32), Rows(k)
+    steps, (source_width, width, channels) = k.table("columns"), k.integers("sizes", 3)
+
+    with rows.targets() as row, rows.sources() as (_, line), k.loop(0, channels, 2 * lanes) as first:
+        starts = vector_pair(first, channels, lanes)
+        with k.loop(0, width) as column:
+            here, there = (row * width + column) * channels, (line * source_width + steps[column]) * channels
+            position = (rows.within * width + column).to(int32)
+            for start in starts:
+                chosen = (mask + (there + start)).load(lanes).eq(position)
+                (dx + (here + start)).store(select(chosen, (dy + (there + start)).load(lanes), 0))
+
+
 def _fold(b: Builder, kind: str, source: Ref, mask: Ref | None, unpooled: Shape, window: Window) -> Any:
     ranges = list(window.ranges(unpooled[2:]))
     if kind in _BACKWARD:
@@ -100,7 +116,25 @@ def _max_pool_gather(b: Builder, x: Ref, mask: Ref, *, window: Window) -> Any:
 
 @lowering(ops.max_pool_scatter)
 def _max_pool_scatter(b: Builder, dy: Ref, mask: Ref, like: Ref, *, window: Window) -> Any:
-    return _fold(b, "scatter", dy, mask, like.shape, window)
+    extents, channels = like.shape[2:], like.shape[1]
+    boxes = [ops.covering(each, extent) for each, extent in zip(window.ranges(extents), extents, strict=True)]
+    if not dy.size or any((stops - starts > 1).any() for starts, stops in boxes):
+        return _fold(b, "scatter", dy, mask, like.shape, window)
+    # A position that is in no window asks a neighbouring one, whose mask cannot name it.
+    *outer, columns = [np.minimum(starts, steps - 1) for (starts, _), steps in zip(boxes, dy.shape[2:], strict=True)]
+    table, dx = row_table([steps[:, None] for steps in outer], dy.shape[2:-1]), new_image(b, like.shape, dy.dtype)
+    tasks, rows = Rows.arguments(like.shape[0], table, math.prod(dy.shape[2:-1]), extents[-1] * channels)
+    b.launch(
+        scatter_disjoint(dy.dtype, channel_lanes(b, dy.dtype, channels)),
+        tasks,
+        source=b.dense(pixels(dy)),
+        target=dx,
+        mask=b.dense(pixels(mask)),
+        columns=columns.tolist(),
+        sizes=[dy.shape[-1], extents[-1], channels],
+        **rows,
+    )
+    return dx
 
 
 @lowering(ops.avg_pool)

@@ -19,7 +19,7 @@ from sampan._engine.backends.cpu.packing import pack, panel_width
 from sampan._engine.backends.cpu.tile import ROWS
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.core.dtypes import float32
-from sampan._engine.core.types import Array
+from sampan._engine.core.types import Array, Shape
 from sampan._engine.dsl import Pointer, V, fma, minimum
 from sampan._engine.ops.windows import Slide
 from sampan._engine.runtime.kernel import Kernel, kernel
@@ -106,9 +106,14 @@ def transform_tiles(k: Kernel, size: int, role: str, back: bool) -> None:
             apply([halfway + (j + i * rows) * _BLOCK for i in range(columns)], writes, addend)
 
 
-class Tiling(NamedTuple):
+class _Tiling(NamedTuple):
     size: int
-    grid: tuple[int, int]  # tiles down and across an image
+    result: Shape  # [batch, height, width, channels]
+
+    @property
+    def grid(self) -> list[int]:
+        """Tiles down and across an image."""
+        return [-(-extent // self.size) for extent in self.result[1:3]]
 
     def planes(self, b: Builder, tiles: int, channels: int) -> Ref:
         """[planes, tiles, channels]. A gap keeps the planes from competing for the same cache sets."""
@@ -147,9 +152,9 @@ class Tiling(NamedTuple):
         self.run(b, role, image, planes := self.planes(b, tiles, image.shape[-1]), False, before)
         return planes
 
-    def image_stages(self, batch: int, channels: int) -> list[slice]:
+    def image_stages(self, channels: int) -> list[slice]:
         tiles = max(_STAGE // ((self.size + 2) ** 2 * channels), channels)  # each stage goes through all the filters
-        return _slices(batch, tiles // math.prod(self.grid))
+        return _slices(self.result[0], tiles // math.prod(self.grid))
 
     def filter_stages(self, extent: int, other: int, unit: int) -> list[slice]:
         """Cuts one of the filters' two channel axes."""
@@ -161,8 +166,8 @@ def _slices(total: int, most: int, unit: int = 1) -> list[slice]:
     return [slice(start, start + size) for start in range(0, total, size)]
 
 
-def choose(b: Builder, w: Ref, batch: int, walks: list[Slide], groups: int) -> Tiling | None:
-    """The tiling that costs least, unless the plain sum costs about as little."""
+def tile_size(b: Builder, w: Ref, batch: int, walks: list[Slide], groups: int) -> int | None:
+    """The size that costs least, unless the plain sum costs about as little."""
     if w.dtype is not float32 or groups > 1 or w.shape[2:] != (3, 3):
         return None
     if any(walk.stride > 1 or walk.dilation > 1 for walk in walks):
@@ -172,28 +177,25 @@ def choose(b: Builder, w: Ref, batch: int, walks: list[Slide], groups: int) -> T
         return None
     best, least = None, 0.8 * plain
     for size in _POINTS:
-        grid = -(-down.steps // size), -(-across.steps // size)
-        tiles = batch * math.prod(grid)
+        tiles = batch * -(-down.steps // size) * -(-across.steps // size)
         cost = (size + 2) ** 2 * (
             tiles * channels * filters + move * (tiles * (channels + filters) + channels * filters)
         )
         if cost < least:
-            best, least = Tiling(size, grid), cost
+            best, least = size, cost
     return best
 
 
-def convolve(
-    b: Builder, tiling: Tiling, out: Ref, x: Ref, filters: Ref, bias: Ref | None, before: tuple[int, int]
-) -> None:
+def convolve(b: Builder, size: int, out: Ref, x: Ref, filters: Ref, bias: Ref | None, before: tuple[int, int]) -> None:
     """Images are [batch, height, width, channels], and filters are [3, 3, channels, filters]."""
-    (channels, count), bias = filters.shape[2:], bias and b.dense(bias)
+    tiling, (channels, count), bias = _Tiling(size, out.shape), filters.shape[2:], bias and b.dense(bias)
 
     def right(columns: slice) -> Ref:
         panels = pack(b, filters[..., columns], 2)  # before the transform, which makes more to pack
         planes = tiling.transformed(b, "filter", b.reshape(panels, (1, 3, 3, -1)))
         return b.reshape(planes, (-1, *panels.shape[2:]))
 
-    stages = tiling.image_stages(x.shape[0], max(channels, count))
+    stages = tiling.image_stages(max(channels, count))
     kept = right(slice(None)) if len(stages) > 1 else None
     for images in stages:
         left = tiling.transformed(b, "patch", x[images], before)
@@ -203,9 +205,9 @@ def convolve(
         tiling.run(b, "result", out[images], products, True, bias=bias)
 
 
-def weight_gradient(b: Builder, tiling: Tiling, dy: Ref, x: Ref, before: tuple[int, int]) -> Ref:
-    channels, count = x.shape[-1], dy.shape[-1]
-    stages = tiling.image_stages(x.shape[0], max(channels, count))
+def weight_gradient(b: Builder, size: int, dy: Ref, x: Ref, before: tuple[int, int]) -> Ref:
+    tiling, channels, count = _Tiling(size, dy.shape), x.shape[-1], dy.shape[-1]
+    stages = tiling.image_stages(max(channels, count))
     parts = b.allocate((len(stages), 3, 3, channels, count), float32)
     for number, images in enumerate(stages):
         left = tiling.transformed(b, "patch", x[images], before).transposed((0, 2, 1))
