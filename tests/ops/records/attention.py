@@ -76,6 +76,7 @@ def _calls(call):
         call(2, 3, 5, 4, 2, 3, 2, allowed=(3, 5)),
         call(2, 131, 131, 2, 2, 19, 19, causal=True),
         call(1, 70, 150, 3, 1, 8, 37, allowed=mask(1, 3, 70, 150)),
+        call(2, 66, 5, 1, 1, 8, 700),  # too large for the stack
         call(3, 67, 9, 1, 1, 1, 1, allowed=mask(3, 1, 1, 9), causal=True),
         call(1, 1, 2, 2, 2, 70, 64, allowed=np.array([[False, False]])),
         call(2, 3, 0, 2, 2, 4, 4),
@@ -96,7 +97,7 @@ CASES = [
             (forward(1, 2, 3, 2, 2, 4, 4, allowed=(3, 2)), ValueError, "attn_mask must broadcast"),
         ],
     ),
-    OpCase(ops.attention_backward, _calls(backward)[:3], WIDE, _backward, order=1, specials=False, slack=4),
+    OpCase(ops.attention_backward, _calls(backward)[:4], WIDE, _backward, order=1, specials=False, slack=4),
     OpCase(
         ops.attention_mask_backward,
         [backward(2, 3, 5, 4, 2, 3, 2, allowed=(3, 5))],

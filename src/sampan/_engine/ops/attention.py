@@ -13,7 +13,7 @@ from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.op import composite
 from sampan._engine.core.types import UNKNOWN, TensorType, same_extent
-from sampan._engine.ops.basic import cast, cast_like, positions, scalar_like, stop_gradient, where
+from sampan._engine.ops.basic import cast, cast_like, positions, scalar_like, where
 from sampan._engine.ops.logic import equal
 from sampan._engine.ops.products import matmul, swapped
 from sampan._engine.ops.random import uniform_like
@@ -62,7 +62,7 @@ def _scores(query: Any, key: Any, mask: Any, scale: float, causal: bool) -> Any:
 
 def _softmax(scores: Any) -> tuple[Any, Any, Any]:
     """The weights, exp(scores - peak) / total, then peak and total. A query that sees no key has weights of 0."""
-    peak = stop_gradient((reduce_max if scores.shape[3] else reduce_sum)(scores, axes=(3,)))
+    peak = (reduce_max if scores.shape[3] else reduce_sum)(scores, axes=(3,))
     peak = where(equal(peak, scalar_like(peak, value=-math.inf)), 0, peak)
     powers = exp(scores - peak)
     total = reduce_sum(powers, axes=(3,))
@@ -110,7 +110,7 @@ def _results(query: TensorType, key: TensorType, value: TensorType, mask: Tensor
                 f"but it is {list(mask.shape)}.",
             )
         if mask.dtype not in (dtypes.bool_, dtype, _working(dtype)):
-            raise errors.invalid_argument(
+            raise (errors.invalid_argument if mask.dtype.inexact else errors.invalid_type)(
                 _CALL, f"attn_mask must be bool or {dtype.label}, as query is, not {mask.dtype.label}. Use astype()."
             )
     per_query = TensorType((batch, heads, queries, 1), _working(dtype))

@@ -5,9 +5,9 @@ from __future__ import annotations
 import warnings
 from typing import Any
 
-from sampan._engine.core import errors
+from sampan._engine.core import dtypes, errors
 from sampan._engine.core.random import generator
-from sampan._engine.ops import expand, subscript
+from sampan._engine.ops import cast, expand, subscript
 from sampan._engine.ops.attention import attention, attention_with_dropout
 from sampan.tensor import Tensor
 from sampan.tensor._arguments import check_tensor
@@ -46,6 +46,8 @@ def scaled_dot_product_attention(
                 stacklevel=2,
             )
             attn_mask = None
+        elif attn_mask.dtype in dtypes.FLOATS and attn_mask.dtype.itemsize < query.dtype.itemsize:
+            attn_mask = cast(attn_mask, dtype=query.dtype)
     if not 0 <= dropout_p <= 1:
         raise errors.invalid_argument(_CALL, f"dropout_p must be between 0 and 1, but is {dropout_p}.")
     operands = _batched([query, key, value])

@@ -94,6 +94,9 @@ def turn(f: Routine, dtype: DType) -> None:
     whole_rows, whole_columns = select(column_step.eq(1), rows & -side, 0), columns & -side
     with f.loop(0, whole_rows, side) as row, f.loop(0, whole_columns, side) as column:
         corner, mirrored = source + (row * row_step + column), target + (column * target_step + row)
+        for line in range(side):  # the processor cannot foresee short rows that lie far apart
+            (corner + (line + 2 * side) * row_step).prefetch()
+            (mirrored + (line * target_step + 4 * side)).prefetch()
         for line, vector in enumerate(transpose([(corner + line * row_step).load(side) for line in range(side)])):
             (mirrored + line * target_step).store(vector)
     with f.loop(0, rows) as row, f.loop(select(row < whole_rows, whole_columns, 0), columns) as column:

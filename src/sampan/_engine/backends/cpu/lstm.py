@@ -11,7 +11,7 @@ from sampan._engine.backends.cpu.builder import Builder, lowering, none_empty
 from sampan._engine.backends.cpu.contraction import contract
 from sampan._engine.backends.cpu.emitter import unravel
 from sampan._engine.backends.cpu.packing import pack
-from sampan._engine.backends.cpu.tile import ROWS, vectors
+from sampan._engine.backends.cpu.tile import ROWS
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.core.dtypes import DType, int64
 from sampan._engine.dsl import Pointer, V, fma, minimum, select, vmath
@@ -19,6 +19,7 @@ from sampan._engine.ops.recurrent import lstm, lstm_backward
 from sampan._engine.runtime.kernel import Compiled, Kernel, kernel
 
 _MAX_ROWS = 8 * ROWS
+_RUN_BYTES = 512  # of one gate of one row in a block: whole panels, and long enough to stream
 _CACHED_BYTES = 256 << 10  # weights that every thread can keep all of
 _TASK = 1 << 17  # multiply-adds, at least
 
@@ -39,42 +40,41 @@ class _Sweep:
         self.batch, self.steps, self.size = k.integers("sizes", 3)
         self.row_step, self._time_step, self._first, self.direction = k.integers("walk", 4)
         self._counts, self._blocks = k.integers("counts", 3), k.integers("blocks", 3)
-        self.width = vectors(k.isa) * self.lanes  # of a row of `sums`, for each gate
+        self.width = _RUN_BYTES // dtype.itemsize
         self.sums = k.stack(_MAX_ROWS * 4 * self.width, dtype)
 
     @contextmanager
     def blocks(self) -> Iterator[tuple[V, V]]:
         """Yields the position and the step of each block of work."""
-        k, (span, rows, columns), width = self.k, self._blocks, self.product.width
+        k, (span, rows, columns), width = self.k, self._blocks, self.width
         with k.tasks() as task:
             round_, group, row_block = unravel(task, self._counts)
             self.top, left = row_block * rows, group * columns
-            self.rows = minimum(rows, self.batch - self.top)
+            self.rows, right = minimum(rows, self.batch - self.top), minimum(left + columns, self.size)
             with (
                 k.loop(round_ * span, (round_ + 1) * span) as position,
-                k.loop(left, minimum(left + columns, self.size), width) as self.column,
+                k.loop(left, right, width) as self.column,
             ):
-                self.columns = minimum(width, self.size - self.column)
+                self.columns = minimum(width, right - self.column)
                 yield position, self._first + position * self.direction
 
     def line(self, row: V, step: V) -> V:
         return row * self.row_step + step * self._time_step
 
     def multiply(self, gate: V | int, sequence: Pointer, step: V, depth: V) -> None:
-        """One step of a sequence times a panel of the packed weights, into a gate's part of `sums`."""
+        """One step of a sequence times the block's panels of the packed weights, into a gate's part of `sums`."""
         width, whole = self.product.width, self.columns + (self.lanes - 1) & -self.lanes
-        panel = self.weights + (gate * ((self.size + width - 1) // width * width) + self.column) * depth
+        first = gate * ((self.size + width - 1) // width * width) + self.column
         rows = (sequence + self.line(self.top, step) * depth, self.row_step * depth, 1)
-        self.product((self.sums + gate * self.width, 4 * self.width), rows, (panel, width), (self.rows, depth, whole))
+        with self.k.loop(0, whole, width) as at:
+            target = (self.sums + (gate * self.width + at), 4 * self.width)
+            panel = (self.weights + (first + at) * depth, width)
+            self.product(target, rows, panel, (self.rows, depth, minimum(width, whole - at)))
 
-    def prefetch(self, step: V, *sequences: tuple[Pointer, int]) -> None:
-        """Each sequence comes with its values per unit. Rows lie too far apart for the processor to foresee them."""
-        with self.k.loop(self.top, self.top + self.rows) as row:
-            for sequence, count in sequences:
-                first = sequence + (self.line(row, step) * self.size * count + self.column)
-                for part in range(count):
-                    for offset in range(0, self.width, 64 // sequence.dtype.itemsize):
-                        (first + (part * self.size + offset)).prefetch()
+    def ahead(self, place: Pointer, per_unit: int = 1) -> Pointer:
+        """`place` in a sequence, after asking for the same in the next row, which is too far off to be foreseen."""
+        (place + self.row_step * self.size * per_unit).prefetch()
+        return place
 
     def each(self, body: Callable[[V, V, V, Pointer, V | None], None]) -> None:
         """Emits `body(row, its length, unit, sums, mask)` for each vector of the block."""
@@ -94,6 +94,11 @@ class _Sweep:
                     vector(at, None)
 
 
+def _sigmoid(x: V) -> V:
+    """Quicker than vmath's, at the price of stopping at 1e-38 on the way to 0."""
+    return 1 / (1 + vmath.bounded_exp(minimum(87, -x)))
+
+
 @kernel(flushes=True)
 def sweep(k: Kernel, dtype: DType, ragged: bool) -> None:
     """`gates` arrives holding the inputs' share of each sum, and the first step's states are in place."""
@@ -102,23 +107,22 @@ def sweep(k: Kernel, dtype: DType, ragged: bool) -> None:
     last_hidden, last_cell, lanes = k.output("last_hidden", dtype), k.output("last_cell", dtype), s.lanes
 
     with s.blocks() as (position, step):
-        s.prefetch(step, (gates, 4), (cells, 1))
         with k.loop(0, 4) as gate:
             s.multiply(gate, hiddens, step, s.size)
 
         def update(row: V, length: V, unit: V, sums: Pointer, mask: V | None) -> None:
             line, opened = s.line(row, step) * s.size, []
-            for gate, squash in enumerate((vmath.sigmoid, vmath.sigmoid, vmath.tanh, vmath.sigmoid)):
-                place = gates + (4 * line + gate * s.size + unit)
+            for gate, squash in enumerate((_sigmoid, _sigmoid, vmath.tanh, _sigmoid)):
+                place = s.ahead(gates + (4 * line + gate * s.size + unit), 4)
                 opened.append(squash(place.load(lanes, mask) + (sums + gate * s.width).load(lanes)))
                 place.store(opened[-1], mask)
             (admit, keep, candidate, show), here, running = opened, line + unit, step < length
-            cell = fma(keep, (cells + here).load(lanes, mask), admit * candidate)
+            cell = fma(keep, s.ahead(cells + here).load(lanes, mask), admit * candidate)
             hidden = show * vmath.tanh(cell)
-            (out + here).store(select(running, hidden, 0), mask)
+            s.ahead(out + here).store(select(running, hidden, 0), mask)
             following, is_last = s.line(row, step + s.direction) * s.size + unit, (position + 1).eq(s.steps)
             for new, history, last in ((hidden, hiddens, last_hidden), (cell, cells, last_cell)):
-                target = (history + following).otherwise(is_last, last + (row * s.size + unit))
+                target = s.ahead(history + following).otherwise(is_last, last + (row * s.size + unit))
                 target.store(select(running, new, (history + here).load(lanes, mask)), mask)
 
         s.each(update)
@@ -130,11 +134,9 @@ def sweep_back(k: Kernel, dtype: DType, ragged: bool) -> None:
     s = _Sweep(k, dtype, ragged)
     dy, gates, cells = (k.input(name, dtype) for name in ("dy", "gates", "cells"))
     dsums, dhidden, dcell = (k.output(name, dtype) for name in ("dsums", "dhidden", "dcell"))
-    (dy_row, dy_step), lanes = k.integers("dy_strides", 2), s.lanes
+    lanes = s.lanes
 
     with s.blocks() as (position, step):
-        with k.when(position < s.steps):
-            s.prefetch(step, (gates, 4), (cells, 1))
         with k.when(position > 0):
             s.multiply(0, dsums, step - s.direction, 4 * s.size)
 
@@ -146,10 +148,10 @@ def sweep_back(k: Kernel, dtype: DType, ragged: bool) -> None:
             )
             with k.when(position < s.steps):
                 places = [4 * line + gate * s.size + unit for gate in range(4)]
-                admit, keep, candidate, show = ((gates + place).load(lanes, mask) for place in places)
-                cell, dold = (cells + (line + unit)).load(lanes, mask), (dcell + state).load(lanes, mask)
+                admit, keep, candidate, show = (s.ahead(gates + place, 4).load(lanes, mask) for place in places)
+                cell, dold = s.ahead(cells + (line + unit)).load(lanes, mask), (dcell + state).load(lanes, mask)
                 squashed = vmath.tanh(fma(keep, cell, admit * candidate))
-                dshown = carried + (dy + (row * dy_row + step * dy_step + unit)).load(lanes, mask)
+                dshown = carried + s.ahead(dy + (line + unit)).load(lanes, mask)
                 dnew = fma(dshown * show, 1 - squashed * squashed, dold)
                 parts = (
                     dnew * candidate * (admit * (1 - admit)),
@@ -158,7 +160,7 @@ def sweep_back(k: Kernel, dtype: DType, ragged: bool) -> None:
                     dshown * squashed * (show * (1 - show)),
                 )
                 for place, part in zip(places, parts, strict=True):
-                    (dsums + place).store(select(running, part, 0), mask)
+                    s.ahead(dsums + place, 4).store(select(running, part, 0), mask)
                 (dcell + state).store(select(running, dnew * keep, dold), mask)
 
         s.each(update)
@@ -166,15 +168,14 @@ def sweep_back(k: Kernel, dtype: DType, ragged: bool) -> None:
 
 def _task_shape(b: Builder, batch: int, size: int, weights: Ref) -> tuple[int, int]:
     """The rows and units of a task. Rows never wait for one another, but each block of them reads all the weights."""
-    width, per_row = weights.shape[-1], 4 * size * size
-    cached = weights.buffer.nbytes <= _CACHED_BYTES
-    if b.threads == 1 or batch * per_row < 4 * _TASK or batch >= b.threads * (ROWS if cached else _MAX_ROWS):
-        shares, columns = b.threads if batch >= b.threads * ROWS else 1, size
+    width, few = weights.shape[-1], 3 if weights.buffer.nbytes <= _CACHED_BYTES else 2 * ROWS
+    per_unit = min(max(batch, 4), _MAX_ROWS) * 4 * size  # a tile works on four rows even if there are fewer
+    if b.threads == 1 or batch >= b.threads * few or per_unit * size < 2 * _TASK:
+        shares, columns = min(b.threads, -(-batch // few)), size
     else:
-        shares, columns = 1, -(-_TASK // (min(batch, _MAX_ROWS) * 4 * size * width)) * width
-        shares = max(min(2 * b.threads // -(-size // columns), batch // (2 * ROWS)), 1)
-    blocks = -(-batch // (_MAX_ROWS * shares)) * shares
-    return -(-batch // blocks), columns
+        columns = -(-max(_TASK // per_unit, size // (4 * b.threads), 1) // width) * width
+        shares = max(min(2 * b.threads // -(-size // columns), batch // few), 1)
+    return -(-batch // (-(-batch // (_MAX_ROWS * shares)) * shares)), columns
 
 
 def _launch(
@@ -220,7 +221,8 @@ def _lstm(b: Builder, x: Ref, hidden: Ref | None, cell: Ref | None, *rest: Any, 
     for state, history in ((hidden, hiddens), (cell, cells)):
         _start(b, state, history[(slice(None),) * time_axis + (-1 if reverse else 0,)])
     contract(b, gates, x, w_ih.transposed((1, 0)), bias)
-    results = dict(out=out, last_hidden=last_hidden, last_cell=last_cell, gates=gates, hiddens=hiddens, cells=cells)
+    results = {"out": out, "last_hidden": last_hidden, "last_cell": last_cell}
+    results |= {"gates": gates, "hiddens": hiddens, "cells": cells}
     operands = {"weights": b.dense(weights), "lengths": lengths and b.dense(lengths)}
     _launch(b, sweep, out, time_axis, reverse, x.shape[time_axis], **operands, **results)
     return list(results.values())
@@ -231,10 +233,9 @@ def _lstm_backward(b: Builder, dy: Ref | None, *rest: Any, time_axis: int, rever
     *dstates, w_hh, lengths, gates, cells = rest
     size, dtype = w_hh.shape[1], gates.dtype
     dhidden, dcell = (_start(b, state, b.allocate((gates.shape[1 - time_axis], size), dtype)) for state in dstates)
-    dy = _start(b, None, b.allocate((size,), dtype)).expanded(cells.shape) if dy is None else dy
-    dy = dy if dy.strides[2] == 1 else b.dense(dy)
+    dy = _start(b, None, b.allocate(cells.shape, dtype)) if dy is None else b.dense(dy)
     results = {"dsums": b.allocate(gates.shape, dtype), "dhidden": dhidden, "dcell": dcell}
     operands = {"weights": pack(b, w_hh), "lengths": lengths and b.dense(lengths), "gates": b.dense(gates)}
-    operands |= {"cells": b.dense(cells), "dy": dy, "dy_strides": [dy.strides[1 - time_axis], dy.strides[time_axis]]}
+    operands |= {"cells": b.dense(cells), "dy": dy}
     _launch(b, sweep_back, cells, time_axis, not reverse, cells.shape[time_axis] + 1, **operands, **results)
     return list(results.values())
