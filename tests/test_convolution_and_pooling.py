@@ -1,10 +1,14 @@
 """The public convolution and pooling calls. Literal results are PaddlePaddle 3.3.1's unless a test says otherwise."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
 import sampan as paddle
+from ops.harness import running
 from sampan import nn
+from sampan._engine.backends.cpu import winograd
 from sampan.nn import functional as F
 
 NAN, INF = float("nan"), float("inf")
@@ -34,6 +38,27 @@ def test_conv2d_follows_its_definition():
         patch = padded[image, filter_ // 3 * 2 :][:2, 2 * row : 2 * row + 3, column : column + 3 : 2]
         expected[image, filter_, row, column] = (patch * w.numpy()[filter_]).sum() + bias.numpy()[filter_]
     close(F.conv2d(x, w, bias, stride=[2, 1], padding=[1, 2, 0, 1], dilation=[1, 2], groups=2), expected)
+
+
+@pytest.mark.parametrize("shape", [(7, 40, 18, 21), (3, 96, 8, 8)], ids=["by images", "by filters"])
+def test_winograd_in_stages_is_as_good_as_the_plain_sum(shape, monkeypatch):
+    monkeypatch.setattr(winograd, "_STAGE", 1 << 14)
+    monkeypatch.setattr(winograd, "pack", pack := mock.Mock(wraps=winograd.pack))
+    arrays = [
+        noise(*shape),
+        noise(83, shape[1], 3, 3, seed=1),
+        noise(83, seed=2),
+        noise(shape[0], 83, *shape[2:], seed=3),
+    ]
+    results = []
+    for dtype in ("float64", "float32"):  # float64 always takes the plain sum
+        x, w, bias, dy = (paddle.to_tensor(array.numpy().astype(dtype), stop_gradient=False) for array in arrays)
+        with running("generated", guard="end"):
+            out = F.conv2d(x, w, bias, padding=1)
+            results.append([tensor.numpy() for tensor in (out, *paddle.grad(out, [x, w], dy))])
+    assert pack.call_count > 3
+    for exact, rounded in zip(*results):
+        assert (rounded - exact).std() < 2e-6 * exact.std()
 
 
 @pytest.mark.parametrize(

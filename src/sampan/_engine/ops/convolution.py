@@ -144,17 +144,21 @@ def transposed_extents(x: Shape, w: Shape, strides: Shape, pads: Pads, dilations
     return pads, tuple(extents)
 
 
+def _part(image: Array, spatial: list[slice]) -> Array:
+    return image[(slice(None), slice(None), *spatial)]
+
+
 def _canvas(shape: Shape, dtype: Any, walks: list[Slide]) -> tuple[Array, Array]:
     """Zeros with room for an image and its padding, and the part where the image goes."""
     canvas = np.zeros((*shape[:2], *[max(walk.reach, walk.before + walk.extent) for walk in walks]), dtype)
-    return canvas, canvas[(..., *[slice(walk.before, walk.before + walk.extent) for walk in walks])]
+    return canvas, _part(canvas, [slice(walk.before, walk.before + walk.extent) for walk in walks])
 
 
 def _under_taps(canvas: Array, walks: list[Slide]) -> Iterator[Array]:
     """For each tap, the positions that it visits."""
     for taps in np.ndindex(*[walk.taps for walk in walks]):
         starts = [slice(tap * walk.dilation, None, walk.stride) for tap, walk in zip(taps, walks, strict=True)]
-        yield canvas[(..., *starts)][(..., *[slice(walk.steps) for walk in walks])]
+        yield _part(_part(canvas, starts), [slice(walk.steps) for walk in walks])
 
 
 def _patches(x: Array, walks: list[Slide], groups: int) -> Array:

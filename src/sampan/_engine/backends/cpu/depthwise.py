@@ -76,15 +76,30 @@ def _sources(walk: Slide, transposed: bool) -> Array:
     return np.where((positions >= 0) & (positions < walk.extent), positions, -1)
 
 
-def _runs(sources: Array, spacing: int) -> tuple[Array, ...]:
-    """Runs of targets `spacing` apart with the same taps: (pixels, taps, first target, its source, its first tap)."""
-    targets = np.argsort(np.arange(len(sources)) % spacing, kind="stable")
-    present = sources[targets] >= 0
-    taps, first = present.sum(1), present.argmax(1)
-    joined = (np.diff(taps) == 0) & (np.diff(first) == 0) & (np.diff(targets) == spacing)
-    heads = np.flatnonzero(np.concatenate([[True], ~joined]))
-    counts = np.diff(heads, append=len(targets))
-    return counts, taps[heads], targets[heads], sources[targets, first][heads], first[heads]
+def _taps_inside(walk: Slide, transposed: bool) -> tuple[Array, Array, Array]:
+    """For each target position: how many taps meet the source, the first that does, and where."""
+    if not transposed:
+        origins = np.arange(walk.steps) * walk.stride - walk.before
+        first = np.maximum(-(origins // walk.dilation), 0)
+        stop = np.minimum(-((origins - walk.extent) // walk.dilation), walk.taps)
+        return np.maximum(stop - first, 0), first, origins + first * walk.dilation
+    # Tap t meets step s where t * dilation + s * stride is the padded position, which holds for every `skip`th tap.
+    padded, common = np.arange(walk.extent) + walk.before, math.gcd(walk.stride, walk.dilation)
+    skip = walk.stride // common
+    lowest = np.maximum(-(((walk.steps - 1) * walk.stride - padded) // walk.dilation), 0)
+    first = lowest + (padded // common % skip * pow(walk.dilation // common, -1, skip) - lowest) % skip
+    counts = np.maximum((np.minimum(padded // walk.dilation, walk.taps - 1) - first) // skip + 1, 0)
+    return counts * (padded % common == 0), first, (padded - first * walk.dilation) // walk.stride
+
+
+def _runs(walk: Slide, transposed: bool) -> tuple[Array, ...]:
+    """Runs of evenly spaced targets with the same taps: (pixels, taps, first target, its source, its first tap)."""
+    (taps, first, sources), spacing = _taps_inside(walk, transposed), walk.stride if transposed else 1
+    targets = np.argsort(np.arange(len(taps)) % spacing, kind="stable")
+    joined = (np.diff(taps[targets]) == 0) & (np.diff((first * (taps > 0))[targets]) == 0)
+    starts = np.flatnonzero(np.concatenate([[True], ~joined | (np.diff(targets) != spacing)]))
+    heads = targets[starts]
+    return np.diff(starts, append=len(targets)), taps[heads], heads, sources[heads], first[heads]
 
 
 def _launch(
@@ -107,7 +122,7 @@ def _launch(
         steps = [pixel, walk.stride * channels, skip * own - walk.dilation // common * pixel, skip * channels]
     else:
         steps = [walk.stride * pixel, channels, own + walk.dilation * pixel, channels]
-    counts, taps, targets, sources, first = _runs(_sources(walk, transposed), walk.stride if transposed else 1)
+    counts, taps, targets, sources, first = _runs(walk, transposed)
     runs = np.stack([counts, taps, targets * channels, sources * pixel + first * own, first * channels], 1)
     row = target.shape[-1] * channels
     tasks, rows = Rows.arguments(target.shape[0], table, source.strides[0], row * math.isqrt(filters.size // channels))

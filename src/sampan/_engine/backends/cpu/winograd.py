@@ -91,7 +91,7 @@ def transform_tiles(k: Kernel, size: int, role: str, back: bool) -> None:
         def apply(reads: list[Pointer], writes: list[Pointer], addend: Pointer | None = None) -> None:
             def step(at: V, mask: V | None) -> None:
                 values = [(pointer + at).load(lanes, mask) for pointer in reads]
-                start = addend and (addend + at).load(lanes, mask)
+                start = None if addend is None else (addend + at).load(lanes, mask)
                 for pointer, row in zip(writes, matrix, strict=True):
                     (pointer + at).store(_combine(row, values, start), mask)
 
