@@ -71,7 +71,8 @@ def match(saved: Collection[str], params: Mapping[str, Any], fits: Callable[[str
     trained = {name for name, param in params.items() if not param.stop_gradient}
     if all(name in params for name in saved) or (trained and trained.issubset(saved)):
         return {name: params[name] for name in saved if name in params}
-    families, pairs = _families(params), {}
+    families = _families(params)
+    pairs: dict[str, Any] = {}
     for family, names in _families(saved).items():
         present = families.get(family, [])
         choices = _renamings(names, present, [name for name in present if name in trained])

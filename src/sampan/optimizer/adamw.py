@@ -65,7 +65,7 @@ class AdamW(_AdamFamily):
 
     def _moment_dtype(self, param: Any) -> dtypes.DType:
         low = self._use_lowprecision_moment and not self._multi_precision
-        return param._type.dtype if low else working_dtype(param)  # type: ignore[no-any-return]
+        return param._type.dtype if low else working_dtype(param)
 
     def _adjuster(self, group: _Group) -> _Adjuster:
         ratio, decays = self._lr_ratio, self._apply_decay_param_fun
