@@ -1,30 +1,46 @@
 """Sampan: PaddlePaddle's API on kernels generated at run time. `import paddle` gives this very module."""
 
 import importlib as _importlib
+import types as _types
 import typing as _typing
 
-from sampan import framework as framework
 from sampan import autograd as autograd
 from sampan import device as device
 from sampan import framework as framework
+from sampan import linalg as linalg
 from sampan import nn as nn
 from sampan import tensor as tensor
 from sampan import utils as utils
 from sampan import version as version
-from sampan.autograd import enable_grad, grad, is_grad_enabled, no_grad, set_grad_enabled
-from sampan.device import get_device, is_compiled_with_cuda, is_compiled_with_rocm, is_compiled_with_xpu, set_device
-from sampan.framework import CPUPlace, CUDAPinnedPlace, CUDAPlace, get_default_dtype, set_default_dtype
+from sampan.autograd import enable_grad as enable_grad
+from sampan.autograd import grad as grad
+from sampan.autograd import is_grad_enabled as is_grad_enabled
+from sampan.autograd import no_grad as no_grad
+from sampan.autograd import set_grad_enabled as set_grad_enabled
+from sampan.device import get_device as get_device
+from sampan.device import is_compiled_with_cuda as is_compiled_with_cuda
+from sampan.device import is_compiled_with_custom_device as is_compiled_with_custom_device
+from sampan.device import is_compiled_with_rocm as is_compiled_with_rocm
+from sampan.device import is_compiled_with_xpu as is_compiled_with_xpu
+from sampan.device import set_device as set_device
+from sampan.framework import CPUPlace as CPUPlace
+from sampan.framework import CUDAPinnedPlace as CUDAPinnedPlace
+from sampan.framework import CUDAPlace as CUDAPlace
+from sampan.framework import get_default_dtype as get_default_dtype
+from sampan.framework import set_default_dtype as set_default_dtype
+from sampan.framework._mode import *
 from sampan.framework.dtype import *
+from sampan.framework.io import load as load
+from sampan.framework.io import save as save
 from sampan.framework.random import *
-from sampan.nn._param_attr import ParamAttr, create_parameter
+from sampan.nn._param_attr import ParamAttr as ParamAttr
+from sampan.nn._param_attr import create_parameter as create_parameter
 from sampan.tensor import *
-from sampan.framework.io import load, save
+from sampan.utils.dlpack import *
 
 # Programs test `paddle.__version__` for features, so it names the release of Paddle whose behaviour they get.
 __version__ = version.full_version
 __sampan_version__ = "0.1.0"
-
-__all__ = ["ParamAttr", "create_parameter", "load", "save"]
 
 # Loaded on first use, so that `import paddle` stays quick.
 _LAZY_SUBMODULES = frozenset({"io", "metric", "optimizer", "regularizer"})
@@ -35,6 +51,8 @@ if _typing.TYPE_CHECKING:
     from sampan import optimizer as optimizer
     from sampan import regularizer as regularizer
 else:
+    # A type checker follows the imports above, but not a computed list.
+    __all__ = [name for name in dir() if name[0] != "_" and not isinstance(globals()[name], _types.ModuleType)]
 
     def __getattr__(name):
         if name in _LAZY_SUBMODULES:

@@ -2,5 +2,11 @@
 
 from sampan.autograd._modes import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from sampan.autograd._passes import backward, grad
+from sampan.autograd._pylayer import PyLayer, PyLayerContext
 
-__all__ = ["backward", "enable_grad", "grad", "is_grad_enabled", "no_grad", "set_grad_enabled"]
+Function = PyLayer
+
+__all__ = [
+    "Function", "PyLayer", "PyLayerContext", "backward", "enable_grad", "grad", "is_grad_enabled", "no_grad",
+    "set_grad_enabled",
+]  # fmt: skip

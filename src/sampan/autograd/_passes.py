@@ -49,7 +49,6 @@ def backward(
     tensors: Tensor | Sequence[Tensor],
     grad_tensors: Tensor | Sequence[Tensor | None] | None = None,
     retain_graph: bool = False,
-    create_graph: bool = False,
     *,
     dump_backward_graph_path: str | None = None,
 ) -> None:
@@ -57,7 +56,7 @@ def backward(
     roots = _roots("backward", tensors, grad_tensors, dump_backward_graph_path)
     if len(roots) > 1 and len({id(tensor) for tensor, _ in roots}) < len(roots):
         raise AssertionError("backward: a tensor is listed twice. List it once, with the sum of its gradients.")
-    walk.backward(roots, retain_graph=retain_graph or create_graph, create_graph=create_graph)
+    walk.backward(roots, retain_graph=retain_graph)
 
 
 def grad(

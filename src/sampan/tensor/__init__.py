@@ -1,7 +1,29 @@
-"""Tensors, and the functions on them."""
+"""Tensors, and the functions on them. As in Paddle, this module can also be called, like `as_tensor`."""
 
-from sampan.tensor._size import Size
-from sampan.tensor._tensor import Tensor
+import sys as _sys
+import types as _types
+import typing as _typing
+
+from sampan.tensor._size import Size as Size
+from sampan.tensor._tensor import Tensor as Tensor
+from sampan.tensor.attribute import *
 from sampan.tensor.creation import *
+from sampan.tensor.linalg import *
+from sampan.tensor.logic import *
 from sampan.tensor.manipulation import *
 from sampan.tensor.math import *
+from sampan.tensor.random import *
+from sampan.tensor.search import *
+from sampan.tensor.stat import *
+from sampan.tensor.to_string import *
+
+
+class _CallableModule(_types.ModuleType):
+    def __call__(self, *args: _typing.Any, **kwargs: _typing.Any) -> Tensor:
+        return as_tensor(*args, **kwargs)
+
+
+_sys.modules[__name__].__class__ = _CallableModule
+
+if not _typing.TYPE_CHECKING:  # a type checker follows the imports, but not a computed list
+    __all__ = [name for name in dir() if name[0] != "_" and not isinstance(globals()[name], _types.ModuleType)]

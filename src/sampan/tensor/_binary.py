@@ -2,25 +2,64 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from sampan._engine.core import dtypes
+import numpy as np
+
+from sampan._engine import ops
+from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.op import Op
-from sampan._engine.core.tensor import Number
-from sampan._engine.ops import arithmetic
-from sampan.tensor._arguments import check_choice
+from sampan._engine.core.tensor import Number, scalar
+from sampan._engine.ops import activations, arithmetic, elementary, transcendental
+from sampan.tensor._arguments import as_ints, as_number, as_tensors, check_choice
 from sampan.tensor._calling import api, inplace, named
-from sampan.tensor._promotion import converted, floating, promote
+from sampan.tensor._promotion import converted, floating, like, promote
 
 if TYPE_CHECKING:
     from sampan.tensor import Tensor
 
 __all__ = [
-    "add", "add_", "div", "div_", "divide", "divide_", "floor_divide", "floor_divide_", "floor_mod", "floor_mod_",
-    "maximum", "minimum", "mod", "mod_", "mul", "mul_", "multiply", "multiply_", "pow", "pow_", "remainder",
-    "remainder_", "sub", "sub_", "subtract", "subtract_",
+    "add",
+    "add_",
+    "add_n",
+    "atan2",
+    "broadcast_shape",
+    "clamp",
+    "clamp_",
+    "clip",
+    "clip_",
+    "div",
+    "div_",
+    "divide",
+    "divide_",
+    "floor_divide",
+    "floor_divide_",
+    "floor_mod",
+    "floor_mod_",
+    "increment",
+    "lerp",
+    "lerp_",
+    "maximum",
+    "minimum",
+    "mod",
+    "mod_",
+    "mul",
+    "mul_",
+    "multiply",
+    "multiply_",
+    "pow",
+    "pow_",
+    "remainder",
+    "remainder_",
+    "scale",
+    "scale_",
+    "sub",
+    "sub_",
+    "subtract",
+    "subtract_",
 ]  # fmt: skip
 
 Operand: TypeAlias = "Tensor | Number"
@@ -94,6 +133,87 @@ def pow(x: Tensor, y: Operand, name: str | None = None, *, out: Tensor | None = 
     return raised(x, y)
 
 
+@api
+def atan2(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """The angle of the point with ordinate x and abscissa y. Integers give float64."""
+    a, b = promote("atan2", x, y)
+    return elementary.atan2(*[converted(value, a.dtype if a.dtype.inexact else dtypes.float64) for value in (a, b)])
+
+
+@api
+def clip(
+    x: Tensor, min: Operand | None = None, max: Operand | None = None, name: str | None = None, *,
+    out: Tensor | None = None,
+) -> Tensor:  # fmt: skip
+    """x held between two bounds, either of which may be absent."""
+    if isinstance(min, int | float) and isinstance(max, int | float) and min > max:
+        raise errors.invalid_argument("clip", f"max must be at least min, but they are {max} and {min}.")
+    if isinstance(min, float) or isinstance(max, float):
+        x = floating(x)
+    return elementary.clip(x, _bound(x, min), _bound(x, max))
+
+
+def _bound(x: Tensor, bound: Any) -> Any:
+    if isinstance(bound, int) and x.dtype in dtypes.INTEGERS:  # one beyond the dtype must not wrap round
+        limits = np.iinfo(x.dtype.numpy)
+        bound = sorted((limits.min, bound, limits.max))[1]
+    return None if bound is None else like("clip", bound, x)
+
+
+@api
+def scale(
+    x: Tensor, scale: Operand = 1.0, bias: float = 0.0, bias_after_scale: bool = True, act: str | None = None,
+    name: str | None = None,
+) -> Tensor:  # fmt: skip
+    """scale * x + bias, or scale * (x + bias), in the dtype of x, and then the activation `act`."""
+    check_choice("scale", "act", act, None, *_ACTIVATIONS)
+    dtype = dtypes.float32 if x.dtype in dtypes.HALVES else x.dtype
+    factor, shift = (scalar(as_number("scale", "scale and bias", value), dtype) for value in (scale, bias))
+    result = elementary.scale(x, factor, shift if bias_after_scale else shift * factor)
+    return result if act is None else _ACTIVATIONS[act](result)
+
+
+_ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
+    "relu": activations.relu,
+    "sigmoid": transcendental.sigmoid,
+    "softmax": lambda x: x.softmax(-1),
+    "tanh": transcendental.tanh,
+}
+
+
+@api
+def lerp(x: Tensor, y: Tensor, weight: Operand, name: str | None = None) -> Tensor:
+    """The point `weight` of the way from x to y."""
+    a, b = (floating(value) for value in promote("lerp", x, y))
+    return elementary.lerp(a, b, like("lerp", weight, a))
+
+
+@api
+def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:
+    """The sum of tensors of one shape."""
+    terms = as_tensors("add_n", "inputs", inputs if isinstance(inputs, list | tuple) else [inputs])
+    if len({term._type.shape for term in terms}) > 1:
+        raise errors.invalid_argument("add_n", f"the shapes must be equal, but are {[list(x.shape) for x in terms]}.")
+    return functools.reduce(add, terms) if len(terms) > 1 else ops.copy(terms[0])
+
+
+@api
+def increment(x: Tensor, value: float = 1.0, name: str | None = None) -> Tensor:
+    """Adds a number to a tensor of one element, in place."""
+    if x._type.size != 1:
+        raise errors.invalid_argument("increment", f"x must have one element, but its shape is {list(x.shape)}.")
+    return add_(x, like("increment", value, x))
+
+
+def broadcast_shape(x_shape: Sequence[int], y_shape: Sequence[int]) -> list[int]:
+    """The shape that tensors of two shapes broadcast to."""
+    call = "broadcast_shape"
+    return list(types.broadcast_shapes(call, as_ints(call, "x_shape", x_shape), as_ints(call, "y_shape", y_shape)))
+
+
+clamp = clip
+clip_ = clamp_ = inplace(clip)
+scale_, lerp_ = inplace(scale), inplace(lerp)
 sub, div = subtract, divide
 add_ = inplace(add)
 subtract_ = sub_ = inplace(subtract)

@@ -16,7 +16,7 @@ import numpy as np
 
 from sampan._engine import ops
 from sampan._engine.autodiff import inplace as writes
-from sampan._engine.core import errors, tape, views
+from sampan._engine.core import errors, tape
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan.framework._places import as_place
 from sampan.tensor._arguments import check_tensor
@@ -43,11 +43,15 @@ _SPELLINGS = {
     "sizes": ("shape",),
     "dtype": ("shape_or_dtype",),
     "steps": ("num",),
-    "end": ("stop",),
     "n": ("num_rows",),
     "m": ("num_columns",),
     "diagonal": ("offset",),
     "source": ("value",),
+    "src": ("values",),
+    "index": ("indices",),
+    "values": ("value",),
+    "mat1": ("x",),
+    "end": ("stop", "y"),
     "from": ("min",),
     "to": ("max",),
     "return_indices": ("return_mask",),
@@ -125,6 +129,21 @@ def spread(position: int) -> Callable[[F], F]:
     return decorate
 
 
+def overloaded(
+    other: Callable[..., Any], applies: Callable[[tuple[Any, ...], dict[str, Any]], Any]
+) -> Callable[[F], F]:
+    """Sends the calls that have PyTorch's arguments, where those mean something else, to `other`."""
+
+    def decorate(function: F) -> F:
+        @functools.wraps(function)
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            return (other if applies(args, kwargs) else function)(*args, **kwargs)
+
+        return cast(F, wrapper)
+
+    return decorate
+
+
 def deliver(call: str, result: Any, out: Any) -> Any:
     """Puts a result, or each of several, into `out`, which takes on its shape, dtype and history."""
     if isinstance(result, tuple):
@@ -133,24 +152,13 @@ def deliver(call: str, result: Any, out: Any) -> Any:
         filled = [deliver(call, *pair) for pair in zip(result, out)]
         return getattr(type(result), "_make", tuple)(filled)
     check_tensor(call, "out", out)
-    if out._type.abstract() is result._type.abstract():
-        if out._node is None and not out.stop_gradient:  # a leaf that serves as a buffer
-            with tape.recording(False):
-                writes.overwrite(call, out, result)
-            become(out, result, data=False)
-        else:
+    with tape.recording(tape.mode.recording and (out.stop_gradient or out._node is not None)):  # a leaf stays one
+        if out._type.abstract() is result._type.abstract():
             writes.overwrite(call, out, result)
-    else:
-        become(out, ops.copy(result))
+        else:
+            copy = ops.copy(result)  # the result may be an argument, or a view of one
+            writes.retype(call, out, lambda _: copy)
     return out
-
-
-def become(target: EngineTensor, source: EngineTensor, data: bool = True) -> None:
-    """Gives `target` the history of `source`, if it has any, and with `data` its memory too."""
-    if data:
-        views.rebind(target, source)
-    if source._node is not None or (tape.mode.recording and target._node is not None):
-        target._node, target._slot, target.stop_gradient = source._node, source._slot, source.stop_gradient
 
 
 def named(function: F, name: str, doc: str) -> F:
@@ -173,9 +181,7 @@ def inplace(function: F) -> F:
         check_tensor(call, first, x)
 
         def compute(x: Any, *operands: Any) -> Any:
-            result = function(x, *operands[: len(others)], **dict(zip(kwargs, operands[len(others) :])))
-            fits = result.dtype.kind == x.dtype.kind or result.dtype.kind == "b"
-            return ops.cast(result, dtype=x.dtype) if fits and result.dtype is not x.dtype else result
+            return function(x, *operands[: len(others)], **dict(zip(kwargs, operands[len(others) :])))
 
         writes.update(call, x, compute, *others, *kwargs.values())
         return x

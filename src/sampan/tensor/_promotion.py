@@ -107,6 +107,12 @@ def promote(call: str, x: Any, y: Any) -> tuple[Any, Any]:
     return promote(call, x, y)
 
 
+def like(call: str, value: Any, x: EngineTensor) -> Any:
+    """A number, array or tensor in the dtype of `x`, for functions whose result always has that."""
+    value = _operand(call, value)
+    return converted(value, x.dtype) if isinstance(value, EngineTensor) else scalar(value, x.dtype)
+
+
 def dtype_of_number(value: Number) -> DType:
     """The dtype of a tensor that is made from a Python number alone."""
     return (dtypes.bool_, dtypes.int64, default.dtype, complex_of(default.dtype))[_NUMBER_KIND[type(value)]]

@@ -2,24 +2,46 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from sampan._engine import ops
-from sampan._engine.core import errors, types
+from sampan._engine.core import errors, types, views
 from sampan._engine.core.dispatch import apply
+from sampan._engine.core.dtypes import DType
 from sampan._engine.core.types import Shape
-from sampan._engine.ops import shapes
-from sampan.tensor._arguments import Ints, as_axis, as_ints
-from sampan.tensor._calling import api, reshaping, spread
+from sampan._engine.ops import matrices, shapes
+from sampan.tensor._arguments import DTypeLike, Ints, as_axis, as_dtype, as_int, as_ints
+from sampan.tensor._calling import api, overloaded, reshaping, spread
 
 if TYPE_CHECKING:
     from sampan.tensor import Tensor
 
 __all__ = [
-    "flatten", "flatten_", "moveaxis", "permute", "reshape", "reshape_", "slice", "squeeze", "squeeze_",
-    "strided_slice", "t", "t_", "transpose", "transpose_", "unbind", "unflatten", "unsqueeze", "unsqueeze_",
+    "diagonal",
+    "flatten",
+    "flatten_",
+    "moveaxis",
+    "narrow",
+    "permute",
+    "reshape",
+    "reshape_",
+    "slice",
+    "squeeze",
+    "squeeze_",
+    "strided_slice",
+    "t",
+    "t_",
+    "transpose",
+    "transpose_",
+    "unbind",
+    "unflatten",
+    "unsqueeze",
+    "unsqueeze_",
+    "view",
+    "view_as",
 ]  # fmt: skip
 
 
@@ -89,25 +111,13 @@ def unsqueeze(x: Tensor, axis: Ints, name: str | None = None) -> Tensor:
     return apply(ops.subscript, (x,), (("index", tuple(index)),))
 
 
-def _swaps(function: Any) -> Any:
-    """Adds PyTorch's form, `transpose(x, dim0, dim1)`."""
-
-    @functools.wraps(function)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if (len(args) == 3 and isinstance(args[1], int) and isinstance(args[2], int)) or "dim1" in kwargs:
-            return _swapped(*args, **kwargs)
-        return function(*args, **kwargs)
-
-    return wrapper
-
-
 @api
 def _swapped(x: Tensor, dim0: int, dim1: int) -> Tensor:
     a, b = as_axis("transpose", dim0, x.ndim), as_axis("transpose", dim1, x.ndim)
     return permuted(x, [b if axis == a else a if axis == b else axis for axis in range(x.ndim)])
 
 
-@_swaps
+@overloaded(_swapped, lambda args, kwargs: (len(args) == 3 and isinstance(args[2], int)) or "dim1" in kwargs)
 @api
 def transpose(x: Tensor, perm: Sequence[int], name: str | None = None) -> Tensor:
     """Axis i of the result is axis `perm[i]` of `x`."""
@@ -173,6 +183,65 @@ def unbind(input: Tensor, axis: int = 0) -> list[Tensor]:
     if input._type.shape[axis : axis + 1] == (0,):
         return []
     return list(apply(shapes.unbind, (input,), (("axis", axis),)))
+
+
+@api
+def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
+    """`length` positions along an axis, from `start` on."""
+    axis, first = as_axis("narrow", dim, input.ndim), as_int("narrow", "start", start)
+    extent = input._type.shape[axis] if input.ndim else 0
+    first += extent if first < 0 else 0
+    if not 0 <= first <= first + length <= extent:
+        raise errors.out_of_range("narrow", f"{length} positions from {start} do not fit an axis of extent {extent}.")
+    return _sliced("narrow", input, [axis], [first], [first + length], [1])
+
+
+@api
+def diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None) -> Tensor:
+    """A diagonal of the matrices that two axes span, as the last axis."""
+    pair = [as_axis("diagonal", axis, x.ndim) for axis in (axis1, axis2)]
+    if pair[0] == pair[1]:
+        raise errors.invalid_argument("diagonal", f"{axis1} and {axis2} must be distinct axes of {list(x.shape)}.")
+    last = permuted(x, [axis for axis in range(x.ndim) if axis not in pair] + pair)
+    return matrices.diagonal(last, offset=as_int("diagonal", "offset", offset))
+
+
+def _reinterpreted(x: Tensor, dtype: DType) -> Tensor:
+    if dtype is x.dtype:
+        return shaped(x, x._type.shape)
+    data = views.pin(x)  # the bytes of an element are now tied to their place
+    if dtype.itemsize != x.dtype.itemsize and data.ndim and data.size:
+        steps = [step for step, extent in zip(data.strides[:-1], data.shape) if extent > 1]
+        gaps = data.shape[-1] > 1 and data.strides[-1] != data.itemsize
+        if gaps or any(place % dtype.itemsize for place in (data.ctypes.data, *steps)):
+            raise errors.invalid_argument(
+                "view", f"this {x._type} tensor is not laid out as {dtype.label}. Use clone()."
+            )
+    if dtype.kind == "b" and data.view("uint8").max(initial=0) > 1:
+        raise errors.invalid_argument("view", "only the bytes 0 and 1 are booleans. Use astype().")
+    result: Tensor = matrices.reinterpret(x, dtype=dtype)
+    result._base = None  # no gradient passes between the two
+    return result
+
+
+@spread(1)
+@api
+def view(x: Tensor, shape_or_dtype: Ints | DTypeLike, name: str | None = None) -> Tensor:
+    """The same memory with another shape or dtype. Where `reshape` would copy, this is an error."""
+    if isinstance(shape_or_dtype, str | type | DType | np.dtype):
+        return _reinterpreted(x, as_dtype("view", shape_or_dtype))
+    shape = target_shape("view", x, shape_or_dtype)
+    if not views.may_view(x, ops.reshape, (("shape", shape),)):
+        raise errors.invalid_argument(
+            "view", f"shape {list(x.shape)} with strides {x.strides} cannot be viewed as {list(shape)}. Use reshape()."
+        )
+    return shaped(x, shape)
+
+
+@api
+def view_as(x: Tensor, other: Tensor, name: str | None = None) -> Tensor:
+    """`view` with the shape of another tensor."""
+    return view(x, other._type.shape)
 
 
 reshape_, flatten_, t_ = reshaping(reshape), reshaping(flatten), reshaping(t)

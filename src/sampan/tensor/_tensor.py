@@ -1,83 +1,283 @@
+"""The public Tensor: its making, its attributes and its conversions. The mixins list the rest."""
+
 from __future__ import annotations
 
+import copy
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
+
 from sampan._engine import ops
-from sampan._engine.autodiff import inplace, leaves
-from sampan._engine.core import tape, views
+from sampan._engine.core import dtypes, errors, views
 from sampan._engine.core import tensor as engine
-from sampan._engine.core.dispatch import apply
-from sampan._engine.ops import arithmetic, logic
-from sampan.autograd import _passes
-from sampan.framework._places import CPU
-from sampan.tensor import _binary, _conversion, _reductions, _shapes, _unary, creation
-from sampan.tensor._arguments import as_dtype
-from sampan.tensor._promotion import converted, promote
+from sampan._engine.core.dtypes import DType
+from sampan._engine.core.types import Array
+from sampan._engine.ops import products
+from sampan.framework._places import CPU, Place, PlaceLike, as_place
+from sampan.tensor import _creation, _dlpack, _printing, _shapes, _writing
+from sampan.tensor._arguments import DTypeLike, as_axis, as_dtype, as_ints, check_tensor
+from sampan.tensor._conversion import exported, shared, to_tensor
+from sampan.tensor._gradients import Gradients
+from sampan.tensor._methods import Methods
+from sampan.tensor._operators import Operators
+from sampan.tensor._promotion import converted
 from sampan.tensor._size import ElementCount, Size
 
-
-def _operator(op, reflected=False):
-    return lambda x, y: apply(op, promote(op.name, y, x) if reflected else promote(op.name, x, y))
+_serials = itertools.count()
 
 
-class Tensor(engine.Tensor):
+class Tensor(Methods, Operators, Gradients):
+    """An array of one dtype that can record how it was made. `to_tensor` is the usual way to get one."""
+
     persistable = False
-    name = "eager_tmp"
-    place = CPU
-    shape = property(lambda self: Size(self._type.shape))
-    size = property(lambda self: ElementCount.of(self._type.shape))
-    grad = property(leaves.gradient_of)
-    is_leaf = property(lambda self: self._node is None)
-    __add__, __radd__ = _operator(ops.add), _operator(ops.add, True)
-    __sub__, __rsub__ = _operator(ops.subtract), _operator(ops.subtract, True)
-    __mul__, __rmul__ = _operator(ops.multiply), _operator(ops.multiply, True)
-    __lt__, __gt__ = _operator(logic.less_than), _operator(logic.less_than, True)
-    __le__, __ge__ = _operator(logic.less_equal), _operator(logic.less_equal, True)
-    __truediv__, __pow__ = _binary.quotient, _binary.raised
-    sum, mean, reshape, transpose, flatten = (
-        _reductions.sum,
-        _reductions.mean,
-        _shapes.reshape,
-        _shapes.transpose,
-        _shapes.flatten,
-    )
-    clone, detach, squeeze, unsqueeze = creation.clone, views.detach, _shapes.squeeze, _shapes.unsqueeze
 
-    def __rtruediv__(self, other):
-        return _binary.quotient(other, self)
+    def __init__(
+        self, *args: Any, value: Any = None, place: PlaceLike | None = None, persistable: bool = False,
+        zero_copy: bool = False, name: str | None = None, stop_gradient: bool = True, device: PlaceLike | None = None,
+    ) -> None:  # fmt: skip
+        """Shares a tensor, copies an array, makes float32 from a list, or makes float32 zeros from extents."""
+        if args and isinstance(args[0], int):
+            source = _creation.zeros(args, dtypes.float32)
+        elif len(args) > 2:
+            raise TypeError("Tensor: only the value and the place can be given by position.")
+        else:
+            value, place = (*args, *(value, place)[len(args) :])
+            if isinstance(value, engine.Tensor):
+                source = value
+            elif isinstance(value, np.ndarray):
+                source = shared(value.view()) if zero_copy else to_tensor(value)
+            else:
+                source = to_tensor([] if value is None else value, dtypes.float32)
+        as_place("Tensor", place or device)
+        self._data, self._type, self._chain = source._data, source._type, source._chain
+        engine.storage_of(source).join(self)
+        self.stop_gradient, self.persistable = stop_gradient, persistable
+        if name is not None:
+            self.name = name
 
-    def backward(self, grad_tensor=None, retain_graph=False):
-        _passes.backward(self, grad_tensor, retain_graph)
+    @functools.cached_property
+    def name(self) -> str:
+        """A name that no other tensor has, unless one is assigned."""
+        return f"generated_tensor_{next(_serials)}"
 
-    def clear_gradient(self, set_to_zero=True):
-        leaves.clear(self, set_to_zero)
+    @property
+    def shape(self) -> Size:
+        return Size(self._type.shape)
 
-    clear_grad = clear_gradient
+    @property
+    def size(self) -> ElementCount:
+        """The number of elements."""
+        return ElementCount.of(self._type.shape)
 
-    def astype(self, dtype):
+    def dim(self) -> int:
+        """The number of axes."""
+        return len(self._type.shape)
+
+    ndimension = dim
+
+    def element_size(self) -> int:
+        """The bytes in an element."""
+        return self._type.dtype.itemsize
+
+    itemsize = property(element_size)
+
+    @property
+    def place(self) -> Place:
+        return CPU
+
+    @property
+    def device(self) -> str:
+        return "cpu"
+
+    @property
+    def is_cuda(self) -> bool:
+        return False
+
+    @property
+    def T(self) -> Tensor:
+        """A view with the axes reversed."""
+        return _shapes.permuted(self, range(self.ndim)[::-1])
+
+    @property
+    def mT(self) -> Tensor:
+        """A view with each matrix transposed."""
+        if self.ndim < 2:
+            raise errors.invalid_argument("mT", f"shape {list(self.shape)} holds no matrix.")
+        return products.swapped(self)
+
+    @property
+    def data(self) -> Tensor:
+        """The same as `detach()`. Assigning a tensor moves this one onto that tensor's memory."""
+        return views.detach(self)
+
+    @data.setter
+    def data(self, value: Tensor) -> None:
+        check_tensor("data", "value", value)
+        _writing.share(self, value)
+
+    def value(self) -> Tensor:
+        """The tensor itself, for programs that go on to call `get_tensor()`."""
+        return self
+
+    def get_tensor(self) -> _writing.DenseTensor:
+        return _writing.DenseTensor(self)
+
+    # Layout.
+
+    @property
+    def strides(self) -> list[int]:
+        """The elements between neighbours along each axis."""
+        type_ = views.logical_type(self)
+        assert type_.strides is not None
+        strides, span = [], 1
+        for extent, stride in zip(type_.shape[::-1], type_.strides[::-1]):
+            strides.append(span if extent == 1 or not type_.size else stride)  # the engine keeps none for these
+            span = abs(strides[-1]) * max(extent, 1)
+        return strides[::-1]
+
+    def get_strides(self) -> list[int]:
+        return self.strides
+
+    def stride(self, dim: int | None = None) -> Any:
+        return self.strides if dim is None else (self.strides or [1])[as_axis("stride", dim, self.ndim)]
+
+    def is_contiguous(self) -> bool:
+        return views.logical_type(self).contiguous
+
+    def contiguous(self) -> Tensor:
+        """The tensor itself if it is contiguous, or else a copy."""
+        return self if self.is_contiguous() else ops.copy(self)
+
+    def data_ptr(self) -> int:
+        """The address of the first element. From now on the memory does not move."""
+        return views.pin(self).ctypes.data
+
+    # Other dtypes and places.
+
+    def astype(self, dtype: DTypeLike) -> Tensor:
+        """A copy in another dtype, or the tensor itself if it has that one."""
         return converted(self, as_dtype("astype", dtype))
 
-    def numpy(self):
-        return _conversion.exported(self._data.copy())
+    def type_as(self, other: Tensor) -> Tensor:
+        check_tensor("type_as", "other", other)
+        return converted(self, other.dtype)
 
-    def __array__(self, dtype=None, copy=None):
-        return np.asarray(self.numpy(), dtype)
+    def to(self, *args: Any, **kwargs: Any) -> Tensor:
+        """Takes a device, a dtype or a tensor to match, in any order. With `copy=True` the result is always new."""
+        if unknown := kwargs.keys() - {"device", "dtype", "other", "tensor", "blocking", "non_blocking", "copy"}:
+            raise TypeError(f"to: unexpected arguments {sorted(unknown)}.")
+        dtype = as_dtype("to", kwargs.get("dtype"), self.dtype)
+        as_place("to", kwargs.get("device"))
+        for target in (*args, kwargs.get("other"), kwargs.get("tensor")):
+            if isinstance(target, engine.Tensor):
+                dtype = target.dtype
+            elif isinstance(target, DType | np.dtype | type) or (isinstance(target, str) and target in dtypes.BY_NAME):
+                dtype = as_dtype("to", target)
+            elif not isinstance(target, bool):  # blocking or not, a copy on the CPU is done on return
+                as_place("to", target)
+        return self.cast(dtype) if kwargs.get("copy") else converted(self, dtype)
 
-    def item(self):
+    def cpu(self) -> Tensor:
+        return self
+
+    def cuda(self, device_id: int | None = None, blocking: bool = True) -> Tensor:
+        """An error, since there is no GPU to move to."""
+        return self.to(f"gpu:{device_id or 0}")
+
+    # Python and NumPy values.
+
+    def numpy(self) -> Array:
+        """A copy as an array. bfloat16 comes as its bits, in uint16."""
+        return exported(self._data.copy())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            return np.asarray(exported(views.pin(self)).view(), dtype, copy=False)
+        return self.numpy() if dtype is None else self._data.astype(dtype, order="C")
+
+    def __dlpack__(
+        self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
+        if not self.stop_gradient:
+            raise BufferError("__dlpack__: gradients cannot follow a tensor into another library. Use detach().")
+        return _dlpack.capsule_of(self, stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _dlpack.CPU_DEVICE
+
+    def tolist(self) -> Any:
+        """The elements as nested lists of Python numbers."""
+        return self._data.tolist()
+
+    def item(self, *args: int) -> Any:
+        """The only element, the one at a flat position, or the one at given coordinates, as a Python number."""
+        try:
+            return self._data.item(*as_ints("item", "the position", args)) if args else self._data.item()
+        except (ValueError, IndexError, OverflowError):
+            which = f"element at {list(args)}" if args else "single element"
+            raise errors.invalid_argument("item", f"a tensor of shape {list(self.shape)} has no {which}.") from None
+
+    def _only(self, call: str) -> Any:
+        if self._type.size != 1:
+            raise AssertionError(
+                f"{call}: only a tensor of one element converts, but the shape is {list(self.shape)}. "
+                "Reduce it first, as with any(), all() or sum()."
+            )
         return self._data.item()
 
-    def __float__(self):
-        return float(self.item())
+    def __bool__(self) -> bool:
+        return bool(self._only("bool"))
 
-    def __len__(self):
+    def __int__(self) -> int:
+        return int(self._only("int"))
+
+    def __float__(self) -> float:
+        return float(self._only("float"))
+
+    def __complex__(self) -> complex:
+        return complex(self._only("complex"))
+
+    def __index__(self) -> int:
+        if self._type.size != 1:  # a TypeError tells NumPy to try this as an array of indices
+            raise TypeError(f"only a tensor of one element can be an index, but the shape is {list(self.shape)}.")
+        return int(self._data.item())
+
+    def __len__(self) -> int:
+        if not self._type.shape:
+            raise _NoLength("len: a 0-D tensor has no length. Use item() for its value.")
         return self._type.shape[0]
 
-    def set_value(self, value):
-        with tape.recording(False):
-            inplace.overwrite("set_value", self, creation.to_tensor(value))
+    def __iter__(self) -> Iterator[Tensor]:
+        return map(self.__getitem__, range(len(self)))
 
-    def __getitem__(self, key):
-        key = key if isinstance(key, tuple) else (key,)
-        return ops.subscript(self, index=tuple((k.start, k.stop, k.step) if isinstance(k, slice) else k for k in key))
+    def __contains__(self, element: Any) -> bool:
+        return (found := self == element) is not False and bool(found.any())
+
+    def __repr__(self) -> str:
+        return _printing.described(self)
+
+    def __format__(self, format_spec: str) -> str:
+        if self.ndim == 0 or (format_spec and self._type.size == 1):
+            return format(self._data.item(), format_spec)
+        return object.__format__(self, format_spec)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        twin = memo[id(self)] = to_tensor(self, stop_gradient=self.stop_gradient)
+        vars(twin).update(copy.deepcopy(self._public_state(), memo), name=f"{self.name}_deepcopy_{next(_serials)}")
+        return twin
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return to_tensor, (self.numpy(),), self._public_state()
+
+    def _public_state(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+
+class _NoLength(TypeError, AssertionError):
+    """Paddle raises AssertionError, while Python and NumPy expect TypeError from what has no length."""
 
 
 engine.set_tensor_class(Tensor)

@@ -2,31 +2,138 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from sampan._engine import ops
+from sampan._engine.core import dtypes
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.op import Op
-from sampan._engine.ops import arithmetic, transcendental
+from sampan._engine.ops import arithmetic, basic, elementary, transcendental
+from sampan._engine.ops import complex as parts
+from sampan.framework.dtype import finfo
+from sampan.tensor._arguments import as_int
 from sampan.tensor._calling import api, inplace, named
-from sampan.tensor._promotion import floating
+from sampan.tensor._promotion import converted, floating
 
 if TYPE_CHECKING:
     from sampan.tensor import Tensor
 
+__all__ = [
+    "abs", "abs_", "acos", "acos_", "acosh", "acosh_", "asin", "asin_", "asinh", "asinh_", "atan", "atan_", "atanh",
+    "atanh_", "ceil", "ceil_", "conj", "cos", "cos_", "cosh", "cosh_", "erf", "erf_", "erfinv", "erfinv_", "exp",
+    "exp_", "expm1", "expm1_", "floor", "floor_", "frac", "frac_", "isfinite", "isinf", "isnan", "log", "log1p",
+    "log1p_", "log2", "log2_", "log10", "log10_", "log_", "nan_to_num", "nan_to_num_", "neg", "neg_", "reciprocal",
+    "reciprocal_", "round", "round_", "rsqrt", "rsqrt_", "sigmoid", "sigmoid_", "sign", "sin", "sin_", "sinh", "sinh_",
+    "sqrt", "sqrt_", "square", "square_", "tan", "tan_", "tanh", "tanh_", "trunc", "trunc_",
+]  # fmt: skip
 
-def _unary(op: Op, doc: str) -> Callable[..., Tensor]:
-    def function(x: Tensor, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
-        return apply(op, (floating(x),))
 
-    return api(named(function, op.name, doc))
+def _unary(call: str, compute: Callable[[Any], Any], doc: str, has_out: bool = True) -> Callable[..., Tensor]:
+    def plain(x: Tensor, name: str | None = None) -> Tensor:
+        return compute(x)
+
+    def with_out(x: Tensor, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
+        return compute(x)
+
+    function: Callable[..., Tensor] = with_out if has_out else plain
+    return api(named(function, call, doc))
 
 
-exp = _unary(transcendental.exp, "e to the power x.")
-log = _unary(transcendental.log, "The natural logarithm.")
-sqrt = _unary(transcendental.sqrt, "The square root.")
-tanh = _unary(transcendental.tanh, "The hyperbolic tangent.")
-sin = _unary(transcendental.sin, "The sine.")
-cos = _unary(transcendental.cos, "The cosine.")
-abs = _unary(arithmetic.abs_, "The magnitude.")
+def _fractional(op: Op, doc: str, has_out: bool = True) -> Callable[..., Tensor]:
+    return _unary(op.name, lambda x: apply(op, (x if x._type.dtype.inexact else floating(x),)), doc, has_out)
+
+
+def _whole(op: Op) -> Callable[[Any], Any]:
+    """A rounding, which leaves integers as they are."""
+    return lambda x: op(x) if x._type.dtype.inexact else ops.copy(x)
+
+
+def _test(op: Op, either: Callable[[Any, Any], Any], doc: str) -> Callable[..., Tensor]:
+    def compute(x: Any) -> Any:
+        return either(op(parts.real(x)), op(parts.imag(x))) if x._type.dtype.kind == "c" else op(x)
+
+    return _unary(op.name, compute, doc, has_out=False)
+
+
+exp = _fractional(transcendental.exp, "e to the power x.")
+expm1 = _fractional(transcendental.expm1, "exp(x) - 1, accurate near 0.")
+log = _fractional(transcendental.log, "The natural logarithm.")
+log1p = _fractional(transcendental.log1p, "log(1 + x), accurate near 0.")
+log2 = _fractional(elementary.log2, "The logarithm to base 2.")
+log10 = _fractional(elementary.log10, "The logarithm to base 10.")
+sqrt = _fractional(transcendental.sqrt, "The square root.")
+rsqrt = _fractional(elementary.rsqrt, "1 / sqrt(x).")
+reciprocal = _fractional(elementary.reciprocal, "1 / x.", has_out=False)
+sigmoid = _fractional(transcendental.sigmoid, "1 / (1 + exp(-x)).")
+erf = _fractional(transcendental.erf, "The error function.", has_out=False)
+erfinv = _fractional(elementary.erfinv, "The inverse of the error function.", has_out=False)
+sin = _fractional(transcendental.sin, "The sine.")
+cos = _fractional(transcendental.cos, "The cosine.")
+tan = _fractional(elementary.tan, "The tangent.", has_out=False)
+asin = _fractional(elementary.asin, "The inverse sine.", has_out=False)
+acos = _fractional(elementary.acos, "The inverse cosine.")
+atan = _fractional(elementary.atan, "The inverse tangent.", has_out=False)
+sinh = _fractional(elementary.sinh, "The hyperbolic sine.")
+cosh = _fractional(elementary.cosh, "The hyperbolic cosine.")
+tanh = _fractional(transcendental.tanh, "The hyperbolic tangent.")
+asinh = _fractional(elementary.asinh, "The inverse hyperbolic sine.", has_out=False)
+acosh = _fractional(elementary.acosh, "The inverse hyperbolic cosine.")
+atanh = _fractional(elementary.atanh, "The inverse hyperbolic tangent.")
+
+abs = _unary("abs", lambda x: (parts.modulus if x._type.dtype.kind == "c" else arithmetic.abs_)(x), "The magnitude.")
+sign = _unary("sign", arithmetic.sign, "-1, 0 or 1.")
+neg = _unary("neg", arithmetic.negative, "-x.", has_out=False)
+square = _unary("square", elementary.square, "x times x.", has_out=False)
+floor = _unary("floor", _whole(arithmetic.floor), "Rounds down.")
+ceil = _unary("ceil", _whole(arithmetic.ceil), "Rounds up.")
+frac = _unary("frac", lambda x: x - trunc(x), "What `trunc` leaves over.")
+conj = _unary("conj", lambda x: (parts.conj if x._type.dtype.kind == "c" else ops.copy)(x), "The conjugate.", False)
+isnan = _test(elementary.isnan, lambda a, b: a | b, "Which elements are NaN.")
+isinf = _test(elementary.isinf, lambda a, b: a | b, "Which elements are infinite.")
+isfinite = _test(elementary.isfinite, lambda a, b: a & b, "Which elements are neither NaN nor infinite.")
+
+
+@api
+def trunc(input: Tensor, name: str | None = None) -> Tensor:
+    """Rounds towards zero."""
+    return _whole(arithmetic.trunc)(input)
+
+
+@api
+def round(x: Tensor, decimals: int = 0, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
+    """Rounds to the nearest number with so many decimals. Ties go to the even one."""
+    decimals = as_int("round", "decimals", decimals)
+    if x.dtype.kind == "c":
+        return parts.complex_(round(parts.real(x), decimals), round(parts.imag(x), decimals))
+    if decimals == 0 or (decimals > 0 and not x.dtype.inexact):
+        return _whole(arithmetic.round_)(x)
+    wide, unit = x if x.dtype is dtypes.float32 else converted(x, dtypes.float64), 10.0 ** math.fabs(decimals)
+    rounded = arithmetic.round_(wide * unit) / unit if decimals > 0 else arithmetic.round_(wide / unit) * unit
+    return converted(rounded, x.dtype)
+
+
+@api
+def nan_to_num(
+    x: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None, name: str | None = None
+) -> Tensor:
+    """Replaces NaN and the infinities, these by default with the dtype's limits."""
+    if x.dtype.kind != "f":
+        return (
+            ops.copy(x)
+            if x.dtype.kind != "c"
+            else parts.complex_(*[nan_to_num(part(x), nan, posinf, neginf) for part in (parts.real, parts.imag)])
+        )
+    limit = finfo(x.dtype).max
+    result = basic.where(x == math.inf, limit if posinf is None else posinf, x)
+    result = basic.where(x == -math.inf, -limit if neginf is None else neginf, result)
+    return basic.where(isnan(x), nan, result)
+
+
+exp_, expm1_, log_, log1p_, log2_, log10_ = map(inplace, (exp, expm1, log, log1p, log2, log10))
+sqrt_, rsqrt_, reciprocal_, sigmoid_, erf_, erfinv_ = map(inplace, (sqrt, rsqrt, reciprocal, sigmoid, erf, erfinv))
+sin_, cos_, tan_, asin_, acos_, atan_ = map(inplace, (sin, cos, tan, asin, acos, atan))
+sinh_, cosh_, tanh_, asinh_, acosh_, atanh_ = map(inplace, (sinh, cosh, tanh, asinh, acosh, atanh))
+abs_, neg_, square_, floor_, ceil_, frac_ = map(inplace, (abs, neg, square, floor, ceil, frac))
+trunc_, round_, nan_to_num_ = inplace(trunc), inplace(round), inplace(nan_to_num)

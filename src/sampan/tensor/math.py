@@ -1,5 +1,18 @@
 """Arithmetic, elementwise functions and reductions."""
 
+import typing as _typing
+
 from sampan.tensor._binary import *
+from sampan.tensor._gathering import take as take
+from sampan.tensor._products import addmm as addmm
+from sampan.tensor._products import addmm_ as addmm_
+from sampan.tensor._products import inverse as inverse
+from sampan.tensor._products import kron as kron
+from sampan.tensor._products import mm as mm
+from sampan.tensor._products import outer as outer
 from sampan.tensor._reductions import *
-from sampan.tensor._unary import abs, cos, exp, log, sin, sqrt, tanh
+from sampan.tensor._shapes import diagonal as diagonal
+from sampan.tensor._unary import *
+
+if not _typing.TYPE_CHECKING:  # a type checker follows the imports, but not a computed list
+    __all__ = [name for name in dir() if not name.startswith("_")]

@@ -9,7 +9,7 @@ import numpy as np
 
 from sampan._engine import ops
 from sampan._engine.autodiff.gradients import record
-from sampan._engine.core import errors, tape, types
+from sampan._engine.core import errors, tape, types, views
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.tensor import Tensor
 
@@ -23,18 +23,19 @@ def overwrite(call: str, target: Tensor, value: Tensor) -> None:
         )
     base = _owner(target)
     tracked = tape.mode.recording and target.dtype.inexact and not (base.stop_gradient and value.stop_gradient)
-    if tracked and base._node is None and not base.stop_gradient:
-        raise errors.invalid_argument(
-            call,
-            f"a leaf {base._type} tensor with stop_gradient=False, or a view of one, can't use inplace strategy. "
-            "Change it under paddle.no_grad(), or change a clone().",
-        )
+    if tracked:
+        _refuse_leaf(call, base)
     if np.may_share_memory(target._data, value._data):
         value = ops.copy(value)
     ops.assign(target, value)
-    if not tracked:
-        return
+    if tracked:
+        rewrite_history(call, target, value)
 
+
+def rewrite_history(call: str, target: Tensor, value: Tensor) -> None:
+    """Records that the target's memory now holds `value`, for the target, its base and their other views."""
+    base = _owner(target)
+    _refuse_leaf(call, base)
     depth = len(base._chain)
     record(ops.replace_view, (("chain", target._chain[depth:]),), (base, value), (base,), None)
     for member in base._storage.living():
@@ -45,6 +46,20 @@ def overwrite(call: str, target: Tensor, value: Tensor) -> None:
             member._node, member._slot, member.stop_gradient = fresh._node, fresh._slot, False
 
 
+def _refuse_leaf(call: str, tensor: Tensor) -> None:
+    if tensor._node is None and not tensor.stop_gradient:
+        raise errors.invalid_argument(
+            call,
+            f"a leaf {tensor._type} tensor with stop_gradient=False, or a view of one, can't use inplace strategy. "
+            "Change it under paddle.no_grad(), or change a clone().",
+        )
+
+
+def is_constant(tensor: Tensor) -> bool:
+    """Whether writing constants into the tensor changes no history."""
+    return _owner(tensor).stop_gradient
+
+
 def _owner(tensor: Tensor) -> Tensor:
     """The tensor whose history covers this one: its base, unless the view has been made a leaf of its own."""
     is_leaf = tensor._node is None and not tensor.stop_gradient
@@ -52,10 +67,32 @@ def _owner(tensor: Tensor) -> Tensor:
 
 
 def update(call: str, target: Tensor, function: Callable[..., Tensor], *others: Any) -> None:
-    """Replaces the target's values by `function(target, *others)`."""
+    """Replaces the target's values by `function(target, *others)`. A result of another dtype needs new memory."""
     operands = (target, *others)
     if tape.mode.recording and any(isinstance(x, Tensor) and not x.stop_gradient for x in operands):
         # The gradient may need the values that are about to be lost.
         shares = [isinstance(x, Tensor) and np.may_share_memory(x._data, target._data) for x in operands]
         operands = tuple(ops.copy(x) if shared else x for x, shared in zip(operands, shares, strict=True))
-    overwrite(call, target, function(*operands))
+    result = function(*operands)
+    if result.dtype is target.dtype or result._type.shape != target._type.shape:
+        overwrite(call, target, result)
+    else:
+        retype(call, target, lambda _: result)
+
+
+def retype(call: str, target: Tensor, function: Callable[[Tensor], Tensor]) -> None:
+    """Turns the target into `function(target)`, which may be a view of it or have another shape or dtype."""
+    if tape.mode.recording:
+        _refuse_leaf(call, target)
+    former = views.detach(target)  # carries on as what the target was, for its views and its history
+    former._base, former._node, former._slot = target._base, target._node, target._slot
+    former.stop_gradient = target.stop_gradient or target._node is None
+    with tape.recording(tape.mode.recording or not former.stop_gradient):  # a history must fit the new shape
+        result = function(former)
+    for member in target._storage.living():
+        if member._base is target:
+            member._base = former
+    views.rebind(target, result)
+    target._base, target._grad = result._base, None
+    if target._node is not None or result._node is not None:
+        target._node, target._slot, target.stop_gradient = result._node, result._slot, result.stop_gradient

@@ -1,0 +1,143 @@
+"""The less common elementwise functions, and short formulas that Paddle records as one op."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sampan._engine.core import dtypes, types
+from sampan._engine.core.dtypes import FLOATS, INEXACT
+from sampan._engine.core.op import Op, composite, elementwise, primitive
+from sampan._engine.core.types import TensorType
+from sampan._engine.dsl import V, vmath
+from sampan._engine.ops.arithmetic import abs_, maximum, minimum
+from sampan._engine.ops.basic import cast_like, scalar_like, select, where
+from sampan._engine.ops.complex import conjugate
+from sampan._engine.ops.logic import equal, not_equal
+from sampan._engine.ops.transcendental import exp, sqrt
+
+
+def _from_libm(name: str, reference: np.ufunc, slope: Callable[[Any], Any]) -> Op:
+    def element(x: V) -> V:
+        return vmath.libm(name, x)
+
+    element.__name__ = name
+    op = elementwise(INEXACT, reference)(element)
+    op.derivative(lambda dy, *, x: dy * conjugate(slope(x)))
+    return op
+
+
+tan: Op = _from_libm("tan", np.tan, lambda x: 1 + tan(x) ** 2)
+asin = _from_libm("asin", np.arcsin, lambda x: 1 / sqrt(1 - x * x))
+acos = _from_libm("acos", np.arccos, lambda x: -1 / sqrt(1 - x * x))
+atan = _from_libm("atan", np.arctan, lambda x: 1 / (1 + x * x))
+sinh: Op = _from_libm("sinh", np.sinh, lambda x: cosh(x))
+cosh: Op = _from_libm("cosh", np.cosh, sinh)
+asinh = _from_libm("asinh", np.arcsinh, lambda x: 1 / sqrt(x * x + 1))
+acosh = _from_libm("acosh", np.arccosh, lambda x: 1 / (sqrt(x - 1) * sqrt(x + 1)))
+atanh = _from_libm("atanh", np.arctanh, lambda x: 1 / (1 - x * x))
+# Not log(x) times a constant, since programs floor these and need them exact at powers.
+log2 = _from_libm("log2", np.log2, lambda x: math.log2(math.e) / x)
+log10 = _from_libm("log10", np.log10, lambda x: math.log10(math.e) / x)
+
+
+@elementwise(FLOATS, np.arctan2)
+def atan2(x: V, y: V) -> V:
+    return vmath.libm("atan2", x, y)
+
+
+atan2.derivative(lambda dy, *, x, y: (dy * y / (x * x + y * y), -dy * x / (x * x + y * y)))
+
+
+def _erfinv_number(x: float) -> float:
+    if not abs(x) < 1:
+        return x * math.inf if abs(x) == 1 else math.nan
+    from statistics import NormalDist  # slow to import, and rarely needed
+
+    y = math.copysign(NormalDist().inv_cdf((1 - abs(x)) / 2), x) / math.sqrt(2)
+    # Near zero, 1 - |x| has lost digits, which one step of Newton's method restores.
+    return y - (math.erf(y) - x) * math.exp(y * y) * math.sqrt(math.pi) / 2 if abs(x) < 0.5 else y
+
+
+@primitive()
+def erfinv(x: TensorType) -> TensorType:
+    return TensorType(x.shape, types.common_dtype("erfinv", FLOATS, x))
+
+
+erfinv.reference(np.vectorize(_erfinv_number, otypes=[np.float64]))
+erfinv.derivative(lambda dy, *, out: dy * (math.sqrt(math.pi) / 2) * exp(out * out))
+
+
+@composite()
+def square(x: Any) -> Any:
+    return x * x
+
+
+square.derivative(lambda dy, *, x: dy * 2 * conjugate(x))
+
+
+@composite()
+def reciprocal(x: Any) -> Any:
+    return 1 / x
+
+
+reciprocal.derivative(lambda dy, *, out: -dy * conjugate(out * out))
+
+
+@composite()
+def rsqrt(x: Any) -> Any:
+    return 1 / sqrt(x)
+
+
+rsqrt.derivative(lambda dy, *, out: dy * -0.5 * conjugate(out * out * out))
+
+
+@composite()
+def scale(x: Any, factor: Any, bias: Any) -> Any:
+    """The factor and the bias may be wider than x, since a half cannot hold every useful factor."""
+    return cast_like(cast_like(x, factor) * factor + bias, x)
+
+
+@composite()
+def clip(x: Any, low: Any, high: Any) -> Any:
+    """Either bound may be absent. An element on a bound keeps its whole gradient."""
+    x = x if low is None else maximum(x, low)
+    return x if high is None else minimum(x, high)
+
+
+@clip.derivative
+def _(dy: Any, *, x: Any, low: Any, high: Any) -> Any:
+    d_low = d_high = None
+    if high is not None:
+        above = (x if low is None else maximum(x, low)) > high
+        dy, d_high = where(above, 0, dy), where(above, dy, 0)
+    if low is not None:
+        dy, d_low = where(x < low, 0, dy), where(x < low, dy, 0)
+    return dy, d_low, d_high
+
+
+clip.broadcasts = True
+
+
+@composite()
+def lerp(x: Any, y: Any, weight: Any) -> Any:
+    """Measured from the nearer end, so that weights of 0 and 1 are exact."""
+    return select(weight < 0.5, x + weight * (y - x), y - (1 - weight) * (y - x))
+
+
+@composite(differentiable=False)
+def isnan(x: Any) -> Any:
+    return not_equal(x, x)
+
+
+@composite(differentiable=False)
+def isinf(x: Any) -> Any:
+    return equal(abs_(x), scalar_like(x, value=math.inf)) if x.dtype in dtypes.FLOATS else isnan(x)
+
+
+@composite(differentiable=False)
+def isfinite(x: Any) -> Any:
+    return abs_(x) < math.inf if x.dtype in dtypes.FLOATS else equal(x, x)

@@ -1,0 +1,210 @@
+"""Making tensors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sampan._engine import ops
+from sampan._engine.core import dtypes, errors, types
+from sampan._engine.core.dtypes import DType
+from sampan._engine.core.tensor import Number, from_array, scalar
+from sampan._engine.core.tensor import Tensor as EngineTensor
+from sampan._engine.core.types import Shape, TensorType
+from sampan._engine.ops import filling, matrices
+from sampan.framework._dtypes import default
+from sampan.framework._places import PlaceLike
+from sampan.tensor._arguments import DTypeLike, Ints, as_dtype, as_int, as_number, as_shape, as_tensors, check_choice
+from sampan.tensor._calling import api, deliver, inplace, named, spread
+from sampan.tensor._conversion import as_tensor, from_numpy, to_tensor
+
+if TYPE_CHECKING:
+    from sampan.tensor import Tensor
+
+__all__ = [
+    "arange",
+    "as_tensor",
+    "assign",
+    "clone",
+    "diag",
+    "empty",
+    "empty_like",
+    "eye",
+    "from_numpy",
+    "full",
+    "full_like",
+    "linspace",
+    "meshgrid",
+    "ones",
+    "ones_like",
+    "to_tensor",
+    "tril",
+    "tril_",
+    "triu",
+    "triu_",
+    "zeros",
+    "zeros_like",
+]  # fmt: skip
+
+
+def _filled(call: str, shape: Shape, value: Any, dtype: DType) -> Tensor:
+    value = float(value) if isinstance(value, str) else as_number(call, "fill_value", value)
+    return filling.fill(scalar(value, dtype), shape=shape)
+
+
+@api
+def full(
+    shape: Ints, fill_value: Number | str | Tensor, dtype: DTypeLike | None = None, name: str | None = None, *,
+    out: Tensor | None = None, device: PlaceLike | None = None, requires_grad: bool = False, pin_memory: bool = False,
+) -> Tensor:  # fmt: skip
+    """A tensor with every element `fill_value`."""
+    usual = {bool: dtypes.bool_, complex: dtypes.complex128}.get(type(fill_value))
+    return _filled("full", as_shape("full", shape), fill_value, as_dtype("full", dtype, usual))
+
+
+@api
+def full_like(
+    x: Tensor, fill_value: Number | str | Tensor, dtype: DTypeLike | None = None, name: str | None = None, *,
+    device: PlaceLike | None = None, requires_grad: bool = False, pin_memory: bool = False,
+) -> Tensor:  # fmt: skip
+    """`full`, with the shape and by default the dtype of `x`."""
+    return _filled("full_like", x._type.shape, fill_value, as_dtype("full_like", dtype, x.dtype))
+
+
+def _constant(call: str, value: int, doc: str) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
+    def function(
+        shape: Ints, dtype: DTypeLike | None = None, name: str | None = None, *, out: Tensor | None = None,
+        device: PlaceLike | None = None, requires_grad: bool = False, pin_memory: bool = False,
+    ) -> Tensor:  # fmt: skip
+        return _filled(call, as_shape(call, shape), value, as_dtype(call, dtype))
+
+    def like(
+        x: Tensor, dtype: DTypeLike | None = None, name: str | None = None, *,
+        device: PlaceLike | None = None, requires_grad: bool = False, pin_memory: bool = False,
+    ) -> Tensor:  # fmt: skip
+        return _filled(call, x._type.shape, value, as_dtype(f"{call}_like", dtype, x.dtype))
+
+    like_doc = f"`{call}`, with the shape and by default the dtype of `x`."
+    return spread(0)(api(named(function, call, doc))), api(named(like, f"{call}_like", like_doc))
+
+
+zeros, zeros_like = _constant("zeros", 0, "A tensor of zeros.")
+ones, ones_like = _constant("ones", 1, "A tensor of ones.")
+empty, empty_like = _constant("empty", 0, "A tensor to be filled in. It holds zeros, so that runs repeat.")
+
+
+def _steps(call: str, count: int, dtype: DType) -> Any:
+    types.check_allocation(call, TensorType((count,), dtypes.int64))
+    return np.arange(count, dtype=np.int64 if dtype.kind in "iu" else np.float64)
+
+
+@api
+def arange(
+    start: float | Tensor = 0, end: float | Tensor | None = None, step: float | Tensor = 1,
+    dtype: DTypeLike | None = None, *, out: Tensor | None = None, device: PlaceLike | None = None,
+    requires_grad: bool = False, pin_memory: bool = False, name: str | None = None,
+) -> Tensor:  # fmt: skip
+    """The values from `start` up to but not including `end`, `step` apart."""
+    bounds = (0, start, step) if end is None else (start, end, step)
+    first, last, by = (as_number("arange", "a bound or step", bound) for bound in bounds)
+    whole = isinstance(first + last + by, int)
+    if by == 0 or not math.isfinite(first + last + by):
+        raise errors.invalid_argument("arange", f"cannot go from {first} to {last} in steps of {by}.")
+    count = max(0, -((first - last) // by) if whole else math.ceil((last - first) / by))
+    given = [bound.dtype for bound in bounds if isinstance(bound, EngineTensor) and bound.dtype.inexact]
+    kind = as_dtype("arange", dtype, dtypes.int64 if whole else given[0] if given else default.dtype)
+    return from_array((_steps("arange", count, kind) * by + first).astype(kind.numpy, copy=False))
+
+
+@api
+def linspace(
+    start: float | Tensor, stop: float | Tensor, num: int | Tensor, dtype: DTypeLike | None = None,
+    name: str | None = None, *, out: Tensor | None = None, device: PlaceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:  # fmt: skip
+    """`num` evenly spaced values from `start` to `stop`, both included."""
+    count, kind = as_int("linspace", "num", num), as_dtype("linspace", dtype)
+    types.check_allocation("linspace", TensorType((count,), dtypes.float64))
+    first, last = as_number("linspace", "start", start), as_number("linspace", "stop", stop)
+    if not kind.inexact:
+        first, last = int(first), int(last)
+    return from_array(np.linspace(first, last, count).astype(kind.numpy))
+
+
+@api
+def eye(
+    num_rows: int, num_columns: int | None = None, dtype: DTypeLike | None = None, name: str | None = None, *,
+    out: Tensor | None = None, device: PlaceLike | None = None, requires_grad: bool = False, pin_memory: bool = False,
+) -> Tensor:  # fmt: skip
+    """A matrix with ones on its diagonal."""
+    rows, columns = as_shape("eye", [num_rows, num_rows if num_columns is None else num_columns])
+    kind = as_dtype("eye", dtype)
+    types.check_allocation("eye", TensorType((rows, columns), kind))
+    return from_array(np.eye(rows, columns, dtype=kind.numpy))
+
+
+@api
+def clone(x: Tensor, name: str | None = None) -> Tensor:
+    """A copy through which gradients flow."""
+    return ops.copy(x)
+
+
+@api
+def assign(x: Any, output: Tensor | None = None) -> Tensor:
+    """A copy of a tensor, array or list, in `output` if that is given."""
+    if not isinstance(x, EngineTensor):
+        x = to_tensor(x if isinstance(x, np.ndarray) else np.atleast_1d(x))
+    return ops.copy(x) if output is None else deliver("assign", x, output)
+
+
+def _triangle(call: str, x: Tensor, diagonal: int, lower: bool) -> Tensor:
+    if x.ndim < 2:
+        raise errors.invalid_argument(call, f"x must have at least 2 axes, but its shape is {list(x.shape)}.")
+    return filling.triangle(x, diagonal=as_int(call, "diagonal", diagonal), lower=lower)
+
+
+@api
+def tril(x: Tensor, diagonal: int = 0, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
+    """Each matrix with zeros above a diagonal."""
+    return _triangle("tril", x, diagonal, True)
+
+
+@api
+def triu(x: Tensor, diagonal: int = 0, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
+    """Each matrix with zeros below a diagonal."""
+    return _triangle("triu", x, diagonal, False)
+
+
+@api
+def diag(x: Tensor, offset: int = 0, padding_value: float = 0, name: str | None = None) -> Tensor:
+    """A matrix with the vector `x` on a diagonal, or a diagonal of the matrix `x`."""
+    offset = as_int("diag", "offset", offset)
+    if x.ndim > 2:
+        raise errors.invalid_argument("diag", f"x must be a vector or a matrix, but its shape is {list(x.shape)}.")
+    if x.ndim == 2:
+        return ops.copy(matrices.diagonal(x, offset=offset))
+    padding = _filled("diag", (x._type.size + abs(offset),) * 2, padding_value, x.dtype)
+    return ops.replace_view(padding, x, chain=((matrices.diagonal, (("offset", offset),)),))
+
+
+def meshgrid(*args: Any, **kwargs: Any) -> list[Tensor]:
+    """Each of n vectors, repeated over the n-dimensional grid that they span. `indexing` is "ij" or "xy"."""
+    indexing = kwargs.pop("indexing", None) or "ij"
+    check_choice("meshgrid", "indexing", indexing, "ij", "xy")
+    if unknown := kwargs.keys() - {"name"}:
+        raise TypeError(f"meshgrid: unexpected arguments {sorted(unknown)}.")
+    vectors = as_tensors("meshgrid", "args", args[0] if len(args) == 1 and isinstance(args[0], list | tuple) else args)
+    if any(vector.ndim > 1 for vector in vectors):
+        raise errors.invalid_argument("meshgrid", f"shapes {[list(x.shape) for x in vectors]} are not all vectors.")
+    axes = list(range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    shape = tuple(vectors[axis]._type.size for axis in axes)
+    spans = [tuple(extent if at == axis else 1 for at, extent in enumerate(shape)) for axis in axes]
+    return [filling.fill(ops.reshape(x, shape=span), shape=shape) for x, span in zip(vectors, spans)]
+
+
+tril_, triu_ = inplace(tril), inplace(triu)

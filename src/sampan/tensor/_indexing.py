@@ -1,0 +1,175 @@
+"""`x[key]` and `x[key] = value`.
+
+Integers, slices, None and the ellipsis apply first, and give a view. Lists, arrays and tensors then pick from that
+view as in NumPy, and give a copy. A 0-D integer tensor counts as an integer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sampan._engine import ops
+from sampan._engine.autodiff import inplace as writes
+from sampan._engine.core import dtypes, errors, tape, types, views
+from sampan._engine.core.dispatch import apply
+from sampan._engine.core.tensor import Tensor as EngineTensor
+from sampan._engine.core.tensor import from_array, storage_of
+from sampan._engine.ops import basic, ordering, shapes
+from sampan._engine.ops.shapes import EVERYTHING, Index
+from sampan.tensor._arguments import as_int, as_tensors
+from sampan.tensor._calling import api, inplace
+from sampan.tensor._conversion import to_tensor
+from sampan.tensor._points import fitted, picked, placed, rows_of
+from sampan.tensor._promotion import like
+from sampan.tensor._shapes import permuted, shaped
+
+if TYPE_CHECKING:
+    from sampan.tensor import Tensor
+
+Picks = dict[int, Any]  # by the first axis of the view that each applies to
+
+
+def _bounds(entry: slice) -> Any:
+    start, stop, step = entry.start, entry.stop, entry.step
+    if step is None and (start is None or type(start) is int) and (stop is None or type(stop) is int):
+        return start, stop, step
+    return tuple(None if bound is None else as_int("index", "a slice's bound", bound) for bound in (start, stop, step))
+
+
+def _entry(entry: Any) -> Any:
+    """An entry of a key as an integer, a slice's bounds, None, the ellipsis, or a tensor of integers or booleans."""
+    kind = type(entry)
+    if kind is int or entry is None or entry is Ellipsis:
+        return entry
+    if kind is slice:
+        return _bounds(entry)
+    if isinstance(entry, EngineTensor):
+        tensor = entry
+    else:
+        array = np.array(entry)
+        usable = array.dtype.kind in "biu" or (array.size == 0 and not isinstance(entry, np.ndarray))
+        tensor = from_array(array if array.dtype.kind == "b" else array.astype(np.int64)) if usable else None
+    if tensor is None or tensor.dtype.inexact:
+        raise errors.invalid_argument(
+            "index",
+            f"use integers, booleans, slices, None, ... or lists or Tensors of the first two, not {entry!r:.80}.",
+        )
+    return int(tensor._data) if tensor.ndim == 0 and tensor.dtype is not dtypes.bool_ else tensor
+
+
+def _width(entry: Any) -> int:
+    """How many axes of the tensor an entry uses up."""
+    if entry is None or entry is Ellipsis:
+        return 0
+    return entry.ndim if isinstance(entry, EngineTensor) and entry.dtype is dtypes.bool_ else 1
+
+
+def _parse(key: Any, rank: int) -> tuple[Index, Picks]:
+    entries = [_entry(entry) for entry in key] if isinstance(key, tuple) else [_entry(key)]
+    index: list[Any] = []
+    picks: Picks = {}
+    dropped, filled = 0, False
+    for entry in entries:
+        if entry is Ellipsis:
+            if filled:
+                raise errors.invalid_argument("index", "a key can hold only one ellipsis.")
+            index += [EVERYTHING] * (rank - sum(map(_width, entries)))
+            filled = True
+        elif isinstance(entry, EngineTensor):  # a 0-D mask picks from a new axis
+            picks[len(index) - dropped] = entry if entry.ndim else shaped(entry, (1,))
+            index += [EVERYTHING] * _width(entry) or [None]
+        else:
+            index.append(entry)
+            dropped += type(entry) is int
+    return tuple(index), picks
+
+
+def _coordinates(view: Any, picks: Picks) -> tuple[Any, list[Any], int]:
+    """The view with the picked axes first, an index for each of those, and where the picks go in the result."""
+    by_axis = {}
+    for axis, pick in picks.items():
+        if pick.dtype is not dtypes.bool_:
+            by_axis[axis] = pick
+        elif pick._type.shape == view._type.shape[axis : axis + pick.ndim]:
+            by_axis.update(enumerate(shapes.unbind(ordering.nonzero(pick), axis=1), axis))
+        else:
+            raise errors.out_of_range(
+                "index", f"a mask of shape {list(pick.shape)} does not fit {list(view.shape)} from axis {axis} on."
+            )
+    axes = list(by_axis)
+    if axes[-1] >= len(axes):
+        view = permuted(view, axes + [axis for axis in range(view.ndim) if axis not in by_axis])
+    return view, list(by_axis.values()), axes[0] if axes[-1] - axes[0] < len(axes) else 0
+
+
+def _rotated(x: Any, start: int, stop: int) -> Any:
+    """`x` with axes `start` to `stop` moved to the front."""
+    return permuted(x, [*range(start, stop), *range(start), *range(stop, x.ndim)])
+
+
+def _view(x: Any, index: Index) -> Any:
+    return x if index.count(EVERYTHING) == len(index) <= x.ndim else apply(ops.subscript, (x,), (("index", index),))
+
+
+def get(x: Tensor, key: Any) -> Tensor:
+    index, picks = ((key,), None) if type(key) is int else _parse(key, len(x._type.shape))
+    if not picks:
+        return apply(ops.subscript, (x,), (("index", index),))
+    view, indices, position = _coordinates(_view(x, index), picks)
+    result = picked("index", view, indices)
+    rank = result.ndim - view.ndim + len(indices)
+    return ops.copy(_rotated(result, rank, rank + position)) if position else result
+
+
+def _store(view: Any, indices: list[Any], values: Any) -> None:
+    """Writes only the picked elements, where no gradient needs the rest."""
+    rows = rows_of("index", view, indices)._data
+    views.check_writable("index", view._type)
+    if rows.size:
+        view._data[np.unravel_index(rows.ravel(), view._type.shape[: len(indices)])] = (
+            np.broadcast_to(values._data, rows.shape + view._type.shape[len(indices) :])
+            .reshape(rows.size, *view._type.shape[len(indices) :])
+            .copy()
+        )
+    storage_of(view).version += 1
+
+
+def put(x: Tensor, key: Any, value: Any, combine: str = "assign") -> None:
+    index, picks = _parse(key, x.ndim)
+    values = like("index", to_tensor(value, x.dtype) if isinstance(value, list | tuple) else value, x)
+    view = _view(x, index)
+    if not picks:
+        writes.overwrite("index", view, fitted("index", values, view._type.shape))
+        return
+    mask = picks.get(0) if len(picks) == 1 else None
+    covers = mask is not None and mask._type.abstract() is types.TensorType(view._type.shape, dtypes.bool_)
+    if covers and values.ndim == 0 and combine == "assign":  # one kernel, and no list of coordinates
+        writes.overwrite("index", view, basic.select(mask, values, view))
+        return
+    view, indices, position = _coordinates(view, picks)
+    points = types.broadcast_shapes("index", *[each._type.shape for each in indices])
+    rest = view._type.shape[len(indices) :]
+    values = fitted("index", values, rest[:position] + points + rest[position:])
+    if position and values.ndim:
+        padded = shaped(values, (1,) * (len(points) + len(rest) - values.ndim) + values._type.shape)
+        values = _rotated(padded, position, position + len(points))
+    if combine != "assign" or (tape.mode.recording and not (writes.is_constant(view) and values.stop_gradient)):
+        writes.overwrite("index", view, placed("index", view, indices, values, combine))
+    else:
+        _store(view, indices, values)
+
+
+@api
+def index_put(
+    x: Tensor, indices: Sequence[Tensor], value: Tensor, accumulate: bool = False, name: str | None = None
+) -> Tensor:
+    """A copy of `x` with `value` written, or added, at `x[indices]`."""
+    result = ops.copy(x)
+    put(result, as_tensors("index_put", "indices", indices), value, "add" if accumulate else "assign")
+    return result
+
+
+index_put_ = inplace(index_put)

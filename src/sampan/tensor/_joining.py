@@ -1,0 +1,176 @@
+"""Joining, splitting and repeating. The results are copies, as in Paddle."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sampan._engine import ops
+from sampan._engine.core import dtypes, errors, types
+from sampan._engine.core.dispatch import apply
+from sampan._engine.core.tensor import from_array
+from sampan._engine.ops import filling, shapes
+from sampan.tensor._arguments import Ints, as_axis, as_int, as_ints, as_shape, as_tensors, check_tensor
+from sampan.tensor._calling import api, spread
+from sampan.tensor._gathering import index_select
+from sampan.tensor._shapes import shaped
+
+if TYPE_CHECKING:
+    from sampan.tensor import Tensor
+
+__all__ = [
+    "broadcast_tensors", "broadcast_to", "cat", "chunk", "concat", "expand", "expand_as", "flip", "repeat_interleave",
+    "roll", "split", "stack", "tile", "unstack",
+]  # fmt: skip
+
+
+@api
+def concat(
+    x: Sequence[Tensor], axis: int | Tensor = 0, name: str | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """Joins tensors along an axis that they have."""
+    tensors = as_tensors("concat", "x", x)
+    return apply(ops.concat, tensors, (("axis", as_axis("concat", axis, len(tensors[0]._type.shape))),))
+
+
+cat = concat
+
+
+@api
+def stack(x: Sequence[Tensor], axis: int = 0, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
+    """Joins tensors of one shape along a new axis."""
+    tensors = as_tensors("stack", "x", list(x) if getattr(x, "ndim", 0) else x)
+    return apply(shapes.stack, tensors, (("axis", as_axis("stack", axis, len(tensors[0]._type.shape) + 1)),))
+
+
+def _split(call: str, x: Tensor, sections: Any, axis: Any) -> list[Tensor]:
+    axis = as_axis(call, axis, x.ndim)
+    types.check_axes(call, [axis], x._type.shape)
+    extent = x._type.shape[axis]
+    if isinstance(sections, list | tuple) or getattr(sections, "ndim", 0):
+        sizes = as_ints(call, "num_or_sections", sections)
+        if sizes.count(-1) == 1:
+            sizes = tuple(extent - sum(sizes) - 1 if size == -1 else size for size in sizes)
+    else:
+        count = as_int(call, "the number of parts", sections)
+        if count < 1 or extent % count:
+            raise errors.invalid_argument(
+                call, f"axis {axis} of shape {list(x.shape)} does not divide into {count} equal parts. List the sizes."
+            )
+        sizes = (extent // count,) * count
+    if not sizes:
+        raise errors.invalid_argument(call, "the list of sizes is empty.")
+    return list(apply(filling.split_copies, (x,), (("sizes", sizes), ("axis", axis))))
+
+
+def split(x: Tensor, num_or_sections: Ints, axis: int | Tensor = 0, name: str | None = None) -> list[Tensor]:
+    """Cuts an axis into so many equal parts, or into parts of the listed sizes, one of which may be -1."""
+    check_tensor("split", "x", x)  # no PyTorch spellings, since there the number is a part's size
+    return _split("split", x, num_or_sections, axis)
+
+
+@api
+def chunk(x: Tensor, chunks: int, axis: int | Tensor = 0, name: str | None = None) -> list[Tensor]:
+    """Cuts an axis into equal parts."""
+    return _split("chunk", x, chunks, axis)
+
+
+@api
+def unstack(x: Tensor, axis: int = 0, num: int | None = None) -> list[Tensor]:
+    """A copy of each position along an axis."""
+    axis = as_axis("unstack", axis, x.ndim)
+    types.check_axes("unstack", [axis], x._type.shape)
+    if num not in (None, x.shape[axis]):
+        raise errors.invalid_argument("unstack", f"num is {num}, but axis {axis} of {list(x.shape)} differs.")
+    return list(filling.unstack(x, axis=axis)) if x.shape[axis] else []
+
+
+def _expanded(call: str, x: Tensor, shape: Any) -> Tensor:
+    extents, old = as_ints(call, "shape", shape), x._type.shape
+    added = len(extents) - len(old)
+    if -1 in extents and added >= 0:
+        extents = tuple(old[at - added] if n == -1 and at >= added else n for at, n in enumerate(extents))
+    return apply(filling.fill, (x,), (("shape", as_shape(call, extents)),))
+
+
+@spread(1)
+@api
+def expand(x: Tensor, shape: Ints, name: str | None = None) -> Tensor:
+    """Repeats axes of extent 1, and adds leading ones, to fill a shape. An extent of -1 is unchanged."""
+    return _expanded("expand", x, shape)
+
+
+@api
+def broadcast_to(x: Tensor, shape: Ints, name: str | None = None) -> Tensor:
+    """The same as `expand`."""
+    return _expanded("broadcast_to", x, shape)
+
+
+@api
+def expand_as(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """`expand` to the shape of another tensor."""
+    return _expanded("expand_as", x, y._type.shape)
+
+
+def broadcast_tensors(input: Sequence[Tensor], name: str | None = None) -> list[Tensor]:
+    """Each tensor expanded to the shape that they all broadcast to."""
+    tensors = as_tensors("broadcast_tensors", "input", input)
+    shape = types.broadcast_shapes("broadcast_tensors", *[x._type.shape for x in tensors])
+    return [filling.fill(x, shape=shape) for x in tensors]
+
+
+@spread(1)
+@api
+def tile(x: Tensor, repeat_times: Ints, name: str | None = None) -> Tensor:
+    """Repeats the whole tensor along each axis. The shorter of shape and counts is padded with leading ones."""
+    counts, shape = as_shape("tile", repeat_times), x._type.shape
+    rank = max(len(counts), len(shape))
+    pairs = list(zip((1,) * (rank - len(counts)) + counts, (1,) * (rank - len(shape)) + shape))
+    spaced = shaped(x, [n for _, extent in pairs for n in (1, extent)])
+    tiles = filling.fill(spaced, shape=tuple(n for pair in pairs for n in pair))
+    return shaped(tiles, [count * extent for count, extent in pairs])
+
+
+@api
+def repeat_interleave(
+    x: Tensor, repeats: int | Tensor, axis: int | None = None, name: str | None = None, *,
+    output_size: int | None = None,
+) -> Tensor:  # fmt: skip
+    """Repeats each position along an axis, or each element of the flattened tensor, its own number of times."""
+    if axis is None or x.ndim == 0:
+        x, axis = shaped(x, (-1,)), axis or 0
+    axis, counts = as_axis("repeat_interleave", axis, x.ndim), as_shape("repeat_interleave", repeats)
+    extent = x.shape[axis]
+    total = counts[0] * extent if len(counts) == 1 else sum(counts)
+    if len(counts) not in (1, extent) or output_size not in (None, -1, total):
+        raise errors.invalid_argument(
+            "repeat_interleave",
+            f"{len(counts)} counts that add up to {total} do not fit extent {extent} and output_size {output_size}.",
+        )
+    types.check_allocation("repeat_interleave", types.TensorType((total,), dtypes.int64))
+    return index_select(x, from_array(np.repeat(np.arange(extent), np.array(counts, np.int64))), axis)
+
+
+@api
+def flip(x: Tensor, axis: Ints, name: str | None = None) -> Tensor:
+    """Reverses the order along some axes."""
+    axes = [as_axis("flip", at, x.ndim) for at in as_ints("flip", "axis", axis)]
+    return ops.copy(ops.subscript(x, index=tuple((None, None, -1 if at in axes else 1) for at in range(x.ndim))))
+
+
+@api
+def roll(x: Tensor, shifts: Ints, axis: Ints | None = None, name: str | None = None) -> Tensor:
+    """Shifts positions along some axes, or along the flattened tensor. What leaves one end enters at the other."""
+    if axis is None or x.ndim == 0:
+        return shaped(roll(shaped(x, (-1,)), shifts, axis or 0), x._type.shape)
+    distances, axes = as_ints("roll", "shifts", shifts), as_ints("roll", "axis", axis)
+    if len(distances) != len(axes) or not axes:
+        raise errors.invalid_argument("roll", f"shifts {list(distances)} need an axis each, not {list(axes)}.")
+    for distance, given in zip(distances, axes):
+        at = as_axis("roll", given, x.ndim)
+        extent = x._type.shape[at]
+        tail = distance % max(extent, 1)
+        x = ops.concat(*shapes.split(x, sizes=(extent - tail, tail), axis=at)[::-1], axis=at)
+    return x

@@ -1,0 +1,361 @@
+"""The functions that are also methods of Tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from sampan._engine.core import dtypes
+from sampan._engine.core import tensor as engine
+from sampan._engine.ops import activations
+from sampan.tensor import (
+    _attributes,
+    _binary,
+    _creation,
+    _gathering,
+    _indexing,
+    _joining,
+    _logic,
+    _products,
+    _reductions,
+    _sampling,
+    _shapes,
+    _sorting,
+    _statistics,
+    _unary,
+    _writing,
+)
+from sampan.tensor._arguments import DTypeLike, Ints, as_axis, as_dtype
+from sampan.tensor._calling import api, named, spread
+from sampan.tensor._promotion import converted
+
+if TYPE_CHECKING:
+    from sampan.tensor import Tensor
+
+
+def _caster(name: str, dtype: dtypes.DType) -> Callable[[Any], Tensor]:
+    return named(lambda self: converted(self, dtype), name, f"`astype('{dtype.label}')`.")
+
+
+def _maker(name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def method(var: Tensor, size: Ints, *args: Any, dtype: DTypeLike | None = None, **options: Any) -> Tensor:
+        return function(size, *args, dtype=dtype or var.dtype, **options)
+
+    return named(method, name, f"`{function.__name__}`, by default with this tensor's dtype.")
+
+
+@api
+def _softmax(
+    input: Tensor, dim: int | None = None, dtype: DTypeLike | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """exp(x) over its sum along an axis. As in PyTorch, the default axis is 0 for ranks 0, 1 and 3, or else 1."""
+    axis = as_axis("softmax", int(input.ndim not in (0, 1, 3)) if dim is None else dim, input.ndim)
+    return activations.softmax(converted(input, as_dtype("softmax", dtype, input.dtype)), axis=axis)
+
+
+class Methods(engine.Tensor):
+    clone = _creation.clone
+    diag = _creation.diag
+    tril = _creation.tril
+    tril_ = _creation.tril_
+    triu = _creation.triu
+    triu_ = _creation.triu_
+
+    abs = _unary.abs
+    abs_ = _unary.abs_
+    acos = _unary.acos
+    acos_ = _unary.acos_
+    acosh = _unary.acosh
+    acosh_ = _unary.acosh_
+    asin = _unary.asin
+    asin_ = _unary.asin_
+    asinh = _unary.asinh
+    asinh_ = _unary.asinh_
+    atan = _unary.atan
+    atan_ = _unary.atan_
+    atanh = _unary.atanh
+    atanh_ = _unary.atanh_
+    ceil = _unary.ceil
+    ceil_ = _unary.ceil_
+    conj = _unary.conj
+    cos = _unary.cos
+    cos_ = _unary.cos_
+    cosh = _unary.cosh
+    cosh_ = _unary.cosh_
+    erf = _unary.erf
+    erfinv = _unary.erfinv
+    erfinv_ = _unary.erfinv_
+    exp = _unary.exp
+    exp_ = _unary.exp_
+    expm1 = _unary.expm1
+    floor = _unary.floor
+    floor_ = _unary.floor_
+    frac = _unary.frac
+    frac_ = _unary.frac_
+    isfinite = _unary.isfinite
+    isinf = _unary.isinf
+    isnan = _unary.isnan
+    log = _unary.log
+    log10 = _unary.log10
+    log10_ = _unary.log10_
+    log1p = _unary.log1p
+    log1p_ = _unary.log1p_
+    log2 = _unary.log2
+    log2_ = _unary.log2_
+    log_ = _unary.log_
+    nan_to_num = _unary.nan_to_num
+    nan_to_num_ = _unary.nan_to_num_
+    neg = _unary.neg
+    neg_ = _unary.neg_
+    reciprocal = _unary.reciprocal
+    reciprocal_ = _unary.reciprocal_
+    round = _unary.round
+    round_ = _unary.round_
+    rsqrt = _unary.rsqrt
+    rsqrt_ = _unary.rsqrt_
+    sigmoid = _unary.sigmoid
+    sigmoid_ = _unary.sigmoid_
+    sign = _unary.sign
+    sin = _unary.sin
+    sin_ = _unary.sin_
+    sinh = _unary.sinh
+    sinh_ = _unary.sinh_
+    sqrt = _unary.sqrt
+    sqrt_ = _unary.sqrt_
+    square = _unary.square
+    square_ = _unary.square_
+    tan = _unary.tan
+    tan_ = _unary.tan_
+    tanh = _unary.tanh
+    tanh_ = _unary.tanh_
+    trunc = _unary.trunc
+    trunc_ = _unary.trunc_
+
+    add = _binary.add
+    add_ = _binary.add_
+    add_n = _binary.add_n
+    atan2 = _binary.atan2
+    broadcast_shape = _binary.broadcast_shape
+    clamp = _binary.clamp
+    clamp_ = _binary.clamp_
+    clip = _binary.clip
+    clip_ = _binary.clip_
+    div = _binary.div
+    div_ = _binary.div_
+    divide = _binary.divide
+    divide_ = _binary.divide_
+    floor_divide = _binary.floor_divide
+    floor_divide_ = _binary.floor_divide_
+    floor_mod = _binary.floor_mod
+    floor_mod_ = _binary.floor_mod_
+    increment = _binary.increment
+    lerp = _binary.lerp
+    lerp_ = _binary.lerp_
+    maximum = _binary.maximum
+    minimum = _binary.minimum
+    mod = _binary.mod
+    mod_ = _binary.mod_
+    mul = _binary.mul
+    mul_ = _binary.mul_
+    multiply = _binary.multiply
+    multiply_ = _binary.multiply_
+    pow = _binary.pow
+    pow_ = _binary.pow_
+    remainder = _binary.remainder
+    remainder_ = _binary.remainder_
+    scale = _binary.scale
+    scale_ = _binary.scale_
+    sub = _binary.sub
+    sub_ = _binary.sub_
+    subtract = _binary.subtract
+    subtract_ = _binary.subtract_
+
+    all = _reductions.all
+    amax = _reductions.amax
+    amin = _reductions.amin
+    any = _reductions.any
+    count_nonzero = _reductions.count_nonzero
+    cumprod = _reductions.cumprod
+    cumprod_ = _reductions.cumprod_
+    cumsum = _reductions.cumsum
+    cumsum_ = _reductions.cumsum_
+    logsumexp = _reductions.logsumexp
+    max = _reductions.max
+    min = _reductions.min
+    prod = _reductions.prod
+    sum = _reductions.sum
+    trace = _reductions.trace
+
+    mean = _statistics.mean
+    median = _statistics.median
+    numel = _statistics.numel
+    quantile = _statistics.quantile
+    std = _statistics.std
+    var = _statistics.var
+
+    allclose = _logic.allclose
+    bitwise_and = _logic.bitwise_and
+    bitwise_and_ = _logic.bitwise_and_
+    bitwise_not = _logic.bitwise_not
+    bitwise_not_ = _logic.bitwise_not_
+    bitwise_or = _logic.bitwise_or
+    bitwise_or_ = _logic.bitwise_or_
+    bitwise_xor = _logic.bitwise_xor
+    bitwise_xor_ = _logic.bitwise_xor_
+    eq = _logic.eq
+    equal = _logic.equal
+    equal_ = _logic.equal_
+    equal_all = _logic.equal_all
+    ge = _logic.ge
+    greater = _logic.greater
+    greater_equal = _logic.greater_equal
+    greater_equal_ = _logic.greater_equal_
+    greater_than = _logic.greater_than
+    greater_than_ = _logic.greater_than_
+    gt = _logic.gt
+    is_empty = _logic.is_empty
+    is_tensor = _logic.is_tensor
+    isclose = _logic.isclose
+    le = _logic.le
+    less = _logic.less
+    less_equal = _logic.less_equal
+    less_equal_ = _logic.less_equal_
+    less_than = _logic.less_than
+    less_than_ = _logic.less_than_
+    logical_and = _logic.logical_and
+    logical_and_ = _logic.logical_and_
+    logical_not = _logic.logical_not
+    logical_not_ = _logic.logical_not_
+    logical_or = _logic.logical_or
+    logical_or_ = _logic.logical_or_
+    logical_xor = _logic.logical_xor
+    logical_xor_ = _logic.logical_xor_
+    lt = _logic.lt
+    ne = _logic.ne
+    not_equal = _logic.not_equal
+    not_equal_ = _logic.not_equal_
+
+    diagonal = _shapes.diagonal
+    flatten = _shapes.flatten
+    flatten_ = _shapes.flatten_
+    moveaxis = _shapes.moveaxis
+    narrow = _shapes.narrow
+    permute = _shapes.permute
+    reshape = _shapes.reshape
+    reshape_ = _shapes.reshape_
+    slice = _shapes.slice
+    squeeze = _shapes.squeeze
+    squeeze_ = _shapes.squeeze_
+    strided_slice = _shapes.strided_slice
+    t = _shapes.t
+    t_ = _shapes.t_
+    transpose = _shapes.transpose
+    transpose_ = _shapes.transpose_
+    unbind = _shapes.unbind
+    unflatten = _shapes.unflatten
+    unsqueeze = _shapes.unsqueeze
+    unsqueeze_ = _shapes.unsqueeze_
+    view = _shapes.view
+    view_as = _shapes.view_as
+
+    broadcast_tensors = _joining.broadcast_tensors
+    broadcast_to = _joining.broadcast_to
+    chunk = _joining.chunk
+    concat = _joining.concat
+    expand = _joining.expand
+    expand_as = _joining.expand_as
+    flip = _joining.flip
+    repeat_interleave = _joining.repeat_interleave
+    roll = _joining.roll
+    split = _joining.split
+    stack = _joining.stack
+    tile = _joining.tile
+    unstack = _joining.unstack
+
+    gather = _gathering.gather
+    gather_nd = _gathering.gather_nd
+    index_add = _gathering.index_add
+    index_add_ = _gathering.index_add_
+    index_fill = _gathering.index_fill
+    index_fill_ = _gathering.index_fill_
+    index_sample = _gathering.index_sample
+    index_select = _gathering.index_select
+    put_along_axis = _gathering.put_along_axis
+    put_along_axis_ = _gathering.put_along_axis_
+    scatter = _gathering.scatter
+    scatter_ = _gathering.scatter_
+    scatter_nd = _gathering.scatter_nd
+    scatter_nd_add = _gathering.scatter_nd_add
+    take = _gathering.take
+    take_along_axis = _gathering.take_along_axis
+
+    bernoulli_ = _sampling.bernoulli_
+    exponential_ = _sampling.exponential_
+    multinomial = _sampling.multinomial
+    normal_ = _sampling.normal_
+    uniform_ = _sampling.uniform_
+
+    as_complex = _attributes.as_complex
+    as_real = _attributes.as_real
+    cast = _attributes.cast
+    cast_ = _attributes.cast_
+    imag = _attributes.imag
+    is_complex = _attributes.is_complex
+    is_floating_point = _attributes.is_floating_point
+    is_integer = _attributes.is_integer
+    rank = _attributes.rank
+    real = _attributes.real
+
+    argmax = _sorting.argmax
+    argmin = _sorting.argmin
+    argsort = _sorting.argsort
+    masked_fill = _sorting.masked_fill
+    masked_fill_ = _sorting.masked_fill_
+    masked_select = _sorting.masked_select
+    nonzero = _sorting.nonzero
+    sort = _sorting.sort
+    topk = _sorting.topk
+    unique = _sorting.unique
+    where = _sorting.where
+    where_ = _sorting.where_
+
+    addmm = _products.addmm
+    addmm_ = _products.addmm_
+    bmm = _products.bmm
+    cross = _products.cross
+    dot = _products.dot
+    inverse = _products.inverse
+    kron = _products.kron
+    matmul = _products.matmul
+    mm = _products.mm
+    mv = _products.mv
+    norm = _products.norm
+    outer = _products.outer
+
+    index_put = _indexing.index_put
+    index_put_ = _indexing.index_put_
+
+    copy_ = _writing.copy_
+    fill_ = _writing.fill_
+    fill_diagonal_ = _writing.fill_diagonal_
+    set_value = _writing.set_value
+    zero_ = _writing.zero_
+
+    repeat = _joining.tile
+    reverse = _joining.flip
+    softmax = _softmax
+    new_empty = spread(1)(_maker("new_empty", _creation.empty))
+    new_full = _maker("new_full", _creation.full)
+    new_ones = spread(1)(_maker("new_ones", _creation.ones))
+    new_zeros = spread(1)(_maker("new_zeros", _creation.zeros))
+
+    bool = _caster("bool", dtypes.bool_)
+    byte = _caster("byte", dtypes.uint8)
+    char = _caster("char", dtypes.int8)
+    short = _caster("short", dtypes.int16)
+    int = _caster("int", dtypes.int32)
+    long = _caster("long", dtypes.int64)
+    half = _caster("half", dtypes.float16)
+    bfloat16 = _caster("bfloat16", dtypes.bfloat16)
+    float = _caster("float", dtypes.float32)
+    double = _caster("double", dtypes.float64)

@@ -1,0 +1,74 @@
+"""Reading and writing the elements that index tensors point at, along a tensor's leading axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sampan._engine import ops
+from sampan._engine.core import dtypes, errors, types
+from sampan._engine.core.dispatch import apply
+from sampan._engine.core.tensor import from_array
+from sampan._engine.core.types import Shape
+from sampan._engine.ops import points
+from sampan.tensor._arguments import check_tensor
+from sampan.tensor._shapes import shaped
+
+# Paddle raises IndexError for a bad index in some functions and ValueError in others.
+_INDEX_ERRORS = frozenset({"index", "gather", "scatter", "take_along_axis", "put_along_axis", "scatter_nd_add"})
+
+
+def check_index(call: str, index: Any) -> None:
+    check_tensor(call, "index", index)
+    if index.dtype not in dtypes.INTEGERS:
+        raise errors.invalid_argument(call, f"indices must be integers, but are {index.dtype.label}. Use astype().")
+
+
+def rows_of(call: str, x: Any, indices: Sequence[Any]) -> Any:
+    """Checked row numbers, in `x` with its indexed axes merged."""
+    for index in indices:
+        check_index(call, index)
+    error = "out_of_range" if call in _INDEX_ERRORS else "invalid_argument"
+    return apply(points.row_numbers, (x, *indices), (("call", call), ("error", error)))
+
+
+def _table(x: Any, count: int) -> Any:
+    shape = x._type.shape
+    return x if count == 1 else shaped(x, (math.prod(shape[:count]), *shape[count:]))
+
+
+def picked(call: str, x: Any, indices: Sequence[Any]) -> Any:
+    """`x[indices]`."""
+    rows = rows_of(call, x, indices)
+    return apply(ops.take_rows, (_table(x, len(indices)), rows))
+
+
+def fitted(call: str, values: Any, shape: Shape) -> Any:
+    """The values without spare leading axes, checked to broadcast to `shape`."""
+    given = values._type.shape
+    spare = max(len(given) - len(shape), 0)
+    if math.prod(given[:spare]) != 1 or not all(n in (1, room) for n, room in zip(given[::-1], shape[::-1])):
+        raise errors.invalid_argument(call, f"values of shape {list(given)} do not broadcast to {list(shape)}.")
+    return shaped(values, given[spare:]) if spare else values
+
+
+def placed(call: str, x: Any, indices: Sequence[Any], values: Any, combine: str = "assign") -> Any:
+    """A copy of `x` with the values combined into `x[indices]`."""
+    rows, shape = rows_of(call, x, indices), x._type.shape
+    types.common_dtype(call, dtypes.ALL, x._type, values._type)
+    values = fitted(call, values, rows._type.shape + shape[len(indices) :])
+    result = points.put_rows(_table(x, len(indices)), rows, values, combine=combine)
+    return result if len(indices) == 1 else shaped(result, shape)
+
+
+def grid(call: str, x: Any, index: Any, axis: int, extents: Sequence[int]) -> list[Any]:
+    """An index for each axis of `x`: the given one for `axis`, and for each other its first `extents` positions."""
+    if len(extents) != x.ndim or any(n > room for at, (n, room) in enumerate(zip(extents, x.shape)) if at != axis):
+        raise errors.invalid_argument(
+            call, f"indices of shape {list(extents)} do not fit shape {list(x.shape)} apart from axis {axis}."
+        )
+    ranges = np.indices([1 if at == axis else n for at, n in enumerate(extents)], np.int64, sparse=True)
+    return [index if at == axis else from_array(positions) for at, positions in enumerate(ranges)]

@@ -1,0 +1,166 @@
+"""Sorting and choosing. Sorts are stable, and NaN counts as the largest value."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from sampan._engine import ops
+from sampan._engine.autodiff import inplace as writes
+from sampan._engine.core import dtypes, errors, types
+from sampan._engine.core.dispatch import apply
+from sampan._engine.core.dtypes import DType
+from sampan._engine.core.op import Op
+from sampan._engine.core.tensor import Number, from_array
+from sampan._engine.ops import basic, filling, ordering, summaries
+from sampan.tensor._arguments import DTypeLike, as_axis, as_dtype, as_int, check_tensor
+from sampan.tensor._calling import api, inplace
+from sampan.tensor._points import grid, picked
+from sampan.tensor._promotion import converted, like, promote
+from sampan.tensor._shapes import moved, shaped
+
+if TYPE_CHECKING:
+    from sampan.tensor import Tensor
+
+
+class TopKRetType(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+def _index_dtype(call: str, dtype: DTypeLike) -> DType:
+    if dtype is None or (kind := as_dtype(call, dtype)) not in dtypes.INDICES:
+        raise errors.invalid_argument(call, f"the dtype of indices must be int32 or int64, but is {dtype}.")
+    return kind
+
+
+def _position(op: Op, x: Tensor, axis: Any, keepdim: bool, dtype: DTypeLike) -> Tensor:
+    rank = len(x._type.shape)
+    at = 0 if axis is None else as_axis(op.name, axis, rank)
+    if rank != 1 and (axis is None or rank == 0):
+        found = _position(op, shaped(x, (-1,)), 0, False, dtype)
+        return shaped(found, (1,) * rank) if keepdim else found
+    return apply(op, (x,), (("axis", at), ("keepdim", bool(keepdim)), ("dtype", _index_dtype(op.name, dtype))))
+
+
+@api
+def argmax(
+    x: Tensor, axis: int | None = None, keepdim: bool = False, dtype: DTypeLike = "int64", name: str | None = None
+) -> Tensor:
+    """The first position of the largest element along an axis, or in the flattened tensor."""
+    return _position(summaries.argmax, x, axis, keepdim, dtype)
+
+
+@api
+def argmin(
+    x: Tensor, axis: int | None = None, keepdim: bool = False, dtype: DTypeLike = "int64", name: str | None = None
+) -> Tensor:
+    """The first position of the smallest element along an axis, or in the flattened tensor."""
+    return _position(summaries.argmin, x, axis, keepdim, dtype)
+
+
+def _ranking(call: str, x: Tensor, axis: Any, count: int | None, descending: bool) -> Tensor:
+    axis, last = as_axis(call, axis, x.ndim), x.ndim - 1
+    if x.ndim == 0:
+        return shaped(_ranking(call, shaped(x, (1,)), 0, count, descending), ())
+    places = ordering.ranking(moved(x, axis, last), count=count, descending=bool(descending))
+    return places if axis == last else ops.copy(moved(places, last, axis))
+
+
+def ordered(call: str, x: Tensor, axis: Any, count: int | None, descending: bool) -> tuple[Tensor, Tensor]:
+    """The first `count` (or all) values in order along an axis, and their positions."""
+    places = _ranking(call, x, axis, count, descending)
+    if x.ndim == 0:
+        return ops.copy(x), places
+    return picked(call, x, grid(call, x, places, as_axis(call, axis, x.ndim), x._type.shape)), places
+
+
+@api
+def argsort(
+    x: Tensor, axis: int = -1, descending: bool = False, stable: bool = False, name: str | None = None
+) -> Tensor:
+    """The positions that would sort an axis."""
+    return _ranking("argsort", x, axis, None, descending)
+
+
+def sort(x: Tensor, axis: int = -1, descending: bool = False, stable: bool = False, name: str | None = None) -> Tensor:
+    """The values in order along an axis."""
+    check_tensor("sort", "x", x)  # no PyTorch spellings, since there it also returns indices
+    return ordered("sort", x, axis, None, descending)[0]
+
+
+@api
+def topk(
+    x: Tensor, k: int | Tensor, axis: int | None = None, largest: bool = True, sorted: bool = True,
+    name: str | None = None, *, out: tuple[Tensor, Tensor] | None = None,
+) -> TopKRetType:  # fmt: skip
+    """The k largest or smallest values along an axis, in order, and their positions."""
+    return TopKRetType(*ordered("topk", x, -1 if axis is None else axis, as_int("topk", "k", k), largest))
+
+
+@api
+def nonzero(x: Tensor, as_tuple: bool = False, *, out: Tensor | None = None) -> Any:
+    """The coordinates of the elements that are not zero: a row for each element, or a vector for each axis."""
+    if x.ndim == 0:
+        raise errors.invalid_argument("nonzero", "a 0-D tensor has no coordinates. Use reshape([1]).")
+    found = ordering.nonzero(x)
+    return tuple(filling.unstack(found, axis=1)) if as_tuple else found
+
+
+@api
+def where(
+    condition: Tensor, x: Tensor | Number | None = None, y: Tensor | Number | None = None, name: str | None = None, *,
+    out: Tensor | None = None,
+) -> Any:  # fmt: skip
+    """x where the condition holds and y elsewhere or, with neither given, `nonzero(condition, as_tuple=True)`."""
+    if x is None and y is None:
+        return nonzero(condition, True)
+    if x is None or y is None:
+        raise errors.invalid_argument("where", "give both x and y, or neither.")
+    return apply(basic.select, (converted(condition, dtypes.bool_), *promote("where", x, y)))
+
+
+@api
+def where_(condition: Tensor, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
+    """`where`, written into x."""
+    check_tensor("where_", "x", x)
+    writes.update("where_", x, lambda x, y, condition: where(condition, x, y), y, condition)
+    return x
+
+
+@api
+def masked_fill(x: Tensor, mask: Tensor, value: Tensor | Number, name: str | None = None) -> Tensor:
+    """x with `value` wherever the mask holds."""
+    return apply(basic.select, (converted(mask, dtypes.bool_), like("masked_fill", value, x), x))
+
+
+masked_fill_ = inplace(masked_fill)
+
+
+@api
+def masked_select(x: Tensor, mask: Tensor, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
+    """A vector of the elements where the mask holds."""
+    types.common_dtype("masked_select", dtypes.BOOL, mask._type)
+    shape = types.broadcast_shapes("masked_select", x._type.shape, mask._type.shape)
+    values, flags = (shaped(each if each._type.shape == shape else each.expand(shape), (-1,)) for each in (x, mask))
+    return values[flags]
+
+
+def unique(
+    x: Tensor, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False,
+    axis: int | None = None, dtype: DTypeLike = "int64", sorted: bool = True, name: str | None = None,
+) -> Any:  # fmt: skip
+    """The distinct elements, or slices along an axis, in order.
+
+    On request also where each first appears, which one each of the input's is, and how often each appears.
+    """
+    check_tensor("unique", "x", x)
+    kind = _index_dtype("unique", dtype)
+    at = None if axis is None or x.ndim == 0 else as_axis("unique", axis, x.ndim)
+    data = x._data.astype(np.float32) if x.dtype in dtypes.HALVES else x._data
+    values, *details = np.unique(data, True, True, True, at)
+    asked = (return_index, return_inverse, return_counts)
+    extras = [from_array(detail.ravel().astype(kind.numpy)) for detail, wanted in zip(details, asked) if wanted]
+    result = from_array(np.ascontiguousarray(values, x.dtype.numpy))
+    return (result, *extras) if extras else result
