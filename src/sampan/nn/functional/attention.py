@@ -51,7 +51,7 @@ def scaled_dot_product_attention(
     if not 0 <= dropout_p <= 1:
         raise errors.invalid_argument(_CALL, f"dropout_p must be between 0 and 1, but is {dropout_p}.")
     operands = _batched([query, key, value])
-    _check_heads(*[operand._type.shape[2] for operand in operands], enable_gqa)
+    _check_heads(*[operand._type.shape[2] for operand in operands], grouped=enable_gqa)
     scale = float(max(query._type.shape[-1], 1) ** -0.5 if scale is None else scale)
     if dropout_p and training:
         draw = generator.next_key()
@@ -78,7 +78,7 @@ def _batched(operands: list[Any]) -> list[Any]:
     return [expand(x, shape=(batch, *shape[1:])) if shape[0] == 1 != batch else x for x, shape in zip(operands, shapes)]
 
 
-def _check_heads(query: int, key: int, value: int, grouped: bool) -> None:
+def _check_heads(query: int, key: int, value: int, *, grouped: bool) -> None:
     if key != value or (query != key and not (grouped and key and query % key == 0)):
         rule = "query a multiple of that" if grouped else "so must query, unless enable_gqa=True"
         raise AssertionError(

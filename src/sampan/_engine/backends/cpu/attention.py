@@ -54,8 +54,10 @@ class _Blocks:
     def __init__(self, k: Kernel, dtype: DType) -> None:
         self.k, self.lanes = k, k.isa.lanes(dtype)
         self.query, self.key, self.value, self.mask = (_Operand(k, n, dtype) for n in ("query", "key", "value", "mask"))
-        self.heads, self.group, self.queries, self.keys, self.size, self.value_size = k.integers("sizes", 6)
-        self.block, self.pitch, self.lookahead, self.turner = k.integers("layout", 4)
+        self.batch, self.heads, self.group = k.integers("counts", 3)
+        self.queries, self.keys, self.size, self.value_size = k.integers("sizes", 4)
+        # A query sees the keys up to its own position plus `lookahead`, which is all of them unless it is causal.
+        self.block, self.blocks, self.pitch, self.lookahead, self.turner = k.integers("layout", 5)
         self.scale, self.product = k.number("scale", dtype), Product(k, "product")
         # One call runs its tasks in turn, so they can all use the first one's share of the spill.
         spill = k.output("spill", dtype)
@@ -71,7 +73,7 @@ class _Blocks:
         """Working memory for that many values per query."""
         return self.reserve(self.pitch * count)
 
-    def turn(self, target: tuple[Pointer, V], source: Matrix, rows: V, columns: V) -> None:
+    def turn(self, target: tuple[Pointer, V], source: Matrix, rows: V | int, columns: V | int) -> None:
         self.k.call_at(self.turner, *target, *source, rows, columns)
 
     @contextmanager
@@ -92,10 +94,10 @@ class _Blocks:
         with self.vectors() as lane:
             self.rescale(self.turned_query, self.size, lane, self.scale)
 
-    def take(self, block: Pointer, operand: _Operand, size: V) -> None:
+    def take(self, block: Pointer, operand: _Operand, size: V | int) -> None:
         self.turn((block, self.pitch), operand.rows(self.item, self.head, self.top), self.count, size)
 
-    def give(self, block: Pointer, operand: _Operand, size: V) -> None:
+    def give(self, block: Pointer, operand: _Operand, size: V | int) -> None:
         self.turn((operand.at(self.item, self.head, self.top), operand.row), (block, self.pitch, 1), size, self.count)
 
     def vectors(self, panel: V | None = None) -> Any:
@@ -155,7 +157,7 @@ def attend(k: Kernel, dtype: DType) -> None:
     sums, peaks, totals, lanes = s.rows(s.value_size), s.rows(1), s.rows(1), s.lanes
 
     with k.tasks() as task:
-        s.begin(*unravel(task, [k.end, s.heads, (s.queries + s.block - 1) // s.block]))
+        s.begin(*unravel(task, [s.batch, s.heads, s.blocks]))
         with s.key_blocks() as start, s.panels(start) as (panel, keys):
             with s.vectors(panel) as lane:
                 old = select(start.eq(0), -math.inf, (peaks + lane).load(lanes))
@@ -178,8 +180,9 @@ def attend(k: Kernel, dtype: DType) -> None:
             (totals + lane).store(divisor := select(divisor.eq(0), 1, divisor))
             (peaks + lane).store(_finite((peaks + lane).load(lanes)))
             s.rescale(sums, s.value_size, lane, 1 / divisor)
-        for block, operand, size in ((sums, out, s.value_size), (peaks, peak, 1), (totals, total, 1)):
-            s.give(block, operand, k.index(size))
+        s.give(sums, out, s.value_size)
+        s.give(peaks, peak, 1)
+        s.give(totals, total, 1)
 
 
 @kernel(flushes=True)
@@ -188,7 +191,7 @@ def attend_backward(k: Kernel, dtype: DType) -> None:
     s = _Blocks(k, dtype)
     dy, out, peak, total = (_Operand(k, name, dtype) for name in ("dy", "out", "peak", "total"))
     dquery, dkey, dvalue = (_Operand(k, name, dtype, written=True) for name in ("dquery", "dkey", "dvalue"))
-    (batch, parts, row_pitch), lanes = k.integers("split", 3), s.lanes
+    (parts, row_pitch), lanes, width = k.integers("split", 2), s.lanes, s.product.width
     dscores, turned_dy, sums = s.rows(_KEYS), s.rows(s.value_size), s.rows(maximum(s.size, s.value_size))
     peaks, totals, dots = s.rows(1), s.rows(1), s.rows(1)
     # Each of these gradients is the sum over queries of (a block's weights) times (the queries' own rows).
@@ -196,12 +199,12 @@ def attend_backward(k: Kernel, dtype: DType) -> None:
         (dkey, Product(k, "by_key"), dscores, s.turned_query, s.size, s.reserve(s.block * row_pitch)),
         (dvalue, Product(k, "by_value"), s.scores, turned_dy, s.value_size, s.reserve(s.block * row_pitch)),
     ]
-    blocks, width = (s.queries + s.block - 1) // s.block, s.product.width
 
     def begin_block() -> None:
-        taken = [(turned_dy, dy, s.value_size), (sums, out, s.value_size), (peaks, peak, 1), (totals, total, 1)]
-        for block, operand, size in taken:
-            s.take(block, operand, k.index(size))
+        s.take(turned_dy, dy, s.value_size)
+        s.take(sums, out, s.value_size)
+        s.take(peaks, peak, 1)
+        s.take(totals, total, 1)
         with s.vectors() as lane:
             dot = k.variable(k.constant(0, dtype, lanes))
             with s.down(s.value_size, lane) as at:
@@ -237,10 +240,10 @@ def attend_backward(k: Kernel, dtype: DType) -> None:
                     )
 
     with k.tasks() as task:
-        item, key_head, part = unravel(task, [batch, s.heads // s.group, parts])
-        owner = part * batch + item
-        with k.loop(part, s.group * blocks, parts) as piece:
-            s.begin(item, key_head * s.group + piece // blocks, piece % blocks)
+        item, key_head, part = unravel(task, [s.batch, s.heads // s.group, parts])
+        owner = part * s.batch + item
+        with k.loop(part, s.group * s.blocks, parts) as piece:
+            s.begin(item, key_head * s.group + piece // s.blocks, piece % s.blocks)
             begin_block()
             with s.key_blocks() as start:
                 with s.panels(start) as (panel, keys):
@@ -283,8 +286,9 @@ class _Layout:
         self._arguments = _by_head(query=query, key=key, value=value)
         self._arguments |= _passed(mask=mask and _additive(b, mask, dtype).expanded((batch, heads, queries, keys)))
         self._arguments |= {
-            "sizes": [heads, heads // key_heads, queries, keys, size, value_size],
-            "layout": [self.block, self._pitch, 0 if causal else keys, turn(dtype)],
+            "counts": [batch, heads, heads // key_heads],
+            "sizes": [queries, keys, size, value_size],
+            "layout": [self.block, self.blocks, self._pitch, 0 if causal else keys, turn(dtype)],
             "scale": scale,
             "product": product_recipe(b, dtype, width, width),
         }
@@ -329,7 +333,7 @@ def _attention_backward(
         **layout.arguments(tasks, _KEYS + value_size + widest + 3, 2 * layout.block * row_pitch),
         **_by_head(dy=dy, out=out, dquery=dquery, dkey=dkey, dvalue=dvalue),
         **_passed(peak=peak, total=total),
-        split=[batch, parts, row_pitch],
+        split=[parts, row_pitch],
         by_key=product_recipe(b, dtype, panel_width(b, dtype, size), size),
         by_value=product_recipe(b, dtype, panel_width(b, dtype, value_size), value_size),
     )
