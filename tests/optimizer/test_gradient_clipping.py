@@ -71,6 +71,16 @@ def test_as_in_paddle_only_the_global_norm_clips_in_place(clip, left):
     assert param is w and clipped.tolist() == [1] and w.grad.tolist() == [left]
 
 
+@pytest.mark.parametrize("clip", [nn.ClipGradByNorm(1), nn.ClipGradByGlobalNorm(1)])
+def test_a_sparse_gradient_keeps_its_rows_through_the_users_hands(clip):
+    table = paddle.to_tensor(np.zeros((3, 1), "float32"), stop_gradient=False)
+    loss = nn.functional.embedding(paddle.to_tensor([0, 0, 0, 0, 2, 2, 2]), table, sparse=True).sum()
+    loss.backward()
+    optimizer = paddle.optimizer.SGD(1.0, [table])
+    optimizer.apply_gradients(clip(optimizer.backward(loss)))
+    np.testing.assert_allclose(table.numpy().ravel(), [-0.8, 0, -0.6], rtol=1e-5)
+
+
 def test_a_subclass_gets_gradients_that_it_can_write_to():
     class AddOne(nn.clip.ClipGradBase):
         def _dygraph_clip(self, params_grads):

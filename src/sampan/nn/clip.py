@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from sampan._checks import Arguments
 from sampan._engine import ops
 from sampan._engine.autodiff.sparse import RowSparse
-from sampan._engine.core import dtypes, tape
+from sampan._engine.core import dtypes, tape, views
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.tensor import scalar
 from sampan._engine.ops import updates
@@ -16,6 +16,11 @@ from sampan._engine.ops import updates
 __all__ = ["ClipGradByGlobalNorm", "ClipGradByNorm", "ClipGradByValue"]
 
 _Pairs: TypeAlias = list[tuple[Any, Any]]
+
+
+def _unwrapped(grad: Any) -> Any:
+    """`param.grad` shows a sparse gradient as the tensor of its values, which remembers the rows."""
+    return getattr(grad, "_sparse", None) or grad
 
 
 def _merged(grad: Any) -> Any:
@@ -58,7 +63,16 @@ def _clamp(grad: Any, low: float, high: float) -> Any:
 
 
 def _each(params_grads: _Pairs, clip: Callable[[Any], Any]) -> _Pairs:
-    return [(p, clip(g) if getattr(p, "need_clip", True) else g) for p, g in params_grads if g is not None]
+    def in_same_form(given: Any) -> Any:
+        grad = _unwrapped(given)
+        clipped = clip(grad)
+        if grad is given or not isinstance(clipped, RowSparse):
+            return clipped
+        shown = views.detach(clipped.values)
+        shown._sparse = clipped
+        return shown
+
+    return [(p, in_same_form(g) if getattr(p, "need_clip", True) else g) for p, g in params_grads if g is not None]
 
 
 class ClipGradBase:

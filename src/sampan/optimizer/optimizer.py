@@ -16,7 +16,7 @@ from sampan._engine.core.dispatch import apply
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.op import Attrs, Op
 from sampan._engine.core.tensor import Tensor, scalar
-from sampan.nn.clip import ClipGradBase
+from sampan.nn.clip import ClipGradBase, _unwrapped
 from sampan.optimizer import _saved
 from sampan.optimizer._rows import update_rows
 from sampan.optimizer._state import MASTER_SUFFIX, State, working_dtype
@@ -198,7 +198,7 @@ class Optimizer:
 
     def apply_gradients(self, params_grads: _Pairs) -> list[Any]:
         """Takes a step with the given gradients in place of the parameters' own."""
-        self._optimize([(p, g) for p, g in params_grads if g is not None and not p.stop_gradient])
+        self._optimize([(p, _unwrapped(g)) for p, g in params_grads if g is not None and not p.stop_gradient])
         return []
 
     def _optimize(self, chosen: _Pairs | None) -> None:
