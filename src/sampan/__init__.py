@@ -36,6 +36,7 @@ from sampan.framework.random import *
 from sampan.nn._param_attr import ParamAttr as ParamAttr
 from sampan.nn._param_attr import create_parameter as create_parameter
 from sampan.tensor import *
+from sampan.tensor._synonyms import *
 from sampan.utils.dlpack import *
 
 # Programs test `paddle.__version__` for features, so it names the release of Paddle whose behaviour they get.

@@ -61,6 +61,11 @@ class PyLayerContext:
         """With False, `backward` gets None instead of zeros for a result that no gradient reached."""
         self._materialize = bool(value)
 
+    def set_grad_in_dtype_consistent(self, flag: bool) -> None:
+        """The gradients that `backward` gets always have the dtypes of the results, so only True is possible."""
+        if not flag:
+            raise errors.unimplemented("set_grad_in_dtype_consistent", "flag=False is not supported.")
+
 
 class _Node(tape.GradNode):
     __slots__ = ("arguments", "context", "function", "input_types", "result_types", "results", "template")

@@ -4,6 +4,7 @@ import sys as _sys
 import types as _types
 import typing as _typing
 
+from sampan.tensor import _conversion
 from sampan.tensor._size import Size as Size
 from sampan.tensor._tensor import Tensor as Tensor
 from sampan.tensor.attribute import *
@@ -20,10 +21,18 @@ from sampan.tensor.to_string import *
 
 class _CallableModule(_types.ModuleType):
     def __call__(self, *args: _typing.Any, **kwargs: _typing.Any) -> Tensor:
-        return as_tensor(*args, **kwargs)
+        return _conversion.as_tensor(*args, **kwargs)
 
 
 _sys.modules[__name__].__class__ = _CallableModule
 
 if not _typing.TYPE_CHECKING:  # a type checker follows the imports, but not a computed list
-    __all__ = [name for name in dir() if name[0] != "_" and not isinstance(globals()[name], _types.ModuleType)]
+    _NOT_AT_THE_TOP = {
+        "add_", "ceil_", "clip_", "erfinv_", "exp_", "exponential_", "floor_", "lerp_", "put_along_axis_",
+        "reciprocal_", "round_", "rsqrt_", "scale_", "sigmoid_", "sqrt_", "uniform_",
+    }  # fmt: skip
+    __all__ = [
+        name
+        for name in dir()
+        if name[0] != "_" and name not in _NOT_AT_THE_TOP and not isinstance(globals()[name], _types.ModuleType)
+    ]

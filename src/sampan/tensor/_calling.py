@@ -169,7 +169,10 @@ def named(function: F, name: str, doc: str) -> F:
 
 
 def _named_after(function: F, variant: Callable[..., Any], doc: str) -> F:
-    return cast(F, named(functools.update_wrapper(variant, function), f"{function.__name__}_", doc))
+    signature = inspect.signature(function)
+    kept = [parameter for name, parameter in signature.parameters.items() if name != "out"]
+    vars(functools.update_wrapper(variant, function))["__signature__"] = signature.replace(parameters=kept)
+    return cast(F, named(variant, f"{function.__name__}_", doc))
 
 
 def inplace(function: F) -> F:
@@ -179,6 +182,8 @@ def inplace(function: F) -> F:
     def variant(*args: Any, **kwargs: Any) -> Any:
         x, *others = args or [kwargs.pop(first, None)]
         check_tensor(call, first, x)
+        if "out" in kwargs:
+            raise TypeError(f"{call}: an in-place function takes no 'out'.")
 
         def compute(x: Any, *operands: Any) -> Any:
             return function(x, *operands[: len(others)], **dict(zip(kwargs, operands[len(others) :])))

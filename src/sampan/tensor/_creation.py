@@ -19,34 +19,14 @@ from sampan.framework._dtypes import default
 from sampan.framework._places import PlaceLike
 from sampan.tensor._arguments import DTypeLike, Ints, as_dtype, as_int, as_number, as_shape, as_tensors, check_choice
 from sampan.tensor._calling import api, deliver, inplace, named, spread
-from sampan.tensor._conversion import as_tensor, from_numpy, to_tensor
+from sampan.tensor._conversion import from_numpy, to_tensor
 
 if TYPE_CHECKING:
     from sampan.tensor import Tensor
 
 __all__ = [
-    "arange",
-    "as_tensor",
-    "assign",
-    "clone",
-    "diag",
-    "empty",
-    "empty_like",
-    "eye",
-    "from_numpy",
-    "full",
-    "full_like",
-    "linspace",
-    "meshgrid",
-    "ones",
-    "ones_like",
-    "to_tensor",
-    "tril",
-    "tril_",
-    "triu",
-    "triu_",
-    "zeros",
-    "zeros_like",
+    "arange", "assign", "clone", "diag", "empty", "empty_like", "eye", "from_numpy", "full", "full_like", "linspace",
+    "meshgrid", "ones", "ones_like", "to_tensor", "tril", "tril_", "triu", "triu_", "zeros", "zeros_like",
 ]  # fmt: skip
 
 

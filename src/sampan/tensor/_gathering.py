@@ -20,9 +20,8 @@ if TYPE_CHECKING:
     from sampan.tensor import Tensor
 
 __all__ = [
-    "gather", "gather_nd", "index_add", "index_add_", "index_fill", "index_fill_", "index_sample", "index_select",
-    "put_along_axis", "put_along_axis_", "scatter", "scatter_", "scatter_nd", "scatter_nd_add", "take",
-    "take_along_axis",
+    "gather", "gather_nd", "index_add", "index_add_", "index_fill", "index_fill_", "put_along_axis", "put_along_axis_",
+    "scatter", "scatter_", "scatter_nd", "scatter_nd_add", "take_along_axis",
 ]  # fmt: skip
 
 _COMBINERS = {

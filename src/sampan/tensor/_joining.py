@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from sampan.tensor import Tensor
 
 __all__ = [
-    "broadcast_tensors", "broadcast_to", "cat", "chunk", "concat", "expand", "expand_as", "flip", "repeat_interleave",
-    "roll", "split", "stack", "tile", "unstack",
+    "broadcast_tensors", "broadcast_to", "chunk", "concat", "expand", "expand_as", "flip", "repeat_interleave", "roll",
+    "split", "stack", "tile", "unstack",
 ]  # fmt: skip
 
 

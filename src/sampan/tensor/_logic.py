@@ -20,10 +20,10 @@ if TYPE_CHECKING:
 
 __all__ = [
     "allclose", "bitwise_and", "bitwise_and_", "bitwise_not", "bitwise_not_", "bitwise_or", "bitwise_or_",
-    "bitwise_xor", "bitwise_xor_", "eq", "equal", "equal_", "equal_all", "ge", "greater", "greater_equal",
-    "greater_equal_", "greater_than", "greater_than_", "gt", "is_empty", "is_tensor", "isclose", "le", "less",
-    "less_equal", "less_equal_", "less_than", "less_than_", "logical_and", "logical_and_", "logical_not",
-    "logical_not_", "logical_or", "logical_or_", "logical_xor", "logical_xor_", "lt", "ne", "not_equal", "not_equal_",
+    "bitwise_xor", "bitwise_xor_", "equal", "equal_", "equal_all", "greater_equal", "greater_equal_", "greater_than",
+    "greater_than_", "gt", "is_empty", "is_tensor", "isclose", "less_equal", "less_equal_", "less_than", "less_than_",
+    "logical_and", "logical_and_", "logical_not", "logical_not_", "logical_or", "logical_or_", "logical_xor",
+    "logical_xor_", "not_equal", "not_equal_",
 ]  # fmt: skip
 
 equal = eq = binary(logic.equal, "x == y.")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sampan._engine.core import dtypes
 from sampan._engine.core import tensor as engine
 from sampan._engine.ops import activations
+from sampan.framework._places import PlaceLike
 from sampan.tensor import (
     _attributes,
     _binary,
@@ -38,10 +39,28 @@ def _caster(name: str, dtype: dtypes.DType) -> Callable[[Any], Tensor]:
 
 
 def _maker(name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def method(var: Tensor, size: Ints, *args: Any, dtype: DTypeLike | None = None, **options: Any) -> Tensor:
-        return function(size, *args, dtype=dtype or var.dtype, **options)
+    def method(
+        var: Tensor, size: Ints, *, dtype: DTypeLike | None = None, device: PlaceLike | None = None,
+        requires_grad: bool = False, pin_memory: bool = False,
+    ) -> Tensor:  # fmt: skip
+        return function(size, dtype or var.dtype)
 
-    return named(method, name, f"`{function.__name__}`, by default with this tensor's dtype.")
+    return spread(1)(api(named(method, name, f"`{function.__name__}`, by default with this tensor's dtype.")))
+
+
+@api
+def _new_full(
+    var: Tensor, size: Ints, fill_value: float | Tensor, *, dtype: DTypeLike | None = None,
+    device: PlaceLike | None = None, requires_grad: bool = False, pin_memory: bool = False,
+) -> Tensor:  # fmt: skip
+    """`full`, by default with this tensor's dtype."""
+    return _creation.full(size, fill_value, dtype or var.dtype)
+
+
+@spread(1)
+def _repeat(input: Tensor, repeats: Ints) -> Tensor:
+    """PyTorch's name for `tile`."""
+    return _joining.tile(input, repeats)
 
 
 @api
@@ -341,13 +360,13 @@ class Methods(engine.Tensor):
     set_value = _writing.set_value
     zero_ = _writing.zero_
 
-    repeat = _joining.tile
+    repeat = _repeat
     reverse = _joining.flip
     softmax = _softmax
-    new_empty = spread(1)(_maker("new_empty", _creation.empty))
-    new_full = _maker("new_full", _creation.full)
-    new_ones = spread(1)(_maker("new_ones", _creation.ones))
-    new_zeros = spread(1)(_maker("new_zeros", _creation.zeros))
+    new_empty = _maker("new_empty", _creation.empty)
+    new_full = _new_full
+    new_ones = _maker("new_ones", _creation.ones)
+    new_zeros = _maker("new_zeros", _creation.zeros)
 
     bool = _caster("bool", dtypes.bool_)
     byte = _caster("byte", dtypes.uint8)

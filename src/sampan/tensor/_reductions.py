@@ -142,4 +142,9 @@ def cumprod(
     return _running("cumprod", ordering.cumprod, converted(x, as_dtype("cumprod", dtype, x.dtype)), dim)
 
 
-cumsum_, cumprod_ = inplace(cumsum), inplace(cumprod)
+def cumprod_(x: Tensor, dim: int | None = None, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
+    """`cumprod`, written into `x`."""
+    return _cumprod_in_place(x, dim, dtype=dtype)
+
+
+cumsum_, _cumprod_in_place = inplace(cumsum), inplace(cumprod)

@@ -20,28 +20,8 @@ if TYPE_CHECKING:
     from sampan.tensor import Tensor
 
 __all__ = [
-    "diagonal",
-    "flatten",
-    "flatten_",
-    "moveaxis",
-    "narrow",
-    "permute",
-    "reshape",
-    "reshape_",
-    "slice",
-    "squeeze",
-    "squeeze_",
-    "strided_slice",
-    "t",
-    "t_",
-    "transpose",
-    "transpose_",
-    "unbind",
-    "unflatten",
-    "unsqueeze",
-    "unsqueeze_",
-    "view",
-    "view_as",
+    "flatten", "flatten_", "moveaxis", "narrow", "reshape", "reshape_", "slice", "squeeze", "squeeze_", "strided_slice",
+    "transpose", "unbind", "unflatten", "unsqueeze", "unsqueeze_", "view", "view_as",
 ]  # fmt: skip
 
 

@@ -180,6 +180,17 @@ class Tensor(Methods, Operators, Gradients):
                 as_place("to", target)
         return self.cast(dtype) if kwargs.get("copy") else converted(self, dtype)
 
+    def _to(
+        self, device: PlaceLike | None = None, dtype: DTypeLike | None = None, blocking: bool | None = None,
+        copy_tensor: bool | None = None,
+    ) -> Tensor:  # fmt: skip
+        """Private in Paddle too, but programs call it."""
+        return self.to(device=device, dtype=dtype, copy=copy_tensor)
+
+    def _slice(self, begin: int, end: int) -> Tensor:
+        """Private in Paddle too: a view of some rows, with no history."""
+        return self.detach().narrow(0, begin, end - begin)
+
     def cpu(self) -> Tensor:
         return self
 

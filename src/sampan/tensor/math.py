@@ -11,7 +11,6 @@ from sampan.tensor._products import kron as kron
 from sampan.tensor._products import mm as mm
 from sampan.tensor._products import outer as outer
 from sampan.tensor._reductions import *
-from sampan.tensor._shapes import diagonal as diagonal
 from sampan.tensor._unary import *
 
 if not _typing.TYPE_CHECKING:  # a type checker follows the imports, but not a computed list

@@ -13,7 +13,7 @@ from typing import Any
 from sampan._engine import ops
 from sampan._engine.autodiff import backward
 from sampan._engine.core import errors, graph, tape
-from sampan._engine.core.dispatch import Plan, apply
+from sampan._engine.core.dispatch import Plan, apply, apply_node
 from sampan._engine.core.op import Attrs, Op, Types, parameters
 from sampan._engine.core.tensor import Tensor, ghost
 
@@ -85,14 +85,9 @@ def _through_body(op: Op, inputs: list[Any], attrs: dict[str, Any], gradients: S
     # The body's graph is replayed rather than its Python, which may itself have taken a gradient.
     body = op.open(tuple([None if leaf is None else leaf._type for leaf in leaves]), tuple(attrs.items()))
     with tape.recording(True):
-        pairs = zip(body.evaluate(leaves, _replay), gradients, strict=True)
+        pairs = zip(body.evaluate(leaves, apply_node), gradients, strict=True)
     roots = [(result, gradient) for result, gradient in pairs if result is not None and gradient is not None]
     return backward.gradients(roots, leaves)
-
-
-def _replay(node: graph.Node, inputs: list[Any]) -> Sequence[Any]:
-    results = apply(node.op, inputs, node.attrs) if inputs else graph.emit(node.op, **dict(node.attrs))
-    return [results] if node.op.single else results
 
 
 @functools.lru_cache(maxsize=2048)
@@ -144,6 +139,8 @@ class OpNode(tape.GradNode):
 
 def record(op: Op, attrs: Attrs, inputs: Sequence[Any], outputs: Sequence[Any], plan: Plan | None) -> None:
     """Puts an op that has just run on the tape, saving only the data that its gradient will read."""
+    if op is ops.cast and outputs[0]._type.dtype and not outputs[0]._type.dtype.inexact:
+        return
     node = OpNode(op.name, inputs, outputs)
     node.op, node.attrs = op, attrs
     tensors: Sequence[Tensor | None] = (*inputs, *outputs)
