@@ -6,7 +6,7 @@ from typing import Any
 
 from sampan._engine import ops
 from sampan._engine.autodiff.sparse import RowSparse, summed
-from sampan._engine.core import graph
+from sampan._engine.core import graph, tracing
 from sampan._engine.core.tensor import Tensor, ghost, wrap
 
 
@@ -14,7 +14,9 @@ def lent(gradient: Any) -> Any:
     """A handle on a gradient that someone else also holds, marked so that no leaf takes it over."""
     if graph.is_symbolic(gradient):
         return gradient
+    tracing.notice(gradient)
     handle = wrap(gradient._data, gradient._type)
+    handle._storage, handle._chain = gradient._storage, gradient._chain
     handle._node, handle._slot, handle.stop_gradient = gradient._node, gradient._slot, gradient.stop_gradient
     if gradient._node is None and not gradient.stop_gradient:  # a leaf is known by its identity, so go by an op
         handle = ops.copy(gradient)

@@ -30,7 +30,13 @@ def plan(op: Op, inputs: Types, attrs: Attrs) -> Plan:
     return plan_graph(graph, inputs, op.name, single=op.single, lends=op.lends)
 
 
-def plan_graph(graph: Graph, inputs: Types, name: str, *, single: bool, lends: bool) -> Plan:
+class CheckFailed(Exception):
+    """A kernel met a value that its op refuses, and nothing was written back."""
+
+
+def plan_graph(graph: Graph, inputs: Types, name: str, *, single: bool, lends: bool, explains: bool = True) -> Plan:
+    """A plan that `explains` raises the op's own error where another raises CheckFailed."""
+
     @functools.cache
     def on_numpy() -> Plan:
         prepared, borrowed = passes.prepare(graph, lambda _: False, lends)
@@ -51,6 +57,8 @@ def plan_graph(graph: Graph, inputs: Types, name: str, *, single: bool, lends: b
 
     def explain(*arrays: Any) -> None:
         """A kernel only says that it failed. The reference finds the value at fault and raises."""
+        if not explains:
+            raise CheckFailed
         on_numpy().run(*arrays)
         raise errors.precondition_not_met(name, "it was cancelled, or another thread changed its inputs as it ran.")
 

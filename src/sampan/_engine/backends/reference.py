@@ -74,7 +74,7 @@ def placed(node: Node, inputs: Sequence[Any]) -> list[Any]:
 
 
 def plan(graph: Graph, inputs: Sequence[TensorType | None], single: bool, borrowed: Sequence[int]) -> Plan:
-    types = tuple(graph.evaluate(inputs, placed))
+    types = tuple(graph.evaluate(inputs, placed)[len(graph.writes) :])
     if single and not graph.writes and [(n.inputs, n.op.single) for n in graph.nodes] == [(graph.inputs, True)]:
         return Plan(quieted(evaluator(graph.nodes[0])), types, borrowed)
 
@@ -91,16 +91,16 @@ def plan(graph: Graph, inputs: Sequence[TensorType | None], single: bool, borrow
         else:
             target = first if node.op.single else slice(first, first + len(node.outputs))
             steps.append((evaluator(node), [slots[value] for value in node.inputs], target))
-    results = [slots[value] for value in graph.outputs]
+    writes = [(position, slots[value]) for position, value in zip(graph.writes, graph.outputs) if value]
+    results = [slots[value] for value in graph.outputs[len(graph.writes) :]]
 
     def run(*arrays: Any) -> Any:
         values: Any = [*arrays, *known]
         for function, operands, target in steps:
             values[target] = function(*[values[operand] for operand in operands])
-        for position, result in zip(graph.writes, results):
-            if values[result] is not None:
-                arrays[position][...] = values[result]
-        return values[results[0]] if single else [values[result] for result in results]
+        for position, result in writes:
+            arrays[position][...] = values[result]
+        return values[results[0]] if single and results else [values[result] for result in results]
 
     only_views = all(node.op.restride for node in graph.nodes)
     return Plan(run if only_views else quieted(run), types, borrowed)

@@ -86,13 +86,14 @@ def own_outputs(graph: Graph, lends: bool) -> tuple[Graph, list[int]]:
         if value is None:
             continue
         source, whole = viewed(value)
-        if graph.writes:  # only a value that a loop computes can be stored straight into its target
+        if position < len(graph.writes):  # only a value that a loop computes can be stored straight into its target
             shared = value.op is None or value.op.element is None or value in taken
         else:
             shared = source in taken or not whole
-        if shared and lends and source.op not in (ops.constant, ops.iota):
-            borrowed.append(position)
+        if shared and lends and position >= len(graph.writes) and source.op not in (ops.constant, ops.iota):
+            borrowed.append(position - len(graph.writes))
         elif shared or source.op in (ops.constant, ops.iota):
             outputs[position] = Node(ops.copy, [value]).output
-        taken.add(source)
+        if outputs[position] is value:
+            taken.add(source)
     return Graph(graph.inputs, outputs, graph.writes), borrowed

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from sampan._engine.core import graph, types, views
+from sampan._engine.core import graph, tracing, types, views
 from sampan._engine.core.tape import mode
 from sampan._engine.core.tensor import OPS, Tensor, storage_of, wrap
 from sampan._engine.core.types import TensorType
@@ -43,6 +43,8 @@ _plans: dict[tuple[Any, ...], Plan] = {}
 
 def apply(op: Op, inputs: Sequence[Tensor | None], attrs: Attrs = ()) -> Any:
     """Returns a tensor, a tuple for an op with several outputs, or None for one that updates its inputs."""
+    if mode.tracer is not None:
+        return tracing.divert(op, inputs, attrs)
     key: list[Any] = [op, attrs]
     arrays: list[Any] = []
     tracked = False
@@ -78,8 +80,10 @@ def apply(op: Op, inputs: Sequence[Tensor | None], attrs: Attrs = ()) -> Any:
     return outputs[0] if op.single else outputs
 
 
-def forget_plans() -> None:
-    _plans.clear()
+def apply_node(node: graph.Node, inputs: Sequence[Tensor | None]) -> Sequence[Any]:
+    """For `Graph.evaluate` on symbolic tensors: it replays a graph into another, and the tape sees each op."""
+    results = apply(node.op, inputs, node.attrs) if inputs else graph.emit(node.op, **dict(node.attrs))
+    return [results] if node.op.single else results
 
 
 def _make_plan(op: Op, attrs: Attrs, key: tuple[Any, ...]) -> Plan:
@@ -102,9 +106,13 @@ def _make_plan(op: Op, attrs: Attrs, key: tuple[Any, ...]) -> Plan:
 
 
 def _results(op: Op, plan: Plan, result: Any) -> tuple[Any, ...]:
+    return wrap_results(plan, (result,) if op.single else result)
+
+
+def wrap_results(plan: Plan, arrays: Sequence[Any]) -> tuple[Any, ...]:
     outputs = [
         type_ and wrap(array, TensorType.of(array) if type_.strides is None else type_)
-        for array, type_ in zip((result,) if op.single else result, plan.types, strict=True)
+        for array, type_ in zip(arrays, plan.types, strict=True)
     ]
     for position in plan.borrowed:
         outputs[position]._borrowed = True  # type: ignore[union-attr]

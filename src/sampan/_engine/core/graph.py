@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, final
 
+from sampan._engine.core import tracing
 from sampan._engine.core.tensor import OPS, Tensor
 from sampan._engine.core.types import TensorType
 
@@ -49,7 +50,7 @@ class Node:
 class Graph:
     """The nodes that `outputs` depend on, in the order in which they were made.
 
-    `writes` holds, for each output that is a write-back, the position of the input that it replaces.
+    The leading outputs may be write-backs: `writes` holds, for each, the position of the input that it replaces.
     """
 
     def __init__(self, inputs: Iterable[Value | None], outputs: Iterable[Value | None], writes: Sequence[int] = ()):
@@ -120,5 +121,6 @@ def emit(op: Op, **attrs: Any) -> Any:
 def trace(function: Callable[..., Any], types: Iterable[TensorType | None], writes: Sequence[int] = ()) -> Graph:
     """Calls `function` on symbolic tensors. It returns a tensor, or a sequence of tensors and Nones."""
     inputs = [type_ and Value(type_.abstract()) for type_ in types]
-    results = function(*map(symbolic, inputs))
+    with tracing.using(None):
+        results = function(*map(symbolic, inputs))
     return Graph(inputs, map(value_of, results if isinstance(results, tuple | list) else [results]), writes)

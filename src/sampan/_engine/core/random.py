@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sampan._engine.core import tracing
 from sampan._engine.core.tensor import from_array
 
 
@@ -19,10 +20,15 @@ class Generator:
         self.state = (int.from_bytes(os.urandom(8), "little"), 0)
 
     def seed(self, seed: int) -> None:
+        if self is generator:
+            tracing.refuse("sets the random seed")
         self.state = (seed % (1 << 64), 0)
 
     def next_key(self) -> Any:
         """An int64 tensor of the seed and the number of this draw."""
+        return tracing.live(self._advance) if self is generator else self._advance()
+
+    def _advance(self) -> Any:
         with self._lock:
             seed, draws = self.state
             self.state = (seed, draws + 1)

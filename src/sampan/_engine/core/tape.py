@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import itertools
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 from sampan._engine.core import errors
+from sampan._engine.core.modes import mode as mode
 from sampan._engine.core.tensor import Tensor, storage_of
 from sampan._engine.core.types import TensorType
 
 Edge: TypeAlias = "tuple[GradNode | Tensor, int] | None"  # where an input's gradient goes: an output, or a leaf
 
 
-class _Mode(threading.local):
-    recording = True
-
-
-mode = _Mode()
 _serials = itertools.count()
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from sampan._engine.core import dtypes, errors
 from sampan._engine.core.dtypes import DType
+from sampan._engine.core.modes import mode
 from sampan._engine.core.types import Array, TensorType
 
 if TYPE_CHECKING:
@@ -96,6 +97,14 @@ class Tensor:
             return OPS["power"](self, exponent)
         return OPS["pow"](self, exponent=exponent)
 
+    def _read(self) -> Array:
+        """The values, for Python to look at but not to change. Outside the engine, this is the only way to them."""
+        if mode.tracer is not None:
+            mode.tracer.read(self)
+        if self._type.strides is None:
+            raise TypeError(f"this {self._type} belongs to a graph, so it has no value yet. Fetch it with an Executor.")
+        return self._data
+
     @property
     def shape(self) -> Any:
         return self._type.shape
@@ -136,7 +145,8 @@ def from_array(array: Array) -> Any:
     whole_steps = flags.c_contiguous or not any(stride % array.itemsize for stride in array.strides)
     if type(array) is not np.ndarray or not (flags.aligned and flags.writeable and whole_steps):
         array = np.array(array, order="C")
-    return wrap(array, TensorType.of(array))
+    tensor = wrap(array, TensorType.of(array))
+    return tensor if mode.tracer is None else mode.tracer.made(tensor)
 
 
 def scalar_array(value: Number, dtype: DType) -> Array:

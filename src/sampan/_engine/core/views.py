@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from sampan._engine.core import errors, tape
+from sampan._engine.core import errors, tape, tracing
 from sampan._engine.core.tensor import OPS, UNSHARED, Chain, Tensor, storage_of, wrap
 from sampan._engine.core.types import Array, Shape, TensorType, dense_strides
 
@@ -29,6 +29,7 @@ def link(view: Tensor, source: Tensor, steps: Chain) -> None:
 
 def detach(tensor: Tensor) -> Any:
     """An alias with no history."""
+    tracing.notice(tensor)
     alias = wrap(tensor._data, tensor._type)
     alias._chain = tensor._chain
     storage_of(tensor).join(alias)
@@ -37,6 +38,7 @@ def detach(tensor: Tensor) -> Any:
 
 def rebind(tensor: Tensor, source: Tensor) -> None:
     """Makes `tensor` an alias of `source`, whose shape and element type may differ. Its history stays."""
+    tracing.refuse("gives a tensor another shape, dtype or memory in place")
     storage = storage_of(source)
     # Whoever saved the tensor compares versions, and must find that it changed.
     storage.version = max(storage.version, tensor._storage.version + 1)
@@ -90,7 +92,10 @@ def rearrange(tensor: Tensor, order: Sequence[int] | None = None) -> None:
     storage = storage_of(tensor)
     root = wrap(storage.root, TensorType.of(storage.root))
     order = tuple(range(root.ndim) if order is None else order)
-    moved = OPS["arranged"](root, order=order)._data
+    with tracing.using(None) as tracer:
+        moved = OPS["arranged"](root, order=order)._data
+    if tracer is not None:
+        tracer.moved(storage.root, moved)
     storage.root = moved
     for member in storage.living():
         data = replay(moved, member._chain)
@@ -109,6 +114,7 @@ def prefer_order(tensor: Tensor, order: Shape) -> None:
 
 def pin(tensor: Tensor) -> Array:
     """The tensor's memory, laid out as a user sees it and fixed there, for sharing with another library."""
+    tracing.refuse("shares a tensor's memory with another library")
     if is_hidden(tensor):
         rearrange(tensor)
     storage_of(tensor).pinned = True

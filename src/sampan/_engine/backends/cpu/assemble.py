@@ -86,7 +86,7 @@ def plan(graph: Graph, inputs: Types, single: bool, borrowed: Sequence[int], exp
         makers.append(buffers.allocator(TensorType((size,), dtypes.uint8).dense()))
 
     launch = _launcher(steps, positions, offsets)
-    getters = [] if graph.writes else [_getter(output and output[0], positions) for output in outputs]
+    getters = [_getter(output and output[0], positions) for output in outputs]
     types = tuple(output and output[1].type for output in outputs)
 
     if single and len(makers) == 1 and outputs and outputs[0] and own and outputs[0][0] == (own[0], ()):

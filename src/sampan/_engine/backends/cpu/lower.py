@@ -74,7 +74,7 @@ def _reads(stage: Loop | list[Step]) -> set[Buffer]:
 
 
 def lower(graph: Graph, inputs: Types) -> tuple[list[Step], list[tuple[Origin, Ref] | None]]:
-    """The steps, and where each output is found afterwards (nowhere, if the graph writes back)."""
+    """The steps, and where each output that is not a write-back is found afterwards."""
     fuser = Fuser(graph)
     arguments = [type_ and Buffer(type_, position).whole() for position, type_ in enumerate(inputs)]
     targets: dict[Any, Any] = {value: arguments[position] for value, position in zip(graph.outputs, graph.writes)}
@@ -98,7 +98,7 @@ def lower(graph: Graph, inputs: Types) -> tuple[list[Step], list[tuple[Origin, R
         last_reads = {buffer: position for position, stage in enumerate(fuser.stages) for buffer in _reads(stage)}
         writes: Any = [(placed.ref, arguments[position]) for placed, position in zip(outputs, graph.writes) if placed]
         fuser.write_back(writes, last_reads)
-        outputs = []
+        outputs = outputs[len(graph.writes) :]
 
     needed = {placed.ref.buffer for placed in outputs if placed} | {ref.buffer for ref in arguments if ref}
     for stage in reversed(fuser.stages):

@@ -1,0 +1,43 @@
+"""Runs a whole graph on tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from sampan._engine.backends import planner
+from sampan._engine.core import dispatch, tracing, views
+from sampan._engine.core.dispatch import Plan
+from sampan._engine.core.graph import Graph
+from sampan._engine.core.tensor import Tensor, storage_of
+
+
+class Runner:
+    """A graph whose inputs have known shapes, with a plan for each layout that they come in.
+
+    A run either makes all its write-backs, or raises and makes none. Nothing goes on the tape. Inputs that are written
+    must share no memory with other inputs. A runner that `lends` may return results that share memory, marked so.
+    """
+
+    def __init__(self, body: Graph, name: str, *, lends: bool = False, sequential: bool = False) -> None:
+        self.graph, self._name, self._lends, self._sequential = body, name, lends, sequential
+        self._plans: dict[tuple[Any, ...], Plan] = {}
+
+    def __call__(self, inputs: Sequence[Tensor | None]) -> Sequence[Any]:
+        """The outputs that are not write-backs. A failed check raises `planner.CheckFailed`, or the op's own error."""
+        key = tuple([None if tensor is None else tensor._type for tensor in inputs])
+        plan = self._plans.get(key) or self._plan(key)
+        results = plan.run(*[None if tensor is None else tensor._data for tensor in inputs])
+        for position in self.graph.writes:
+            storage_of(inputs[position]).version += 1  # type: ignore[arg-type]
+        return dispatch.wrap_results(plan, results)
+
+    def _plan(self, types: tuple[Any, ...]) -> Plan:
+        expected = [value and value.type for value in self.graph.inputs]
+        assert [type_ and type_.abstract() for type_ in types] == expected, f"{self._name} takes {expected}"
+        for position in self.graph.writes:
+            views.check_writable(self._name, types[position])
+        with tracing.using(None):
+            plan = planner.plan_graph(self.graph, types, self._name, single=False, lends=self._lends, explains=False)
+        self._plans[types] = plan
+        return plan

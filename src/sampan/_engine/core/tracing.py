@@ -1,0 +1,76 @@
+"""The hook through which a Program is built, and through which `to_static` watches an eager run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from sampan._engine.core.modes import mode
+
+if TYPE_CHECKING:
+    from sampan._engine.core.op import Attrs, Op
+    from sampan._engine.core.tensor import Tensor
+    from sampan._engine.core.types import Array
+
+
+class Tracer:
+    """Hears of everything that one thread does with tensors."""
+
+    def apply(self, op: Op, inputs: Sequence[Tensor | None], attrs: Attrs) -> Any:
+        """Stands in for `dispatch.apply`, which it may call: it is not the tracer meanwhile."""
+        raise NotImplementedError
+
+    def made(self, tensor: Tensor) -> Any:
+        """A tensor was made from an array. Returns what the caller gets."""
+        return tensor
+
+    def live(self, produce: Callable[[], Tensor]) -> Any:
+        """A tensor that must be produced anew for every run, such as a random key or a learning rate."""
+        return produce()
+
+    def read(self, tensor: Tensor) -> None:
+        """Python is about to look at a tensor's values."""
+
+    def notice(self, tensor: Tensor) -> None:
+        """A second handle on the tensor's memory is about to be made, by no op."""
+
+    def moved(self, old: Array, new: Array) -> None:
+        """A storage's root was rearranged."""
+
+    def refuse(self, deed: str) -> None:
+        """Something is being done that no graph can repeat."""
+
+
+@contextmanager
+def using(tracer: Tracer | None) -> Iterator[Tracer | None]:
+    """Sets this thread's tracer for a while, and yields the one that it displaces."""
+    previous, mode.tracer = mode.tracer, tracer
+    try:
+        yield previous
+    finally:
+        mode.tracer = previous
+
+
+def divert(op: Op, inputs: Sequence[Tensor | None], attrs: Attrs) -> Any:
+    with using(None) as tracer:
+        assert tracer is not None
+        return tracer.apply(op, inputs, attrs)
+
+
+def live(produce: Callable[[], Tensor]) -> Any:
+    if mode.tracer is None:
+        return produce()
+    with using(None) as tracer:
+        assert tracer is not None
+        return tracer.live(produce)
+
+
+def notice(tensor: Tensor) -> None:
+    if mode.tracer is not None:
+        mode.tracer.notice(tensor)
+
+
+def refuse(deed: str) -> None:
+    if mode.tracer is not None:
+        mode.tracer.refuse(deed)
