@@ -50,7 +50,7 @@ class EagerParamBase(Tensor):
             self._start_zeroed([0], dtypes.float32)
         else:
             check_tensor("Parameter", "data", data)
-            views.rebind(self, data)
+            super().__init__(data)
         self.stop_gradient = not (requires_grad and trainable)
 
     @classmethod
@@ -71,26 +71,15 @@ class EagerParamBase(Tensor):
 
     __str__ = __repr__
 
-    def _options(self) -> dict[str, Any]:
-        """The attributes that a copy takes over, a program's own among them."""
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
-
     def __deepcopy__(self, memo: dict[int, Any]) -> EagerParamBase:
         with tape.recording(False):
             twin = memo[id(self)] = EagerParamBase(ops.copy(self), name=self.name)
-        vars(twin).update(copy.deepcopy(self._options(), memo))
+        vars(twin).update(copy.deepcopy(self._public_state(), memo))
         twin.name, twin.stop_gradient = self.name + unique_name.generate("_deepcopy"), self.stop_gradient
         return twin
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return _unpickle, (self.detach(), self.name, self.trainable), self._options()
-
-    def __setstate__(self, options: dict[str, Any]) -> None:
-        vars(self).update(options)
-
-
-def _unpickle(data: Tensor, name: str, trainable: bool) -> EagerParamBase:
-    return EagerParamBase(data, trainable, name=name)
+        return EagerParamBase, (self.detach(),), self._public_state()
 
 
 def retype(tensor: Any, dtype: dtypes.DType) -> None:

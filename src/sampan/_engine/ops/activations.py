@@ -201,7 +201,7 @@ def mish(x: Any) -> Any:
     return floating("mish", x) * tanh(softplus(x, beta=1, threshold=20))
 
 
-def peak_of(x: Any, axes: tuple[int, ...]) -> Any:
+def _peak(x: Any, axes: tuple[int, ...]) -> Any:
     """The shift that keeps exponentials finite. Results do not depend on it, so it needs no gradient."""
     return reduce_max(stop_gradient(x), axes=axes)
 
@@ -212,7 +212,7 @@ def _along(x: Any, axis: int) -> tuple[int, ...]:
 
 @composite()
 def softmax(x: Any, *, axis: int) -> Any:
-    powers = exp(floating("softmax", x) - peak_of(x, _along(x, axis)))
+    powers = exp(floating("softmax", x) - _peak(x, _along(x, axis)))
     return powers * (1 / reduce_sum(powers, axes=_along(x, axis)))
 
 
@@ -221,7 +221,7 @@ softmax.derivative(lambda dy, *, out, axis: out * (dy - reduce_sum(dy * out, axe
 
 @composite()
 def log_softmax(x: Any, *, axis: int) -> Any:
-    shifted = floating("log_softmax", x) - peak_of(x, _along(x, axis))
+    shifted = floating("log_softmax", x) - _peak(x, _along(x, axis))
     return shifted - log(reduce_sum(exp(shifted), axes=_along(x, axis)))
 
 

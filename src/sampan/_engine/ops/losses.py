@@ -15,12 +15,12 @@ from sampan._engine.core import dtypes, errors, graph, types
 from sampan._engine.core.op import composite, elementwise
 from sampan._engine.core.types import Array
 from sampan._engine.dsl import V
-from sampan._engine.ops.activations import floating, log_sigmoid, log_softmax, peak_of, per_channel
+from sampan._engine.ops.activations import floating, log_sigmoid, log_softmax, per_channel
 from sampan._engine.ops.arithmetic import abs_
 from sampan._engine.ops.basic import cast, cast_like, in_range, iota, positions, scalar_like, where
 from sampan._engine.ops.logic import equal
 from sampan._engine.ops.normalization import widened
-from sampan._engine.ops.reductions import count, drop_axes, reduce_sum
+from sampan._engine.ops.reductions import count, drop_axes, reduce_max, reduce_sum
 from sampan._engine.ops.rows import take_rows
 from sampan._engine.ops.shapes import along, reshape_like, subscript
 from sampan._engine.ops.transcendental import exp, log, log1p
@@ -77,7 +77,8 @@ def checked_labels(label: Any, like: Any, *, axis: int, ignore_index: int, call:
         raise errors.invalid_argument(
             call,
             f"for input {list(like.shape)} with its classes along axis {axis}, the label must be {list(rows)} or "
-            f"{list(rows[:axis] + rows[axis + 1 :])}, but is {list(label.shape)}.",
+            f"{list(rows[:axis] + rows[axis + 1 :])}, but is {list(label.shape)}."
+            + (" For a distribution per row, use cross_entropy with soft_label=True." * (label.shape == like.shape)),
         )
     classes, ignored = scalar_like(label, value=like.shape[axis]), scalar_like(label, value=ignore_index)
     return cast(class_label(label, classes, ignored, call=call), dtype=dtypes.int32)
@@ -85,6 +86,10 @@ def checked_labels(label: Any, like: Any, *, axis: int, ignore_index: int, call:
 
 def _is_label(x: Any, labels: Any, axis: int) -> Any:
     return equal(positions(x, axis=axis, dtype=dtypes.int32), labels)
+
+
+def _smoothed(picked: Any, x: Any, axis: int, smoothing: float) -> Any:
+    return picked * (1 - smoothing) + reduce_sum(x, axes=(axis,)) * (smoothing / count(x, axes=(axis,)))
 
 
 def _label_divisor(labels: Any, like: Any, reduction: str) -> Any:
@@ -103,15 +108,14 @@ def _reduced_rows(rows: Any, labels: Any, label: Any, reduction: str) -> Any:
 
 @composite(("out", "peak", "total"))
 def cross_entropy(x: Any, label: Any, *, axis: int, ignore_index: int, smoothing: float, reduction: str) -> Any:
-    """From logits. The log-sum-exp is kept in two parts, peak + log(total), which large logits would not survive."""
+    """From logits. The log-sum-exp is kept in two parts, peak + log(total): with large logits their sum is coarse."""
     labels = checked_labels(label, x, axis=axis, ignore_index=ignore_index, call="cross_entropy")
     logits = widened(floating("cross_entropy", x))
-    peak = peak_of(logits, (axis,))
+    peak = reduce_max(logits, axes=(axis,))
     total = reduce_sum(exp(logits - peak), axes=(axis,))
     picked = reduce_sum(where(_is_label(x, labels, axis), logits, 0), axes=(axis,)) - peak
     if smoothing:
-        average = reduce_sum(logits - peak, axes=(axis,)) / count(logits, axes=(axis,))
-        picked = picked * (1 - smoothing) + average * smoothing
+        picked = _smoothed(picked, logits - peak, axis, smoothing)
     return cast_like(_reduced_rows(log(total) - picked, labels, label, reduction), x), peak, total
 
 
@@ -141,13 +145,18 @@ def _(
 
 
 @composite()
-def nll_loss(x: Any, label: Any, *, axis: int, ignore_index: int, take_log: bool, reduction: str) -> Any:
+def nll_loss(
+    x: Any, label: Any, *, axis: int, ignore_index: int, smoothing: float, take_log: bool, reduction: str
+) -> Any:
     """From log-probabilities or, with `take_log`, from probabilities."""
     call = "cross_entropy" if take_log else "nll_loss"
     labels = checked_labels(label, x, axis=axis, ignore_index=ignore_index, call=call)
     picked = reduce_sum(where(_is_label(x, labels, axis), widened(floating(call, x)), 0), axes=(axis,))
     if take_log:
         picked = log(where(labels >= 0, picked, 1))
+    if smoothing:
+        logs = log(where(labels >= 0, widened(x), 1)) if take_log else widened(x)
+        picked = _smoothed(picked, logs, axis, smoothing)
     return cast_like(_reduced_rows(-picked, labels, label, reduction), x)
 
 

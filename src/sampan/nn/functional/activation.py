@@ -227,5 +227,9 @@ leaky_relu_ = inplace(leaky_relu)
 thresholded_relu_ = inplace(thresholded_relu)
 elu_ = inplace(elu)
 hardtanh_ = inplace(hardtanh)
-softmax_ = inplace(softmax)
-_silu_ = inplace(silu)
+_silu_, _softmax_ = inplace(silu), inplace(softmax)
+
+
+def softmax_(x: Tensor, axis: int = -1, dtype: Any = None, name: str | None = None) -> Tensor:
+    """`softmax`, written into `x`."""
+    return _softmax_(x, axis, dtype)

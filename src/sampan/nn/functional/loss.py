@@ -107,22 +107,15 @@ def cross_entropy(
         elif soft_label or label._type.shape[axis] != 1:
             return _soft_cross_entropy(input, label, weight, reduction, axis, bool(use_softmax), label_smoothing)
 
-    label, smoothing = _as_indices(label), float(label_smoothing)
+    label, options = _as_indices(label), {"ignore_index": ignore_index, "smoothing": float(label_smoothing)}
     how = "none" if weight is not None else "mean_of_kept" if reduction == "mean" and ignore_index >= 0 else reduction
     if use_softmax:
-        out = losses.cross_entropy(
-            input, label, axis=axis, ignore_index=ignore_index, smoothing=smoothing, reduction=how
-        )
-        loss = out[0]
-    elif smoothing:  # the logarithms of probabilities are logits of the same distribution
-        return cross_entropy(input.log(), label, weight, ignore_index, reduction, False, axis, True, smoothing)
+        loss = losses.cross_entropy(input, label, axis=axis, **options, reduction=how)[0]
     else:
-        loss = losses.nll_loss(input, label, axis=axis, ignore_index=ignore_index, take_log=True, reduction=how)
+        loss = losses.nll_loss(input, label, axis=axis, **options, take_log=True, reduction=how)
     if weight is None:
         return loss
-    return losses.weigh_by_label(
-        loss, label, weight, ignore_index=ignore_index, smoothing=smoothing, reduction=reduction
-    )
+    return losses.weigh_by_label(loss, label, weight, **options, reduction=reduction)
 
 
 def softmax_with_cross_entropy(
@@ -156,15 +149,15 @@ def nll_loss(
         raise errors.invalid_argument(
             "nll_loss", f"the input must be [N, C, ...] and the label [N, ...], not {input.shape} and {label.shape}."
         )
-    label, ignore_index = _as_indices(label), operator.index(ignore_index)
+    label, options = _as_indices(label), {"ignore_index": operator.index(ignore_index), "smoothing": 0.0}
     if label.ndim == input.ndim and label._type.shape[1] == 1:
         label = reductions.drop_axes(label, (1,))
     if weight is None:
         how = "mean_of_kept" if reduction == "mean" else reduction
-        return losses.nll_loss(input, label, axis=1, ignore_index=ignore_index, take_log=False, reduction=how)
+        return losses.nll_loss(input, label, axis=1, **options, take_log=False, reduction=how)
     _check_class_weight("nll_loss", weight, input._type.shape[1])
-    loss = losses.nll_loss(input, label, axis=1, ignore_index=ignore_index, take_log=False, reduction="none")
-    return losses.weigh_by_label(loss, label, weight, ignore_index=ignore_index, smoothing=0.0, reduction=reduction)
+    loss = losses.nll_loss(input, label, axis=1, **options, take_log=False, reduction="none")
+    return losses.weigh_by_label(loss, label, weight, **options, reduction=reduction)
 
 
 def mse_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
