@@ -123,6 +123,11 @@ def test_what_checkpoints_commonly_carry(protocol):
     assert round_trip(extras, protocol=protocol) == extras
 
 
+def test_shapes_and_dtypes_are_stored_as_plain_data():
+    tensor = script.named("float32")
+    assert round_trip({"shape": tensor.shape, "dtype": tensor.dtype}) == {"shape": [2, 3], "dtype": "float32"}
+
+
 def test_views_cycles_and_tied_weights():
     weight = paddle.arange(6).reshape([2, 3])
     state = round_trip({"a": weight, "b": weight, "view": weight.t()[::2]})

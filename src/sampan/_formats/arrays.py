@@ -39,4 +39,4 @@ def element_count(shape: Sequence[Any]) -> int:
 def clean_booleans(array: NDArray[Any]) -> None:
     """Make every true byte a 1: kernels count a mask's elements by adding its bytes."""
     if array.dtype == np.bool_:
-        np.minimum(array.view(np.uint8), 1, out=array.view(np.uint8))
+        np.minimum(array.view(np.uint8), np.uint8(1), out=array.view(np.uint8))

@@ -124,7 +124,8 @@ def _fill_array(array: NDArray[Any], state: Any) -> None:
         data = _raw(data)
         fits = dtype.itemsize and len(data) == count * dtype.itemsize
         _require(fits, f"a {dtype} array of shape {list(shape)} has {len(data):,} bytes")
-    array.__setstate__((1, shape, dtype, bool(fortran), data))  # a large array adopts the bytes, with no copy
+    checked: Any = (1, shape, dtype, bool(fortran), data)
+    array.__setstate__(checked)  # a large array adopts the bytes, with no copy
     clean_booleans(array)
 
 
@@ -160,8 +161,8 @@ def _may_call(function: Any, args: tuple[Any, ...]) -> bool:
         return all(type(arg) in (*_CONTAINERS, int, type(None)) for arg in args)
     if function in (bytes, bytearray):  # not from an int, which is a size to allocate
         return not args or (len(args) == 1 and type(args[0]) is bytes)
-    if function is str:  # not from a codec's name, which is an import
-        return not args
+    if function is str:  # not with a codec's name, which is an import
+        return not args or (len(args) == 1 and type(args[0]) is str)
     return function in (*_RECORDS, *_VALUES, _encode, _eval, _dtype, _reconstruct, _scalar, _from_buffer)
 
 

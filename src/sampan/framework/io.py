@@ -145,10 +145,16 @@ def _stored_state_dict(state: dict[Any, Any], protocol: int) -> dict[Any, Any]:
 
 def _reducer() -> Callable[[Any], Any]:
     from sampan.nn import Layer
+    from sampan.tensor._size import Size
 
     def reduce(obj: Any) -> Any:
         if isinstance(obj, Layer):
             raise ValueError(f"paddle.save: a Layer ({type(obj).__name__}) cannot be saved. Save its state_dict().")
+        # These two would otherwise name Sampan's private modules in a file that must outlive them.
+        if isinstance(obj, Size):
+            return list, (list(obj),)
+        if isinstance(obj, dtypes.DType):
+            return str, (obj.label,)
         return (tuple, ((obj.name, _stored_array(obj._data)),)) if _is_tensor(obj) else NotImplemented
 
     return reduce

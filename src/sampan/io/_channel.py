@@ -17,7 +17,8 @@ import numpy as np
 def encode(message: object) -> bytes:
     """A count of parts, their sizes, and the parts. It is a snapshot: the arrays in `message` may change after."""
     buffers: list[pickle.PickleBuffer] = []
-    parts = [pickle.dumps(message, 5, buffer_callback=buffers.append), *(buffer.raw() for buffer in buffers)]
+    body = pickle.dumps(message, 5, buffer_callback=buffers.append)
+    parts = [memoryview(body), *(buffer.raw() for buffer in buffers)]
     return b"".join([struct.pack(f"<{len(parts) + 1}Q", len(parts), *map(len, parts)), *parts])
 
 

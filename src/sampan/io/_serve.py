@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 import sampan
+from sampan._engine.runtime import pool as thread_pool
 from sampan.io._channel import Channel, encode
 from sampan.io._failure import Failure
 from sampan.io._fetch import EndOfStream, Fetcher
@@ -35,6 +36,7 @@ def serve(end: socket.socket, fetcher: Fetcher, info: worker.WorkerInfo, init: C
     """Answer each task with a batch or a Failure, in order, until the main process hangs up."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the training loop's to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # an inherited handler might write a checkpoint from here
+    thread_pool.resize(1)  # the workers are the parallelism, and training wants the other cores
     worker._worker_info = info
     _seed(info)
 

@@ -43,7 +43,8 @@ def count() -> int:
 def resize(thread_count: int) -> None:
     global _count
     _count = min(thread_count, threads.MAX_THREADS)
-    address(start=True)
+    if _count > 1 or _started > 1:  # staying at one thread needs no native code
+        address(start=True)
 
 
 def address(*, start: bool) -> int:
