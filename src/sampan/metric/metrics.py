@@ -76,7 +76,7 @@ class Accuracy(Metric):
         """1 where the class of that rank is the label, for the first `maxk` ranks. The label may be one-hot."""
         return to_tensor(_hits("Accuracy", pred, label, self.maxk).astype(np.float32))
 
-    def update(self, correct: Any, *args: Any) -> Any:  # type: ignore[override]
+    def update(self, correct: Any, *args: Any) -> Any:
         """Returns this batch's own accuracy."""
         correct = np.asarray(correct)
         samples = int(np.prod(correct.shape[:-1]))

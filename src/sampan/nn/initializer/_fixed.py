@@ -64,7 +64,7 @@ class Dirac(Initializer):
         fits = len(shape) in (3, 4, 5) and shape[0] % self._groups == 0
         rule = f"3-D to 5-D, with a first extent that {self._groups} groups divide"
         Arguments(self).require(fits, "the shape", list(shape), rule, AssertionError)
-        values = np.zeros(shape, np.float32)
+        values: Any = np.zeros(shape, np.float32)
         identity = np.tile(np.eye(shape[0] // self._groups, shape[1]), (self._groups, 1))
         values[(..., *[extent // 2 for extent in shape[2:]])] = identity
         return values

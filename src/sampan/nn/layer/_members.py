@@ -42,7 +42,7 @@ class Members(OrderedDict[str, Any]):
         self.forget(name)
         super().__delitem__(name)
 
-    def pop(self, key: str, *default: Any) -> Any:  # type: ignore[override]
+    def pop(self, key: str, *default: Any) -> Any:
         self.forget(key)
         return super().pop(key, *default)
 

@@ -146,7 +146,6 @@ class Dropout(Layer):
         name: str | None = None,
     ) -> None:
         super().__init__()
-        Arguments(self).flag("inplace", inplace, TypeError)  # older releases had `axis` in this place
         self.p, self.inplace, self.axis, self.mode, self.name = p, inplace, axis, mode, name
 
     def forward(self, input: Tensor) -> Tensor:

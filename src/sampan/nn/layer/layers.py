@@ -441,7 +441,7 @@ class Layer:
         missing, used, writes = [], set(), []
         for path, tensor in self._state_dict_impl(use_hook=False).items():
             key = path if use_structured_name else tensor.name
-            value = state_dict.get(key)
+            value: Any = state_dict.get(key)
             if value is None:
                 problem = f"{key} is not found in the provided dict."
             else:

@@ -25,8 +25,9 @@ __all__ = ["BatchNorm", "BatchNorm1D", "BatchNorm2D", "BatchNorm3D", "GroupNorm"
 class _Affine(Layer):
     """Has a weight that starts as ones and a bias that starts as zeros, unless their attrs are False."""
 
-    def __init__(self, size: int, epsilon: float, weight_attr: Any, bias_attr: Any, dtype: Any, device: Any) -> None:
+    def __init__(self, size: int, epsilon: float, attrs: tuple[Any, Any], dtype: Any, device: Any) -> None:
         super().__init__(dtype=dtype or get_default_dtype())
+        weight_attr, bias_attr = attrs
         self._epsilon, self._weight_attr, self._bias_attr = epsilon, weight_attr, bias_attr
         self.weight = self.create_parameter([size], weight_attr, dtype, False, Constant(1.0), device)
         self.bias = self.create_parameter([size], bias_attr, dtype, True, Constant(0.0), device)
@@ -51,7 +52,7 @@ class LayerNorm(_Affine):
     ) -> None:
         shape = list(normalized_shape) if isinstance(normalized_shape, Sequence) else [normalized_shape]
         attrs = (weight_attr, bias_attr if bias else False) if elementwise_affine else (False, False)
-        super().__init__(math.prod(shape), epsilon, *attrs, dtype, device)
+        super().__init__(math.prod(shape), epsilon, attrs, dtype, device)
         self._normalized_shape = shape
 
     def forward(self, input: Tensor) -> Tensor:
@@ -81,7 +82,7 @@ class GroupNorm(_Affine):
     ) -> None:
         channel_axis("GroupNorm", data_format, len(data_format))
         attrs = (weight_attr, bias_attr) if affine else (False, False)
-        super().__init__(num_channels, epsilon, *attrs, dtype, device)
+        super().__init__(num_channels, epsilon, attrs, dtype, device)
         self._num_groups, self._num_channels, self._data_format = num_groups, num_channels, data_format
 
     def forward(self, input: Tensor) -> Tensor:
@@ -99,13 +100,13 @@ class _Tracking(_Affine):
         size: int,
         momentum: float,
         epsilon: float,
-        attrs: Sequence[Any],
+        attrs: tuple[Any, Any],
         dtype: Any,
         names: Sequence[Any],
         averaged: bool,
     ) -> None:
         dtype = "float32" if as_dtype("BatchNorm", dtype) in dtypes.HALVES else dtype
-        super().__init__(size, epsilon, attrs[0], attrs[1], dtype, None)
+        super().__init__(size, epsilon, attrs, dtype, None)
         self._momentum = momentum
         self._mean, self._variance = (
             self.create_parameter([size], ParamAttr(name, Constant(start), 1.0, None, False, averaged), dtype)
