@@ -140,7 +140,7 @@ def _store(view: Any, indices: list[Any], values: Any) -> None:
 def put(x: Tensor, key: Any, value: Any, combine: str = "assign") -> None:
     index, picks = _parse(key, x.ndim)
     values = like("index", to_tensor(value, x.dtype) if isinstance(value, list | tuple) else value, x)
-    view = _view(x, index)
+    view = _view(x, index) if picks else apply(ops.subscript, (x,), (("index", index),))
     if not picks:
         writes.overwrite("index", view, fitted("index", values, view._type.shape))
         return
