@@ -72,6 +72,7 @@ def gradient_op(op: Op, needs: Mask, outputs: int) -> Op:
 
     grad = Op(f"{op.name}_grad", ["*tensors"], [f"d{position}" for position in range(count)])
     grad.body, grad.single, grad.lends = body, False, True
+    grad.gradient_of = op, needs, outputs
     return grad
 
 
@@ -91,7 +92,7 @@ def _through_body(op: Op, inputs: list[Any], attrs: dict[str, Any], gradients: S
 
 
 @functools.lru_cache(maxsize=2048)
-def _inputs_read(op: Op, inputs: Types, attrs: Attrs, wanted: Mask) -> Mask:
+def inputs_read(op: Op, inputs: Types, attrs: Attrs, wanted: Mask) -> Mask:
     """Which inputs' data the wanted outputs depend on."""
     if op.infer_rule is not None:
         return tuple(op.inputs[min(at, len(op.inputs) - 1)] not in ("like", "*likes") for at in range(len(inputs)))
@@ -99,7 +100,7 @@ def _inputs_read(op: Op, inputs: Types, attrs: Attrs, wanted: Mask) -> Mask:
     read = {value for value, want in zip(body.outputs, wanted, strict=True) if want and value}
     for node in reversed(body.nodes):
         if any(used := tuple(value in read for value in node.outputs)):
-            mask = _inputs_read(node.op, tuple(value and value.type for value in node.inputs), node.attrs, used)
+            mask = inputs_read(node.op, tuple(value and value.type for value in node.inputs), node.attrs, used)
             read.update(value for value, reads in zip(node.inputs, mask, strict=True) if reads and value)
     return tuple(value in read for value in body.inputs)
 
@@ -115,7 +116,7 @@ def _worth_saving(op: Op, attrs: Attrs, tensors: Sequence[Any], needs: Mask) -> 
     ruled = _ruled_outputs(op, outputs) or outputs
     seeds = [type_ if type_ and type_.dtype.inexact else None for type_ in types[count:]]
     operands = (*seeds[:ruled], *[None] * (outputs - ruled), *[types[position] for position in chosen])
-    read = _inputs_read(gradient_op(op, needs, outputs), operands, attrs, needs)[outputs:]
+    read = inputs_read(gradient_op(op, needs, outputs), operands, attrs, needs)[outputs:]
     through_body = any(seeds[ruled:])  # a higher derivative may come back through the later outputs
     return [(at, reads or (through_body and at < count)) for at, reads in zip(chosen, read, strict=True)]
 
@@ -132,7 +133,7 @@ class OpNode(tape.GradNode):
         # Views and arithmetic with Python numbers hold no data, and programs do reuse them across passes.
         reusable = self.op.element or self.op.restride
         for tensor, _, _ in self.saved or ():
-            if not (reusable and tensor._borrowed):
+            if not (reusable and tensor._literal):
                 self.saved = None
                 break
 

@@ -1,0 +1,13 @@
+"""Paddle's legacy op types, slots and attributes. Nothing else in the package knows how they map to engine ops."""
+
+from sampan._op_names import legacy as legacy
+from sampan._op_names import twins as twins
+from sampan._op_names.decomposition import decomposed
+from sampan._op_names.forms import describe, is_known, needs_key, perform
+from sampan._op_names.gradients import gradient_descriptions
+from sampan._op_names.rows import EMPTY, GRAD, Description
+
+__all__ = [
+    "EMPTY", "GRAD", "Description", "decomposed", "describe", "gradient_descriptions", "is_known", "needs_key",
+    "perform",
+]  # fmt: skip

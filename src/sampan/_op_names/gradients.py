@@ -1,0 +1,61 @@
+"""The descriptions of an op's gradient."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+
+from sampan._engine.core.types import TensorType
+from sampan._op_names import decomposition, switches
+from sampan._op_names.forms import TypeOf, listed, resolve
+from sampan._op_names.rows import GRAD, Description
+
+
+def gradient_descriptions(
+    description: Description, no_grad_names: Collection[str], type_of: TypeOf, fresh_name: Callable[[], str]
+) -> tuple[list[Description], dict[str, str]]:
+    """The ops that lead from `<output>@GRAD` to `<input>@GRAD`, and the forward name behind each such name.
+
+    `no_grad_names` holds gradient names: those of inputs that want none, and of outputs that have none. An input that
+    is used twice has its gradient written twice, for the caller to sum. `fresh_name()` names a temporary.
+    """
+    form, attrs = resolve(description, type_of)
+    inputs, outputs = listed(form.inputs, description.inputs), listed(form.outputs, description.outputs)
+
+    def gradient(name: str | None) -> str | None:
+        if name is None or name + GRAD in no_grad_names:
+            return None
+        dtype = (type_of(name) or TensorType(None, None)).dtype
+        return name + GRAD if dtype is None or dtype.inexact else None
+
+    given, wanted = list(map(gradient, outputs)), list(map(gradient, inputs))
+    if not (form.op.differentiable and any(given) and any(wanted)):
+        return [], {}
+    grad = form.gradient(tuple(name is not None for name in wanted))
+    saved = form.operands(inputs, outputs)
+    sources = [name if seed else None for name, seed in zip(outputs, given)] + saved
+    probes = decomposition.probed([name and (type_of(name) or TensorType(None, None)) for name in sources])
+    bodies = decomposition.opened(grad.op, probes, attrs)
+    if bodies:  # a rule gives some inputs no gradient
+        wanted = [name if value else None for name, value in zip(wanted, bodies[0].outputs)]
+    if not any(wanted):
+        return [], {}
+    forward_of = {name: name.removesuffix(GRAD) for name in (*given, *wanted) if name}
+    if switches.prim.backward and description.type not in switches.config["backward_blacklist"]:
+        inlined = decomposition.inlined(bodies, given + saved, wanted, fresh_name)
+        if inlined is not None:
+            return inlined, forward_of
+
+    whole = grad.described(description.attrs, given + saved, wanted)
+    if not form.masks:
+        forward = description.inputs | description.outputs
+        whole.inputs |= {slot: list(forward[slot]) for slot in form.row.saves if forward.get(slot)}
+    for slot, name in zip(grad.outputs, inputs):
+        if name is not None:
+            whole.outputs.setdefault(slot.rstrip("*"), [])
+    return [whole], forward_of
+
+
+def auxiliary_gradients(description: Description, type_of: TypeOf) -> set[str]:
+    """The gradient names of outputs that exist only for the op's own gradient to read, such as saved statistics."""
+    row = resolve(description, type_of)[0].row
+    return {name + GRAD for slot in row.auxiliary for name in description.outputs.get(slot, ())}
