@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from sampan._engine.core.dtypes import DType, int64
-from sampan._engine.dsl import fma
+from sampan._engine.dsl import Pointer, V, fma
 from sampan._engine.runtime.isa import Isa
 from sampan._engine.runtime.kernel import Routine, routine
 
@@ -14,6 +14,24 @@ OVERWRITE, ACCUMULATE = 0, 1  # for `addend`; any other value is the address of 
 def vectors(isa: Isa) -> int:
     """The widest tile, in vectors: its sums, a row of b and one element of a fill the registers."""
     return 4 if isa.registers >= 32 else 2
+
+
+def _store_in_pieces(f: Routine, vectors: list[tuple[Pointer, V]], count: V) -> None:
+    """Stores the first `count` lanes, by halves. Before AVX-512, a masked store is far slower."""
+    if half := vectors[0][1].lanes // 2:
+        lower = [(target, vector.shuffle(range(half))) for target, vector in vectors]
+
+        def at_least_half() -> None:
+            for target, vector in lower:
+                target.store(vector)
+            upper = [(target + half, vector.shuffle(range(half, 2 * half))) for target, vector in vectors]
+            _store_in_pieces(f, upper, count - half)
+
+        f.branch(count >= half, at_least_half, lambda: _store_in_pieces(f, lower, count))
+    else:
+        with f.when(count > 0):
+            for target, value in vectors:
+                target.store(value)
 
 
 @routine
@@ -55,6 +73,10 @@ def tile(f: Routine, dtype: DType, width: int, masked: bool, rows: int = ROWS) -
             source = f.pointer_at(addend, dtype).otherwise(addend.eq(ACCUMULATE), target)
             for part, (total, mask) in enumerate(zip(row_sums, masks)):
                 total.value += (source + part * lanes).load(lanes, mask)
+    whole = width - (masked and f.isa.name != "avx512")
     for target, row_sums in zip(targets, sums):
-        for part, (total, mask) in enumerate(zip(row_sums, masks)):
+        for part, (total, mask) in enumerate(zip(row_sums[:whole], masks)):
             (target + part * lanes).store(total.value, mask)
+    if whole < width:
+        edges = [(target + whole * lanes, row_sums[-1].value) for target, row_sums in zip(targets, sums)]
+        _store_in_pieces(f, edges, columns - whole * lanes)

@@ -32,7 +32,7 @@ _WORTHWHILE = 1 << 22  # multiply-adds; a smaller convolution would gain less th
 _STAGE = (
     1 << 20
 )  # elements of planes in hand at once: working in stages bounds the scratch memory and keeps it in cache
-_TASK = 1 << 13  # elements
+_TASK = 1 << 15  # elements
 
 
 @functools.cache
