@@ -53,7 +53,7 @@ def address(*, start: bool) -> int:
     with _lock:
         state = _state()
         if start and count() > 1:
-            state[Pool.WORK] = scheduler.work()
+            state[Pool.WORK], state[Pool.SHARE] = scheduler.work(), scheduler.share()
             while _started < count() and _start_worker(state, _started):
                 _started += 1
         if start:

@@ -1,7 +1,8 @@
 """The native code that runs a list of kernel launches, alone or with the pool's workers.
 
-A caller posts a job in a free slot and works on it itself. Workers that find the job claim tasks from any step whose
-predecessors have finished. Nothing is assigned beforehand, so a worker that is asleep or descheduled delays nobody.
+A caller posts a job in a free slot and works on it itself. Whoever finishes a step counts it off in each of its
+followers, and marks those that are now ready in a bitmap. Every thread claims tasks from the earliest marked step.
+Nothing is assigned beforehand, so a worker that is asleep or descheduled delays nobody.
 """
 
 from __future__ import annotations
@@ -16,22 +17,25 @@ from sampan._engine.dsl import Pointer, V, maximum, minimum, select
 from sampan._engine.runtime.kernel import Routine, routine
 from sampan._engine.runtime.threads import MAX_THREADS
 
-MAX_STEPS = 512  # in one native call
+MAX_STEPS = 4096  # in one native call
 MAX_WORDS = 1024  # of one kernel's arguments
 SLOTS = 16  # callers at once; any more work alone
 LINE = 16  # words, so that what different threads write lies in different cache lines
-_WINDOW = 16  # how far past the first unfinished step to look for work
+_COUNT_BITS = 40  # of a step's CLAIMED word; the rest count the tasks of this round that were taken from its far end
 _SPINS, _YIELDS = 2000, 3000  # about a millisecond in all, which bridges the Python between two eager ops
 _DATA = object.__basicsize__ // 8  # the word of an ndarray that holds its address
 
 
 # The words of each structure.
-Pool = IntEnum("Pool", ["THREADS", "SLEEPERS", "WORK", "RUN", "CANCELS", "BUSY"], start=0)
+Pool = IntEnum("Pool", ["THREADS", "SLEEPERS", "WORK", "SHARE", "RUN", "CANCELS", "BUSY"], start=0)
 Slot = IntEnum("Slot", ["TAKEN", "JOB", "VISITORS"], start=0)
 Worker = IntEnum("Worker", ["ASLEEP", "LOCK", "POOL", "NUMBER"], start=0)
-Job = IntEnum("Job", ["STRETCH", "ARRAYS", "STATUS", "CANCELS", "PROGRESS"], start=0)
-Stretch = IntEnum("Stretch", ["POOL", "STEPS", "PARALLEL", "UNLOCKS"], start=0)
-Step = IntEnum("Step", ["KERNEL", "TASKS", "FLUSHES", "WORDS", "WORD_COUNT", "AFTER", "AFTER_COUNT", "ROUND"], start=0)
+Job = IntEnum("Job", ["STRETCH", "ARRAYS", "STATUS", "CANCELS", "PROGRESS", "READY", "ENDS"], start=0)
+Progress = IntEnum("Progress", ["CLAIMED", "DONE", "ARRIVED"], start=0)
+Stretch = IntEnum("Stretch", ["POOL", "STEPS", "PARALLEL", "UNLOCKS", "READY", "ENDS"], start=0)
+Step = IntEnum(
+    "Step", ["KERNEL", "TASKS", "ROUND", "FLUSHES", "WORDS", "WORD_COUNT", "AWAITS", "NEXT", "NEXT_COUNT"], start=0
+)
 FIRST_SLOT = LINE
 FIRST_WORKER = FIRST_SLOT + SLOTS * LINE
 POOL_WORDS = FIRST_WORKER + MAX_THREADS * LINE
@@ -60,7 +64,7 @@ def _relax(f: Routine, waited: V, patience: int) -> None:
 
 
 @contextmanager
-def _rounding(f: Routine, flushes: V) -> Iterator[None]:
+def rounding(f: Routine, flushes: V) -> Iterator[None]:
     """Sets the floating-point mode, so that no result depends on the mode that a thread happened to be in."""
     if f.isa.family == "x86":
         saved, ours = f.stack(1, int32), f.stack(1, int32)
@@ -92,7 +96,7 @@ def run_tasks(f: Routine) -> None:
         with f.when(array >= 0):
             word.value += _words(f, arrays[array])[_DATA]
         args[position] = word.value
-    with _rounding(f, step[Step.FLUSHES]):
+    with rounding(f, step[Step.FLUSHES]):
         f.status.value = f.call_at(step[Step.KERNEL], args, begin, end)
 
 
@@ -104,54 +108,109 @@ def _wake(f: Routine, pool: Pointer) -> None:
             f.call("PyThread_release_lock", worker[Worker.LOCK])
 
 
+class _Labour:
+    """The code of one thread at work on one job."""
+
+    def __init__(self, f: Routine, job: Pointer, from_far_end: V) -> None:
+        self.f, self.job, self.from_far_end = f, job, from_far_end
+        self.stretch, self.ready = _words(f, job[Job.STRETCH]), _words(f, job[Job.READY])
+        self.pool = _words(f, self.stretch[Stretch.POOL])
+        self.number, self.begin, self.share = f.variable(-1), f.variable(0), f.variable(0)  # the tasks in hand
+
+    def progress(self, number: V, word: Progress) -> Pointer:
+        return _words(self.f, self.job[Job.PROGRESS]) + (number * len(Progress) + word)
+
+    def flip(self, number: V) -> None:
+        (self.ready + (number >> 6)).atomic("xor", self.f.index(1) << (number & 63))
+
+    def claim(self, number: V) -> None:
+        """Takes a share of a step's tasks: a large one at first, single tasks at the end.
+
+        Threads keep to their own end of every step, and so mostly read what their own core has just written.
+        """
+        f, step, claimed = self.f, _step(self.stretch, number), self.progress(number, Progress.CLAIMED)
+        word, tasks, round_ = claimed.atomic_load(), step[Step.TASKS], step[Step.ROUND]
+        count, far = word & (1 << _COUNT_BITS) - 1, word >> _COUNT_BITS
+        left = round_ - count % round_
+        with f.when((count < tasks) & (self.progress(number, Progress.DONE).atomic_load() >= count + left - round_)):
+            share = maximum(left // (2 * self.pool[Pool.THREADS]), 1)
+            backwards = self.from_far_end & (round_ < 1 << 63 - _COUNT_BITS)
+            farther = select(share.eq(left), 0, select(backwards, far + share, far))
+            with f.when(claimed.swap_if(word, count + share | farther << _COUNT_BITS)):
+                self.number.value, self.share.value = number, share
+                self.begin.value = count - far + select(backwards, left - share, 0)
+                with f.when((count + share).eq(tasks)):
+                    self.flip(number)
+
+    def search(self) -> None:
+        f = self.f
+        with f.loop(0, (self.stretch[Stretch.STEPS] + 63) >> 6) as word, f.when(self.number.value < 0):
+            bits = f.variable((self.ready + word).atomic_load())
+            with f.forever() as leave_if:
+                leave_if(bits.value.eq(0) | (self.number.value >= 0))
+                self.claim(word * 64 + f.call("llvm.cttz.i64", bits.value, "i1 true", returns=int64))
+                bits.value &= bits.value - 1
+
+    def release(self, number: V) -> None:
+        """Tells a finished step's followers. The first lone task among them stays with this thread."""
+        f, step = self.f, _step(self.stretch, number)
+        with f.when(step[Step.NEXT_COUNT].eq(0)):
+            (self.job + Job.ENDS).atomic("sub", 1)
+        with f.loop(0, step[Step.NEXT_COUNT]) as position:
+            following = self.stretch[step[Step.NEXT] + position]
+            follower, missing = _step(self.stretch, following), f.variable(0)
+            with f.when(follower[Step.AWAITS] > 1):
+                arrived = self.progress(following, Progress.ARRIVED).atomic("add", 1) + 1
+                missing.value = follower[Step.AWAITS] - arrived
+
+            def keep() -> None:
+                self.number.value, self.begin.value, self.share.value = following, 0, 1
+
+            def offer() -> None:
+                self.flip(following)
+                _wake(f, self.pool)
+
+            with f.when(missing.value.eq(0)):
+                f.branch((self.number.value < 0) & follower[Step.TASKS].eq(1), keep, offer)
+
+    def run(self) -> None:
+        f, number, begin, share = self.f, self.number.value, self.begin.value, self.share.value
+        status = f.call_at(self.pool[Pool.RUN], self.stretch, self.job[Job.ARRAYS], number, begin, begin + share)
+        self.number.value = -1
+
+        def count_off() -> None:
+            step, done = _step(self.stretch, number), f.variable(share)
+            with f.when(step[Step.TASKS] > 1):
+                done.value += self.progress(number, Progress.DONE).atomic("add", share)
+            with f.when((done.value % step[Step.ROUND]).eq(0)):
+                f.branch(done.value.eq(step[Step.TASKS]), lambda: self.release(number), lambda: _wake(f, self.pool))
+
+        # A step that failed never finishes, so nothing that depends on it can start.
+        f.branch(status.eq(0), count_off, lambda: (self.job + Job.STATUS).atomic("xchg", status))
+
+
 @routine
 def work(f: Routine) -> None:
-    """(job, patience): runs tasks until the job is over, or none was ready that many times. Says if it ran any."""
+    """(job, patience, thread): runs tasks until the job ends, or none was ready so many times. Says if it ran any."""
     job, patience = _words(f, f.parameter()), f.parameter()
-    stretch, progress = _words(f, job[Job.STRETCH]), _words(f, job[Job.PROGRESS])
-    pool, steps = _words(f, stretch[Stretch.POOL]), stretch[Stretch.STEPS]
-    first, waited = f.variable(0), f.variable(0)
+    labour, waited = _Labour(f, job, (f.parameter() & 1).ne(0)), f.variable(0)
 
-    def finished(number: V) -> V:
-        return (progress + (2 * number + 1)).atomic_load() >= _step(stretch, number)[Step.TASKS]
+    def busy() -> None:
+        labour.run()
+        waited.value, f.status.value = 0, 1
 
-    def try_step(number: V) -> None:
-        step, claimed = _step(stretch, number), progress + 2 * number
-        begin, tasks = claimed.atomic_load(), step[Step.TASKS]
-        with f.when(begin < tasks):
-            done_in_round = begin % (round_ := step[Step.ROUND])
-            ready = f.variable((claimed + 1).atomic_load() >= begin - done_in_round)
-            with f.loop(0, step[Step.AFTER_COUNT]) as position:
-                ready.value &= finished(stretch[step[Step.AFTER] + position])
-            share = maximum((round_ - done_in_round) // (2 * pool[Pool.THREADS]), 1)  # large at first, single at the end
-            with f.when(ready.value):
-                waited.value = 0
-                with f.when(claimed.swap_if(begin, begin + share)):
-                    with f.when(done_in_round.eq(0) & (round_ > 1)):
-                        _wake(f, pool)
-                    status = f.call_at(pool[Pool.RUN], stretch, job[Job.ARRAYS], number, begin, begin + share)
-                    # A step that failed never finishes, so nothing that depends on it can start.
-                    f.branch(
-                        status.eq(0),
-                        lambda: (claimed + 1).atomic("add", share),
-                        lambda: (job + Job.STATUS).atomic("xchg", status),
-                    )
-                    f.status.value = 1
+    def idle() -> None:
+        waited.value += 1
+        _relax(f, waited.value, _SPINS)
 
     with f.forever() as leave_if:
-        with f.forever() as stop_if:
-            stop_if(first.value >= steps)
-            stop_if(~finished(first.value))
-            first.value += 1
-        leave_if(first.value >= steps)
-        with f.when((pool + Pool.CANCELS).atomic_load().ne(job[Job.CANCELS])):
+        with f.when((labour.pool + Pool.CANCELS).atomic_load().ne(job[Job.CANCELS])):
             (job + Job.STATUS).swap_if(0, CANCELLED)
-        leave_if((job + Job.STATUS).atomic_load().ne(0) | (waited.value > patience))
-        waited.value += 1
-        with f.loop(first.value, minimum(first.value + _WINDOW, steps)) as number, f.when(waited.value > 0):
-            try_step(number)
-        with f.when(waited.value > 0):
-            _relax(f, waited.value, _SPINS)
+        over = (job + Job.ENDS).atomic_load().eq(0) | (job + Job.STATUS).atomic_load().ne(0)
+        leave_if(over | (waited.value > patience))
+        with f.when(labour.number.value < 0):
+            labour.search()
+        f.branch(labour.number.value >= 0, busy, idle)
 
 
 @routine
@@ -173,23 +232,32 @@ def serve(f: Routine) -> None:
                 (slot + Slot.VISITORS).atomic("add", 1)  # the job lies on its caller's stack, which waits for us
                 job = (slot + Slot.JOB).atomic_load()
                 with f.when(job.ne(0)):
-                    waited.value = select(f.call_at(pool[Pool.WORK], job, 16).ne(0), 0, waited.value)
+                    worked = f.call_at(pool[Pool.WORK], job, 16, worker[Worker.NUMBER])
+                    waited.value = select(worked.ne(0), 0, waited.value)
                 (slot + Slot.VISITORS).atomic("sub", 1)
         _relax(f, waited.value, _SPINS)
 
 
-def _share(f: Routine, pool: Pointer, number: V, stretch: Pointer, arrays: V) -> V:
-    """Runs a stretch as a job in slot `number`, and returns its status."""
+@routine
+def share(f: Routine) -> None:
+    """(stretch, arrays, slot number) -> status: runs a stretch as a job."""
+    stretch, arrays, number = _words(f, f.parameter()), f.parameter(), f.parameter()
+    pool, steps = _words(f, stretch[Stretch.POOL]), stretch[Stretch.STEPS]
     slot = pool + (number * LINE + FIRST_SLOT)
-    job, progress = f.stack(len(Job), int64), f.stack(2 * MAX_STEPS, int64)
-    with f.loop(0, 2 * stretch[Stretch.STEPS]) as position:
+    job, ready = f.stack(len(Job), int64), f.stack(MAX_STEPS // 64, int64)
+    progress = f.stack(len(Progress) * MAX_STEPS, int64)
+    with f.loop(0, len(Progress) * steps) as position:
         progress[position] = 0
+    with f.loop(0, (steps + 63) >> 6) as position:
+        ready[position] = stretch[stretch[Stretch.READY] + position]
+    job[Job.READY], job[Job.ENDS] = ready.address(), stretch[Stretch.ENDS]
     job[Job.STRETCH], job[Job.ARRAYS], job[Job.PROGRESS] = stretch.address(), arrays, progress.address()
     job[Job.STATUS], job[Job.CANCELS] = 0, (pool + Pool.CANCELS).atomic_load()
     with f.when((pool + Pool.BUSY).atomic_load() <= number):
         (pool + Pool.BUSY).atomic("max", number + 1)
     (slot + Slot.JOB).atomic("xchg", job.address())
-    f.call_at(pool[Pool.WORK], job, sys.maxsize)
+    _wake(f, pool)
+    f.call_at(pool[Pool.WORK], job, sys.maxsize, 0)
     (slot + Slot.JOB).atomic("xchg", 0)
     waited = f.variable(0)
     with f.forever() as leave_if:
@@ -197,7 +265,7 @@ def _share(f: Routine, pool: Pointer, number: V, stretch: Pointer, arrays: V) ->
         waited.value += 1
         _relax(f, waited.value, _SPINS)
     (slot + Slot.TAKEN).atomic("xchg", 0)
-    return job[Job.STATUS]
+    f.status.value = job[Job.STATUS]
 
 
 @routine
@@ -216,7 +284,7 @@ def enter(f: Routine) -> None:
         slot.value += 1
 
     def together() -> None:
-        status.value = _share(f, pool, slot.value, stretch, arrays)
+        status.value = f.call_at(pool[Pool.SHARE], stretch, arrays, slot.value)
 
     def alone() -> None:
         cancels = (pool + Pool.CANCELS).atomic_load()

@@ -46,12 +46,22 @@ def _binder() -> Callable[[object], Callable[..., int]]:
     return lambda table: new(ctypes.addressof(method), table, None)
 
 
-def bind(launches: Sequence[Launch], *, brief: bool) -> Callable[..., int]:
-    """A `brief` stretch keeps the GIL, which would take longer to get back than the kernels take to run."""
+def bind(launches: Sequence[Launch], *, brief: bool, wide: bool = False) -> Callable[..., int]:
+    """A `brief` stretch keeps the GIL, which would take longer to get back than the kernels take to run.
+
+    A `wide` one is worth sharing with the workers even if each launch is a single task.
+    """
     assert len(launches) <= scheduler.MAX_STEPS
-    parallel = any(launch.tasks > 1 for launch in launches)
-    table = [pool.address(start=parallel), len(launches), parallel, parallel or not brief]
+    followers: list[list[int]] = [[] for _ in launches]
+    for number, launch in enumerate(launches):
+        for earlier in launch.after:
+            followers[earlier].append(number)
+    parallel = wide or any(launch.tasks > 1 for launch in launches)
+    ready = len(Stretch) + len(Step) * len(launches)
+    table = [pool.address(start=parallel), len(launches), parallel, parallel or not brief, ready, followers.count([])]
     table += [0] * (len(Step) * len(launches))
+    roots = sum(1 << number for number, launch in enumerate(launches) if not launch.after)
+    table += memoryview(roots.to_bytes((len(launches) + 63) // 64 * 8, "little")).cast("q")
     inward = []  # the words that hold the position of a table, and need its address
     for number, launch in enumerate(launches):
         assert len(launch.words) <= scheduler.MAX_WORDS
@@ -66,10 +76,10 @@ def bind(launches: Sequence[Launch], *, brief: bool) -> Callable[..., int]:
                 pairs += word if isinstance(word, tuple) else (-1, word)
         start, kernel = len(table), launch.kernel
         inward += [start + position for position in pointing]
-        table += [*pairs, *launch.after]
+        table += [*pairs, *followers[number]]
         first = len(Stretch) + len(Step) * number
-        step = [kernel.address, launch.tasks * launch.rounds, kernel.flushes, start, len(launch.words)]
-        table[first : first + len(Step)] = [*step, start + len(pairs), len(launch.after), launch.tasks]
+        step = [kernel.address, launch.tasks * launch.rounds, launch.tasks, kernel.flushes, start, len(launch.words)]
+        table[first : first + len(Step)] = [*step, len(launch.after), start + len(pairs), len(followers[number])]
     array = np.array(table, np.int64)
     if inward:
         array[inward] += array.ctypes.data
