@@ -44,13 +44,16 @@ __version__ = version.full_version
 __sampan_version__ = "0.1.0"
 
 # Loaded on first use, so that `import paddle` stays quick.
-_LAZY_SUBMODULES = frozenset({"io", "metric", "optimizer", "regularizer"})
+_LAZY_SUBMODULES = frozenset({"base", "static", "io", "jit", "metric", "optimizer", "regularizer"})
 
 if _typing.TYPE_CHECKING:
+    from sampan import base as base
     from sampan import io as io
+    from sampan import jit as jit
     from sampan import metric as metric
     from sampan import optimizer as optimizer
     from sampan import regularizer as regularizer
+    from sampan import static as static
 else:
     # A type checker follows the imports above, but not a computed list.
     __all__ = [name for name in dir() if name[0] != "_" and not isinstance(globals()[name], _types.ModuleType)]

@@ -43,7 +43,7 @@ def save(obj: Any, path: str | os.PathLike[str] | IO[bytes], protocol: int = 4, 
     destination: Any = nullcontext(path) if name is None else atomic.replacing(name)
     with destination as file:
         if binary:
-            tensor_stream.write(file, obj._data)
+            tensor_stream.write(file, obj._read())
         else:
             pickle_writer.dump(stored, file, protocol, _reducer())
 
@@ -136,7 +136,7 @@ def _stored_state_dict(state: dict[Any, Any], protocol: int) -> dict[Any, Any]:
 
     if not state:
         warnings.warn("paddle.save: the state dict is empty.", stacklevel=3)
-    stored = {key: _stored_array(value._data) if _is_tensor(value) else value for key, value in state.items()}
+    stored = {key: _stored_array(value._read()) if _is_tensor(value) else value for key, value in state.items()}
     stored[state_dicts.NAME_TABLE] = {key: value.name for key, value in state.items() if _is_tensor(value)}
     if protocol < 4:
         state_dicts.split_large_arrays(stored)
@@ -155,7 +155,7 @@ def _reducer() -> Callable[[Any], Any]:
             return list, (list(obj),)
         if isinstance(obj, dtypes.DType):
             return str, (obj.label,)
-        return (tuple, ((obj.name, _stored_array(obj._data)),)) if _is_tensor(obj) else NotImplemented
+        return (tuple, ((obj.name, _stored_array(obj._read())),)) if _is_tensor(obj) else NotImplemented
 
     return reduce
 

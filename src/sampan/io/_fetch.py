@@ -43,7 +43,7 @@ class Fetcher:
             batch = self._collated(task)
         except StopIteration as error:
             raise RuntimeError("DataLoader: the dataset or collate_fn raised StopIteration mid-epoch.") from error
-        return _map_fields(lambda field: field._data if isinstance(field, Tensor) else field, batch)
+        return _map_fields(lambda field: field._read() if isinstance(field, Tensor) else field, batch)
 
     @property
     def makes_new_arrays(self) -> bool:
@@ -57,7 +57,7 @@ class Fetcher:
         if type(self.dataset) is TensorDataset and self.makes_new_arrays:
             # One gather for each field, in place of a view for each sample and a stack.
             rows = np.asarray(task)
-            columns = [column._data if isinstance(column, Tensor) else column for column in self.dataset.tensors]
+            columns = [column._read() if isinstance(column, Tensor) else column for column in self.dataset.tensors]
             if rows.ndim == 1 and rows.dtype.kind == "i" and all(type(column) is np.ndarray for column in columns):
                 return [column[rows] for column in columns]
         return self.collate([self.dataset[index] for index in task])

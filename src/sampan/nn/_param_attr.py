@@ -10,6 +10,7 @@ import numpy as np
 
 from sampan._checks import Arguments
 from sampan._engine.core import dtypes
+from sampan.framework._mode import static_builder
 from sampan.nn._parameter import EagerParamBase
 from sampan.nn.initializer import Constant, Initializer, XavierUniform
 from sampan.nn.initializer.initializer import _global_initializers
@@ -86,16 +87,11 @@ def make_parameter(
     check.require(callable(initializer), "default_initializer", initializer, "an Initializer", TypeError)
 
     name = attr.name or unique_name.generate(f"{scope}.{'b' if is_bias else 'w'}")
-    parameter = EagerParamBase(
-        list(shape),
-        dtype,
-        name=name,
-        trainable=attr.trainable,
-        optimize_attr={"learning_rate": attr.learning_rate},
-        regularizer=attr.regularizer,
-        do_model_average=attr.do_model_average,
-        need_clip=attr.need_clip,
-    )
+    options = {key: getattr(attr, key) for key in ("trainable", "regularizer", "do_model_average", "need_clip")}
+    options |= {"name": name, "optimize_attr": {"learning_rate": attr.learning_rate}}
+    if (builder := static_builder()) is not None:
+        return builder.parameter(list(shape), dtype, initializer, **options)
+    parameter = EagerParamBase(list(shape), dtype, **options)
     initializer(parameter, None)
     if unique_name._claim(name):
         raise ValueError(

@@ -33,17 +33,21 @@ class EagerParamBase(Tensor):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         by_shape = "shape" in kwargs or (args and isinstance(args[0], list | tuple))
         name = kwargs.pop("name", None)
-        for option, default in zip(_OPTIONS, (None, None, True, False, {"learning_rate": 1.0}), strict=True):
-            setattr(self, option, kwargs.pop(option, default))
+        self._take_options(kwargs)
         (self._start_zeroed if by_shape else self._start_from)(*args, **kwargs)
         self.name = name or unique_name.generate("_eager_param_base")
         self.persistable = True
+
+    def _take_options(self, kwargs: dict[str, Any]) -> None:
+        for option, default in zip(_OPTIONS, (None, None, True, False, {"learning_rate": 1.0}), strict=True):
+            setattr(self, option, kwargs.pop(option, default))
 
     def _start_zeroed(self, shape: Any, dtype: Any, trainable: bool = True) -> None:
         type_ = types.TensorType(tuple(map(int, shape)), as_dtype("Parameter", dtype))
         types.check_allocation("Parameter", type_)
         zeros = ops.copy(ops.expand(scalar(0, type_.dtype), shape=type_.shape))
-        self._data, self._type, self.stop_gradient = zeros._data, zeros._type, not trainable
+        self._share(zeros)
+        self.stop_gradient = not trainable
 
     def _start_from(self, data: Any = None, requires_grad: bool = True, *, trainable: bool = True) -> None:
         if data is None:

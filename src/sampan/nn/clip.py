@@ -146,7 +146,7 @@ class ClipGradByGlobalNorm(ClipGradBase):
         pairs = _each(params_grads, _merged)
         if grads := [_values(g) for p, g in pairs if getattr(p, "need_clip", True)]:
             factor = _norm_and_factor(grads, self.clip_norm)[1]
-            if not self.auto_skip_clip or factor._data < 1:
+            if not self.auto_skip_clip or factor._read() < 1:
                 _scale(grads, factor)
         return pairs
 

@@ -10,7 +10,7 @@ import numpy as np
 from sampan._engine.autodiff.sparse import RowSparse
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.op import Attrs, Op
-from sampan._engine.core.tensor import from_array, storage_of
+from sampan._engine.core.tensor import from_array
 
 _NOT_TABLES = ("power1", "power2")
 
@@ -18,15 +18,14 @@ _NOT_TABLES = ("power1", "power2")
 def update_rows(op: Op, inputs: Sequence[Any], attrs: Attrs) -> None:
     """Runs an update op, whose second input is row-sparse, on copies of the listed rows and puts them back."""
     grad = inputs[1]
-    rows, places = np.unique(grad.rows._data, return_inverse=True)
+    rows, places = np.unique(grad.rows._read(), return_inverse=True)
     # Plans are per shape and each batch has another number of rows, so round it up to a power of two.
     padded = np.resize(rows, 1 << (len(rows) - 1).bit_length()) if len(rows) else rows
     tables = [at for at in op.updates if inputs[at] is not None and op.inputs[at] not in _NOT_TABLES]
     pieces = list(inputs)
     pieces[1] = RowSparse(from_array(places.astype(np.int64)), grad.values, len(padded)).dense()
     for at in tables:
-        pieces[at] = from_array(inputs[at]._data[padded])
+        pieces[at] = from_array(inputs[at]._read()[padded])
     apply(op, pieces, attrs)
     for at in tables:
-        inputs[at]._data[rows] = pieces[at]._data[: len(rows)]
-        storage_of(inputs[at]).version += 1
+        inputs[at]._edit()[rows] = pieces[at]._read()[: len(rows)]

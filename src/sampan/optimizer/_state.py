@@ -43,7 +43,7 @@ class State:
 
     def add(self, kind: str, param: Any, dtype: DType, value: float, shape: Sequence[int] | None) -> Any:
         # full_like follows the parameter's physical order.
-        array = np.full_like(param._data, value, dtype.numpy) if shape is None else np.full(shape, value, dtype.numpy)
+        array = np.full_like(param._read(), value, dtype.numpy) if shape is None else np.full(shape, value, dtype.numpy)
         self.accumulators[kind] = from_array(array)
         self.fitted = None
         return self.accumulators[kind]

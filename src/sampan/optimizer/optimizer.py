@@ -11,7 +11,7 @@ from sampan._checks import Arguments
 from sampan._engine import ops
 from sampan._engine.autodiff import leaves
 from sampan._engine.autodiff.sparse import RowSparse, densified
-from sampan._engine.core import tape
+from sampan._engine.core import tape, tracing
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.op import Attrs, Op
@@ -228,7 +228,7 @@ class Optimizer:
             raise NotImplementedError(
                 f"{type(self).__name__} has no update rule. Use a subclass such as Adam, or define step()."
             )
-        options, rate = self._attrs(group), float(self.get_lr())
+        options = self._attrs(group)
         plain, adjust = _NO_NORM + options, self._adjuster(group)
         last_factor = last_dtype = scaled_rate = None
         for param, grad in pairs:
@@ -242,7 +242,7 @@ class Optimizer:
                 elif regularizer._coeff:
                     attrs, penalty = norm + options, scalar(regularizer._coeff, state.dtype)
             if (factor := _rate_factor(param)) != last_factor or state.dtype is not last_dtype:
-                last_factor, last_dtype, scaled_rate = factor, state.dtype, scalar(rate * factor, state.dtype)
+                last_factor, last_dtype, scaled_rate = factor, state.dtype, self._live_rate(factor, state.dtype)
             inputs = [param, grad, scaled_rate, state.master, penalty, *state.operands]
             if adjust is not None:
                 adjust(param, inputs, state.dtype)
@@ -250,6 +250,10 @@ class Optimizer:
                 self._update_sparse(op, inputs, attrs, group)
             else:
                 apply(op, inputs, attrs)
+
+    def _live_rate(self, factor: float, dtype: DType) -> Any:
+        """The learning rate as a tensor, which a compiled step asks for again at every run."""
+        return tracing.live(lambda: scalar(float(self.get_lr()) * factor, dtype))
 
     def _adjuster(self, group: _Group) -> _Adjuster | None:
         """A function that changes the update op's inputs for each parameter, if one is needed."""
@@ -316,7 +320,7 @@ class Optimizer:
 
     def _create_param_lr(self, param_and_grad: Any) -> Any:
         param = param_and_grad[0]
-        return ops.copy(scalar(self.get_lr() * _rate_factor(param), working_dtype(param)))
+        return ops.copy(self._live_rate(_rate_factor(param), working_dtype(param)))
 
     def _kind(self, name: str) -> str:
         return name if self._name is None else f"{self._name}_{name}"

@@ -50,7 +50,7 @@ def as_tensors(call: str, name: str, values: Any) -> tuple[Any, ...]:
 
 def as_number(call: str, name: str, value: Any) -> Any:
     """A Python number from one, from a NumPy scalar, or from a tensor or array of one element."""
-    data = value._data if isinstance(value, EngineTensor) else value
+    data = value._read() if isinstance(value, EngineTensor) else value
     if isinstance(data, np.ndarray | np.generic) and data.size == 1:
         data = data.item()
     if not isinstance(data, Number):
@@ -69,8 +69,8 @@ def as_int(call: str, name: str, value: Any) -> int:
 
 def as_ints(call: str, name: str, values: Any) -> Shape:
     """Integers from a sequence, an array or a tensor. A lone integer counts as a sequence of one."""
-    if not isinstance(values, list | tuple | range):
-        data = values._data if isinstance(values, EngineTensor) else values
+    if type(values) is not list and not isinstance(values, list | tuple | range):
+        data = values._read() if isinstance(values, EngineTensor) else values
         values = data.tolist() if isinstance(data, np.ndarray) and data.ndim else [values]
     for value in values:
         if type(value) is not int:
@@ -100,7 +100,9 @@ def as_axes(call: str, axis: Any, ndim: int) -> Shape:
     """The axes of a reduction, in ascending order. None and [] mean all."""
     if type(axis) is int and -ndim <= axis < ndim:
         return (axis % ndim,)
-    given = () if axis is None else as_ints(call, "axis", axis)
+    if axis is None:
+        return tuple(range(ndim))
+    given = as_ints(call, "axis", axis)
     axes = sorted({as_axis(call, entry, ndim) for entry in given})
     if len(axes) < len(given):
         raise errors.invalid_argument(call, f"an axis appears twice in {list(given)}.")

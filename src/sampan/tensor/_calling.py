@@ -180,6 +180,9 @@ def inplace(function: F) -> F:
     call, first = f"{function.__name__}_", inspect.unwrap(function).__code__.co_varnames[0]
 
     def variant(*args: Any, **kwargs: Any) -> Any:
+        if not kwargs and args and isinstance(args[0], EngineTensor):
+            writes.update(call, args[0], function, *args[1:])
+            return args[0]
         x, *others = args or [kwargs.pop(first, None)]
         check_tensor(call, first, x)
         if "out" in kwargs:

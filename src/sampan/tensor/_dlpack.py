@@ -71,6 +71,6 @@ def from_dlpack(dlpack: Any, *, device: PlaceLike | None = None, copy: bool | No
         array = np.from_dlpack(_Capsule(capsule))
         array = np.asarray(_Writable(array)) if unversioned else array
     tensor = to_tensor(array) if copy else shared(array)
-    if copy is False and array.size and not np.may_share_memory(tensor._data, array):
+    if copy is False and array.size and not np.may_share_memory(tensor._read(), array):
         raise BufferError("from_dlpack: this memory is read-only or misaligned, so it cannot be used with copy=False.")
     return tensor

@@ -159,7 +159,7 @@ def put_along_axis(
 @api
 def _scatter_elements(
     input: Tensor, dim: int, index: Tensor, src: Any = None, reduce: str | None = None, out: Tensor | None = None,
-    value: Number | None = None,
+    value: Any = None,
 ) -> Tensor:  # fmt: skip
     return put_along_axis(input, index, value if src is None else src, dim, reduce or "assign", True, False)
 

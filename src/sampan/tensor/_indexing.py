@@ -16,7 +16,7 @@ from sampan._engine.autodiff import inplace as writes
 from sampan._engine.core import dtypes, errors, tape, types, views
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.tensor import Tensor as EngineTensor
-from sampan._engine.core.tensor import from_array, storage_of
+from sampan._engine.core.tensor import from_array
 from sampan._engine.ops import basic, ordering, shapes
 from sampan._engine.ops.shapes import EVERYTHING, Index
 from sampan.tensor._arguments import as_int, as_tensors
@@ -46,9 +46,8 @@ def _entry(entry: Any) -> Any:
         return entry
     if kind is slice:
         return _bounds(entry)
-    if isinstance(entry, EngineTensor):
-        tensor = entry
-    else:
+    tensor = entry
+    if not isinstance(entry, EngineTensor):
         array = np.array(entry)
         usable = array.dtype.kind in "biu" or (array.size == 0 and not isinstance(entry, np.ndarray))
         tensor = from_array(array if array.dtype.kind == "b" else array.astype(np.int64)) if usable else None
@@ -57,7 +56,7 @@ def _entry(entry: Any) -> Any:
             "index",
             f"use integers, booleans, slices, None, ... or lists or Tensors of the first two, not {entry!r:.80}.",
         )
-    return int(tensor._data) if tensor.ndim == 0 and tensor.dtype is not dtypes.bool_ else tensor
+    return int(tensor._read()) if tensor.ndim == 0 and tensor.dtype is not dtypes.bool_ else tensor
 
 
 def _width(entry: Any) -> int:
@@ -115,6 +114,8 @@ def _view(x: Any, index: Index) -> Any:
 
 
 def get(x: Tensor, key: Any) -> Tensor:
+    if type(key) is type(x) and key._type.dtype in dtypes.INDICES and key._type.shape:
+        return picked("index", x, (key,))
     index, picks = ((key,), None) if type(key) is int else _parse(key, len(x._type.shape))
     if not picks:
         return apply(ops.subscript, (x,), (("index", index),))
@@ -126,15 +127,14 @@ def get(x: Tensor, key: Any) -> Tensor:
 
 def _store(view: Any, indices: list[Any], values: Any) -> None:
     """Writes only the picked elements, where no gradient needs the rest."""
-    rows = rows_of("index", view, indices)._data
+    rows = rows_of("index", view, indices)._read()
     views.check_writable("index", view._type)
     if rows.size:
-        view._data[np.unravel_index(rows.ravel(), view._type.shape[: len(indices)])] = (
-            np.broadcast_to(values._data, rows.shape + view._type.shape[len(indices) :])
+        view._edit()[np.unravel_index(rows.ravel(), view._type.shape[: len(indices)])] = (
+            np.broadcast_to(values._read(), rows.shape + view._type.shape[len(indices) :])
             .reshape(rows.size, *view._type.shape[len(indices) :])
             .copy()
         )
-    storage_of(view).version += 1
 
 
 def put(x: Tensor, key: Any, value: Any, combine: str = "assign") -> None:

@@ -49,7 +49,7 @@ def _split(call: str, x: Tensor, sections: Any, axis: Any) -> list[Tensor]:
     axis = as_axis(call, axis, x.ndim)
     types.check_axes(call, [axis], x._type.shape)
     extent = x._type.shape[axis]
-    if isinstance(sections, list | tuple) or getattr(sections, "ndim", 0):
+    if isinstance(sections, list | tuple) or getattr(sections, "ndim", 0) > 0:
         sizes = as_ints(call, "num_or_sections", sections)
         if sizes.count(-1) == 1:
             sizes = tuple(extent - sum(sizes) - 1 if size == -1 else size for size in sizes)

@@ -48,7 +48,8 @@ def picked(call: str, x: Any, indices: Sequence[Any]) -> Any:
 
 def fitted(call: str, values: Any, shape: Shape) -> Any:
     """The values without spare leading axes, checked to broadcast to `shape`."""
-    given = values._type.shape
+    if (given := values._type.shape) in (shape, ()):
+        return values
     spare = max(len(given) - len(shape), 0)
     if math.prod(given[:spare]) != 1 or not all(n in (1, room) for n, room in zip(given[::-1], shape[::-1])):
         raise errors.invalid_argument(call, f"values of shape {list(given)} do not broadcast to {list(shape)}.")

@@ -66,4 +66,4 @@ def _elements(array: Array) -> str:
 
 def described(x: Any) -> str:
     facts = f"shape={list(x.shape)}, dtype={x.dtype.label}, place={x.place}, stop_gradient={x.stop_gradient}"
-    return f"{_PREFIX}{facts},\n{' ' * len(_PREFIX)}{_elements(x._data)})"
+    return f"{_PREFIX}{facts},\n{' ' * len(_PREFIX)}{_elements(x._read())})"

@@ -78,7 +78,7 @@ def _operand(call: str, value: Any) -> Any:
         return from_array(np.array(value))
     for kind in (int, float, complex):
         if isinstance(value, kind):
-            return kind(value)  # type: ignore[call-overload]
+            return kind(value)  # type: ignore[arg-type]
     raise errors.invalid_type(
         call, f"an operand must be a Tensor, an array or a number, but is {type(value).__name__}. Use to_tensor()."
     )

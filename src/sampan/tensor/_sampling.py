@@ -113,7 +113,7 @@ def normal(
         if shape is None:
             raise errors.invalid_argument("normal", "give a shape, or a Tensor as the mean or the deviation.")
         dtype = dtypes.complex64 if isinstance(mean, complex) else as_dtype("normal", None)
-        return _gaussian(as_shape("normal", shape), dtype).scale(std, mean)
+        return _gaussian(as_shape("normal", shape), dtype).scale(std, as_number("normal", "mean", mean))
     first = tensors[0]
     deviation = like("normal", std, first)
     if deviation._type.size == first._type.size:

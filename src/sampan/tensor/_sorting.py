@@ -158,7 +158,7 @@ def unique(
     check_tensor("unique", "x", x)
     kind = _index_dtype("unique", dtype)
     at = None if axis is None or x.ndim == 0 else as_axis("unique", axis, x.ndim)
-    data = x._data.astype(np.float32) if x.dtype in dtypes.HALVES else x._data
+    data = x._read().astype(np.float32) if x.dtype in dtypes.HALVES else x._read()
     values, *details = np.unique(data, True, True, True, at)
     asked = (return_index, return_inverse, return_counts)
     extras = [from_array(detail.ravel().astype(kind.numpy)) for detail, wanted in zip(details, asked) if wanted]

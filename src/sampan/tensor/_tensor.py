@@ -39,12 +39,13 @@ class Tensor(Methods, Operators, Gradients):
         zero_copy: bool = False, name: str | None = None, stop_gradient: bool = True, device: PlaceLike | None = None,
     ) -> None:  # fmt: skip
         """Shares a tensor, copies an array, makes float32 from a list, or makes float32 zeros from extents."""
+        source: engine.Tensor
         if args and isinstance(args[0], int):
             source = _creation.zeros(args, dtypes.float32)
         elif len(args) > 2:
             raise TypeError("Tensor: only the value and the place can be given by position.")
         else:
-            value, place = (*args, *(value, place)[len(args) :])
+            value, place = args[0] if args else value, args[1] if len(args) > 1 else place
             if isinstance(value, engine.Tensor):
                 source = value
             elif isinstance(value, np.ndarray):
@@ -52,8 +53,7 @@ class Tensor(Methods, Operators, Gradients):
             else:
                 source = to_tensor([] if value is None else value, dtypes.float32)
         as_place("Tensor", place or device)
-        self._data, self._type, self._chain = source._data, source._type, source._chain
-        engine.storage_of(source).join(self)
+        self._share(source)
         self.stop_gradient, self.persistable = stop_gradient, persistable
         if name is not None:
             self.name = name
@@ -202,12 +202,12 @@ class Tensor(Methods, Operators, Gradients):
 
     def numpy(self) -> Array:
         """A copy as an array. bfloat16 comes as its bits, in uint16."""
-        return exported(self._data.copy())
+        return exported(self._read().copy())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             return np.asarray(exported(views.pin(self)).view(), dtype, copy=False)
-        return self.numpy() if dtype is None else self._data.astype(dtype, order="C")
+        return self.numpy() if dtype is None else self._read().astype(dtype, order="C")
 
     def __dlpack__(
         self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
@@ -221,12 +221,12 @@ class Tensor(Methods, Operators, Gradients):
 
     def tolist(self) -> Any:
         """The elements as nested lists of Python numbers."""
-        return self._data.tolist()
+        return self._read().tolist()
 
     def item(self, *args: int) -> Any:
         """The only element, the one at a flat position, or the one at given coordinates, as a Python number."""
         try:
-            return self._data.item(*as_ints("item", "the position", args)) if args else self._data.item()
+            return self._read().item(*as_ints("item", "the position", args)) if args else self._read().item()
         except (ValueError, IndexError, OverflowError):
             which = f"element at {list(args)}" if args else "single element"
             raise errors.invalid_argument("item", f"a tensor of shape {list(self.shape)} has no {which}.") from None
@@ -237,7 +237,7 @@ class Tensor(Methods, Operators, Gradients):
                 f"{call}: only a tensor of one element converts, but the shape is {list(self.shape)}. "
                 "Reduce it first, as with any(), all() or sum()."
             )
-        return self._data.item()
+        return self._read().item()
 
     def __bool__(self) -> bool:
         return bool(self._only("bool"))
@@ -254,7 +254,7 @@ class Tensor(Methods, Operators, Gradients):
     def __index__(self) -> int:
         if self._type.size != 1:  # a TypeError tells NumPy to try this as an array of indices
             raise TypeError(f"only a tensor of one element can be an index, but the shape is {list(self.shape)}.")
-        return int(self._data.item())
+        return int(self._read().item())
 
     def __len__(self) -> int:
         if not self._type.shape:
@@ -272,7 +272,7 @@ class Tensor(Methods, Operators, Gradients):
 
     def __format__(self, format_spec: str) -> str:
         if self.ndim == 0 or (format_spec and self._type.size == 1):
-            return format(self._data.item(), format_spec)
+            return format(self._read().item(), format_spec)
         return object.__format__(self, format_spec)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:

@@ -55,6 +55,12 @@ CASES = [
     *[OpCase(op, binary(), dt.REALS | dt.BOOL) for op in (logic.less_than, logic.less_equal)],
     *[OpCase(op, binary(), BITS) for op in (logic.bitwise_and, logic.bitwise_or, logic.bitwise_xor)],
     OpCase(logic.bitwise_not, unary(), BITS),
+    OpCase(
+        basic.expect,
+        [Call(np.arange(11), np.arange(11))],
+        [dt.int64],
+        rejects=[(Call(np.array(True), np.array(False)), RuntimeError, "another branch")],
+    ),
     OpCase(basic.copy, unary(), dt.ALL),
     OpCase(basic.stop_gradient, unary(), oracle=lambda x: x),
     OpCase(basic.arranged, [Call((2, 3, 5), order=(2, 0, 1)), Call((3, 70, 9, 11), order=(0, 2, 3, 1))]),

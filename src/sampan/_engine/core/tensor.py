@@ -78,6 +78,8 @@ class Tensor:
     _base: Tensor | None = None  # the tensor whose history a write through this view rewrites
     _borrowed = False  # shares memory that no storage tracks, so it is copied before a user gets it
 
+    _literal = False  # a shared constant: see `scalar` and `ghost`
+
     __add__, __radd__ = _operator("add"), _operator("add", True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
     __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
@@ -104,6 +106,20 @@ class Tensor:
         if self._type.strides is None:
             raise TypeError(f"this {self._type} belongs to a graph, so it has no value yet. Fetch it with an Executor.")
         return self._data
+
+    def _edit(self) -> Array:
+        """The values, for Python to change with no regard for history."""
+        if mode.tracer is not None:
+            mode.tracer.refuse("writes to scattered elements of a tensor")
+        storage_of(self).version += 1
+        return self._read()
+
+    def _share(self, source: Tensor) -> None:
+        """Makes a tensor that is under construction an alias of `source`."""
+        if mode.tracer is not None:
+            mode.tracer.notice(source)
+        self._data, self._type, self._chain = source._data, source._type, source._chain
+        storage_of(source).join(self)
 
     @property
     def shape(self) -> Any:
@@ -165,7 +181,7 @@ def scalar(value: Number, dtype: DType) -> Any:
         if len(_scalars) > 1024:
             _scalars.clear()
         tensor = _scalars[key] = wrap(scalar_array(value, dtype), TensorType((), dtype, ()))
-        tensor._borrowed = True
+        tensor._borrowed = tensor._literal = True
     return tensor
 
 
@@ -175,7 +191,7 @@ def ghost(type_: TensorType) -> Any:
         strides = (0,) * type_.ndim
         data = np.ndarray(type_.shape, type_.dtype.numpy, bytes(16), 0, strides)
         type_.ghost = wrap(data, TensorType(type_.shape, type_.dtype, strides))
-        type_.ghost._borrowed = True
+        type_.ghost._borrowed = type_.ghost._literal = True
     return type_.ghost
 
 

@@ -29,10 +29,8 @@ def link(view: Tensor, source: Tensor, steps: Chain) -> None:
 
 def detach(tensor: Tensor) -> Any:
     """An alias with no history."""
-    tracing.notice(tensor)
     alias = wrap(tensor._data, tensor._type)
-    alias._chain = tensor._chain
-    storage_of(tensor).join(alias)
+    alias._share(tensor)
     return alias
 
 

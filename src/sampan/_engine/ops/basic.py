@@ -62,6 +62,9 @@ def stop_gradient(x: Any) -> Any:
     return x
 
 
+stop_gradient.type_rule(lambda x: x)
+
+
 @primitive()
 def arranged(x: TensorType, *, order: Shape) -> TensorType:
     """A copy whose axes lie in memory in `order`, outermost first."""
@@ -137,4 +140,17 @@ def in_range(x: V, limit: V, *, call: str, what: str) -> V:
     return x
 
 
-in_range.fallible = True
+def _check_equal(x: Array, wanted: Array) -> Array:
+    if not (x == wanted).all():
+        raise errors.precondition_not_met("to_static", "the values take another branch than the recorded one.")
+    return x.copy()
+
+
+@elementwise(dtypes.INTEGERS | dtypes.BOOL, _check_equal, differentiable=False)
+def expect(x: V, wanted: V) -> V:
+    """Fails unless the two are equal. It guards a graph that follows one side of a branch."""
+    x.f.require(x.eq(wanted))
+    return x
+
+
+in_range.fallible = expect.fallible = True

@@ -30,7 +30,7 @@ class Assign(Initializer):
     def __init__(self, value: Any, name: str | None = None) -> None:
         known = isinstance(value, np.ndarray | list | tuple | Tensor)
         Arguments(self).require(known, "value", value, "an array, a list or a tensor", TypeError)
-        self._value = np.array(value._data if isinstance(value, Tensor) else value)
+        self._value = np.array(value._read() if isinstance(value, Tensor) else value)
 
     def _values(self, shape: Shape, dtype: DType) -> Any:
         fits = self._value.size == math.prod(shape)

@@ -81,7 +81,7 @@ def _accepted(low: float, high: float, tries: int) -> Array:
         return -_accepted(-high, -low, tries)
 
     def draw(distribution: Op) -> Array:
-        return distribution(generator.next_key(), shape=(tries,), dtype=dtypes.float64)._data
+        return distribution(generator.next_key(), shape=(tries,), dtype=dtypes.float64)._read()
 
     if low < 0.5 and high - low > 1:
         values = draw(normal)
@@ -158,6 +158,6 @@ class Orthogonal(Initializer):
         Arguments(self).require(len(shape) >= 2, "the shape", list(shape), "at least 2-D", AssertionError)
         rows, columns = shape[0], math.prod(shape[1:])
         tall = _draw(normal, (max(rows, columns), min(rows, columns)), dtypes.float64, 1, 0)
-        q, r = np.linalg.qr(tall._data)
+        q, r = np.linalg.qr(tall._read())
         q = q * np.sign(np.diag(r))  # QR's own choice of signs would bias the result
         return self._gain * (q.T if rows < columns else q).reshape(shape)

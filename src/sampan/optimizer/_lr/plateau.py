@@ -65,7 +65,7 @@ class ReduceOnPlateau(LRScheduler):
     def _as_float(self, metrics: Any) -> float:
         check = Arguments("ReduceOnPlateau.step")
         if isinstance(metrics, Tensor):
-            metrics = metrics._data
+            metrics = metrics._read()
         if isinstance(metrics, np.ndarray):
             shape = list(metrics.shape)
             check.require(math.prod(shape) == 1, "the shape of metrics", shape, "that of one value", AssertionError)

@@ -1,0 +1,1 @@
+"""Records an eager run as a graph, and runs the graph in its place."""

@@ -1,0 +1,217 @@
+"""Follows a real eager run, and writes down the same computation as a graph with no side effects.
+
+Memory is followed, not tensors: each storage has a cell that holds its present value, a view is its chain replayed on
+that value, and a write gives the cell a new one.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from sampan._engine import ops
+from sampan._engine.core import dispatch, tracing
+from sampan._engine.core.graph import Node, Value
+from sampan._engine.core.modes import mode
+from sampan._engine.core.op import Attrs, Op
+from sampan._engine.core.tensor import UNSHARED, Chain, Tensor, wrap
+from sampan._engine.core.types import UNKNOWN, Array
+from sampan._engine.ops import basic, shapes
+
+_MAX_EXPECTED = 8  # elements that Python may branch on at once
+
+
+class Untraceable(Exception):
+    """Completes the sentence "it stays eager because it..."."""
+
+
+@dataclass(frozen=True)
+class Holder:
+    """One of the tensors that a call starts from (its arguments, then those it captures), or that one's gradient."""
+
+    number: int
+    gradient: bool = False
+
+
+@dataclass(eq=False)
+class Cell:
+    value: Value
+    prefix: Chain = ()  # from the storage's root to what `value` stands for
+    tracked: bool = False  # gradients flow through it
+    tensor: Tensor | None = None  # set for what existed before the run
+    position: int | None = None  # among the graph's inputs
+    literal: bool = False  # it does not depend on any tensor's values
+    views: dict[Chain, Value] = field(default_factory=dict)
+
+
+def _root(tensor: Tensor) -> Array:
+    return tensor._data if tensor._storage is UNSHARED else tensor._storage.root
+
+
+def _leads_to(prefix: Chain, chain: Chain) -> bool:
+    return chain[: len(prefix)] == prefix
+
+
+def _output(op: Op, *inputs: Value, **attrs: Any) -> Value:
+    return Node(op, inputs, tuple(attrs.items())).output
+
+
+class Recorder(tracing.Tracer):
+    """The run goes on as usual whatever happens here. If it cannot be recorded, `problem` says why."""
+
+    def __init__(self, known: Mapping[int, Holder], arguments: Sequence[Tensor], problem: str | None = None) -> None:
+        self.problem = problem
+        self.inputs: list[Value] = []
+        self.sources: list[Holder | Tensor | Callable[[], Tensor]] = []
+        self.outside: list[Cell] = []
+        self.expectations: list[Value] = []
+        self.history_problem: str | None = None  # matters only if backward can reach the run from its results
+        self._known = known
+        self._cells: dict[int, tuple[Any, list[Cell]]] = {}
+        self._adopted: set[int] = set()
+        for argument in arguments:
+            self.notice(argument)
+
+    def refuse(self, deed: str) -> None:
+        self.problem = self.problem or deed
+
+    def _attempt(self, step: Callable[..., Any], *arguments: Any) -> Any:
+        if self.problem is None:
+            try:
+                return step(*arguments)
+            except Untraceable as reason:
+                self.refuse(str(reason))
+        return None
+
+    # Finding values
+
+    def _cells_of(self, root: Array) -> list[Cell]:
+        key, cells = id(root), self._cells
+        if key not in cells:  # the recording must not keep the run's memory alive
+            cells[key] = weakref.ref(root, lambda _: cells.pop(key, None)), []
+        return cells[key][1]
+
+    def _input(self, source: Any, tensor: Tensor) -> Value:
+        self.sources.append(source)
+        self.inputs.append(Value(tensor._type.abstract()))
+        return self.inputs[-1]
+
+    def _constant(self, tensor: Tensor) -> Value:
+        data, type_ = tensor._data, tensor._type
+        if data.size == 1 or (data.size and not any(data.strides)):
+            return _output(ops.expand, _output(ops.constant, value=data.item(0), dtype=type_.dtype), shape=type_.shape)
+        return self._input(wrap(data.copy(), type_.dense()), tensor)
+
+    def cell(self, tensor: Tensor) -> Cell:
+        cells = self._cells_of(_root(tensor))
+        if not tensor._literal and id(tensor) in self._known and id(tensor) not in self._adopted:
+            self._adopted.add(id(tensor))
+            if any(_leads_to(cell.prefix, tensor._chain) or _leads_to(tensor._chain, cell.prefix) for cell in cells):
+                raise Untraceable("is given two tensors of which one is a view of the other")
+            value = self._input(self._known[id(tensor)], tensor)
+            self.outside.append(Cell(value, tensor._chain, not tensor.stop_gradient, tensor, len(self.inputs) - 1))
+            cells.append(self.outside[-1])
+        elif not cells and tensor._literal:
+            cells.append(Cell(self._constant(tensor), literal=True))
+        for cell in cells:
+            if _leads_to(cell.prefix, tensor._chain):
+                return cell
+        raise Untraceable(f"uses a {tensor._type} tensor that its arguments, closure and globals do not lead to")
+
+    def value(self, tensor: Tensor) -> Value:
+        cell = self.cell(tensor)
+        value, chain = cell.value, tensor._chain[len(cell.prefix) :]
+        for depth, (op, attrs) in enumerate(chain, 1):
+            value = cell.views.get(chain[:depth]) or cell.views.setdefault(
+                chain[:depth], Node(op, [value], attrs).output
+            )
+        return value
+
+    def _operand(self, tensor: Tensor | None, differentiable: bool) -> Value | None:
+        """The tensor's value, cut off from its history wherever the tape is."""
+        if tensor is None:
+            return None
+        cell, value = self.cell(tensor), self.value(tensor)
+        if cell.tensor is not None and not cell.tensor.stop_gradient:
+            cell.tracked = True  # the run may have just made it a leaf
+        if not (differentiable and (cell.tracked or (cell.tensor is not None and tensor.dtype.inexact))):
+            return value
+        fresh_leaf = any(x is not None and x._node is None and x is not cell.tensor for x in (tensor, tensor._base))
+        cut = tensor.stop_gradient or not mode.recording or (fresh_leaf and tensor is not cell.tensor)
+        return _output(basic.stop_gradient, value) if cut else value
+
+    # What the run does
+
+    def apply(self, op: Op, inputs: Sequence[Tensor | None], attrs: Attrs) -> Any:
+        differentiable = op is ops.assign or (op.differentiable and not (op.restride or op.pieces))
+        operands = self._attempt(lambda: [self._operand(tensor, differentiable) for tensor in inputs])
+        result = dispatch.apply(op, inputs, attrs)
+        if op.updates:
+            self._attempt(self._updated, op, inputs, operands, attrs)
+        else:
+            self._attempt(self._computed, op, inputs, operands, attrs, [result] if op.single else result)
+        return result
+
+    def _computed(self, op: Op, inputs: Any, operands: Any, attrs: Attrs, results: Sequence[Any]) -> None:
+        if op.restride or op.pieces:
+            if all(result._storage is inputs[0]._storage is not UNSHARED for result in results):
+                cell = self.cell(inputs[0])
+                for result, value in zip(results, Node(op, operands, attrs).outputs, strict=True):
+                    cell.views[result._chain[len(cell.prefix) :]] = value
+                return
+            operands = [self._operand(inputs[0], True)]  # a reshape that had to copy
+        literal = all(tensor is None or self.cell(tensor).literal for tensor in inputs)
+        for result, value in zip(results, Node(op, operands, attrs).outputs, strict=True):
+            if result is not None and value.type.size == UNKNOWN:
+                raise Untraceable(f"calls {op.name}, whose result has a shape that depends on values")
+            if result is not None and not (cells := self._cells_of(result._data)):  # else it is an input, lent back
+                cells.append(Cell(value, tracked=not result.stop_gradient, literal=literal))
+
+    def _updated(self, op: Op, inputs: Any, operands: Any, attrs: Attrs) -> None:
+        assigns = op is ops.assign
+        values = [_output(shapes.expand_like, *operands[::-1])] if assigns else Node(op, operands, attrs).outputs
+        tracks = assigns and mode.recording and not inputs[1].stop_gradient
+        for position, value in zip(op.updates, values, strict=True):
+            if value is None:
+                continue
+            target = inputs[position]
+            cell = self.cell(target)
+            keeps_history = assigns and mode.recording and not target.stop_gradient
+            if (cell.tracked and not keeps_history) or (cell.tensor is not None and (tracks or cell.tracked)):
+                self.history_problem = "changes a tensor that has a history in place, outside that history"
+            if cell.tensor is not None and (tracks or keeps_history):
+                raise Untraceable("changes the history of a tensor from outside, by writing to it in place")
+            chain = target._chain[len(cell.prefix) :]
+            cell.value = _output(ops.replace_view, cell.value, value, chain=chain) if chain else value
+            cell.tracked, cell.literal, cell.views = cell.tracked or tracks, False, {}
+
+    def made(self, tensor: Tensor) -> Any:
+        if self.problem is None and not (cells := self._cells_of(tensor._data)):
+            cells.append(Cell(self._constant(tensor), literal=True))
+        return tensor
+
+    def live(self, produce: Callable[[], Tensor]) -> Any:
+        tensor = produce()
+        tensor = wrap(tensor._data.copy(), tensor._type)  # it may be a shared scalar
+        self._cells_of(tensor._data).append(Cell(self._input(produce, tensor)))
+        return tensor
+
+    def notice(self, tensor: Tensor) -> None:
+        self._attempt(self.cell, tensor)
+
+    def moved(self, old: Array, new: Array) -> None:
+        self._cells_of(new).extend(self._cells_of(old))
+
+    def read(self, tensor: Tensor) -> None:
+        with tracing.using(None):
+            self._attempt(self._expect, tensor)
+
+    def _expect(self, tensor: Tensor) -> None:
+        """Python may branch on what it reads, so the graph holds only where the values are the same."""
+        if self.cell(tensor).literal:
+            return
+        if tensor.dtype.inexact or tensor._type.size > _MAX_EXPECTED:
+            raise Untraceable(f"reads the values of a {tensor._type} tensor into Python")
+        self.expectations.append(_output(basic.expect, self.value(tensor), self._constant(tensor)))

@@ -1,0 +1,130 @@
+"""`to_static` and its switches."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from sampan._checks import Arguments
+from sampan._engine.core.modes import mode
+from sampan.jit._compiled import Compiled
+from sampan.jit._spec import check_arguments
+from sampan.nn.layer.layers import Layer
+from sampan.tensor import to_tensor
+
+__all__ = ["enable_to_static", "ignore_module", "not_to_static", "to_static"]
+
+_F = TypeVar("_F")
+_enabled = True
+
+
+def enable_to_static(enable_to_static_bool: bool) -> None:
+    """With False, every compiled function runs eagerly."""
+    global _enabled
+    Arguments("enable_to_static").flag("enable_to_static_bool", enable_to_static_bool, TypeError)
+    _enabled = enable_to_static_bool
+
+
+class _Methods(dict[str, Any]):
+    """An instance's compiled methods. A copy of the instance starts with none."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Methods, ()
+
+
+class _StaticFunction:
+    """Calls a function, or a compiled graph that does the same."""
+
+    def __init__(self, function: Callable[..., Any], input_spec: Sequence[Any] | None, sequential: bool) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._input_spec, self._sequential = function, input_spec, sequential
+        self._name = getattr(function, "__qualname__", type(function).__name__)
+        self._compiled = Compiled(function, self._name, sequential)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not _enabled:
+            return self._function(*args, **kwargs)
+        args = tuple([to_tensor(x) if type(x) is np.ndarray else x for x in args])
+        kwargs = {name: to_tensor(x) if type(x) is np.ndarray else x for name, x in kwargs.items()}
+        if mode.tracer is not None:  # an enclosing function, or a Program, takes these ops into its own graph
+            return self._function(*args, **kwargs)
+        if self._input_spec is not None:
+            check_arguments(self._name, self._input_spec, args)
+        return self._compiled(args, kwargs)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        """As a method, it keeps separate graphs for each instance, which go when the instance does."""
+        if instance is None:
+            return self
+        if not hasattr(instance, "__dict__"):
+            return types.MethodType(self, instance)
+        methods = vars(instance).setdefault("_static_methods", _Methods())
+        if self._name not in methods:
+            bound = types.MethodType(self._function, instance)
+            methods[self._name] = _StaticFunction(bound, self._input_spec, self._sequential)
+        return methods[self._name]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy starts with no graphs."""
+        return _StaticFunction, (self._function, self._input_spec, self._sequential)
+
+    @property
+    def dygraph_function(self) -> Callable[..., Any]:
+        return self._function
+
+    def rollback(self) -> Callable[..., Any]:
+        """The original function. A layer goes back to calling it."""
+        layer = getattr(self._function, "__self__", None)
+        if isinstance(layer, Layer) and vars(layer).get("forward") is self:
+            layer.forward = self._function
+        return self._function
+
+
+def to_static(
+    function: Any = None,
+    input_spec: Sequence[Any] | None = None,
+    build_strategy: Any = None,
+    backend: Any = "CINN",
+    **kwargs: Any,
+) -> Any:
+    """Compiles a function, a method, a layer or a whole training step. It always does what the original would.
+
+    `backend` and `full_graph` are tuning hints: what cannot be compiled runs eagerly, with a warning.
+    """
+    if kwargs.pop("property", False):
+        raise NotImplementedError("to_static: property=True belongs to export, which Sampan lacks.")
+    kwargs.pop("full_graph", None)
+    if kwargs:
+        raise TypeError(f"to_static: unexpected arguments {sorted(kwargs)}.")
+    check = Arguments("to_static").require
+    check(input_spec is None or isinstance(input_spec, list | tuple), "input_spec", input_spec, "a list", TypeError)
+    ok = build_strategy is None or hasattr(build_strategy, "sequential_run")
+    check(ok, "build_strategy", build_strategy, "a paddle.static.BuildStrategy", TypeError)
+    sequential = any(getattr(build_strategy, name, False) for name in ("sequential_run", "force_sequential_run"))
+
+    def decorate(target: Any) -> Any:
+        check(callable(target), "function", target, "a function or a Layer", TypeError)
+        original = target.forward if isinstance(target, Layer) else target
+        original = original.dygraph_function if isinstance(original, _StaticFunction) else original
+        static = _StaticFunction(original, input_spec, sequential)
+        if not isinstance(target, Layer):
+            return static
+        target.forward = static
+        return target
+
+    return decorate if function is None else decorate(function)
+
+
+def not_to_static(func: _F | None = None) -> Any:
+    """Keeps a function's source as it is. `to_static` rewrites no source, so this returns the function."""
+    return not_to_static if func is None else func
+
+
+def ignore_module(modules: list[types.ModuleType]) -> None:
+    """Keeps the source of these modules as it is, which `to_static` always does."""
+    ok = isinstance(modules, list | tuple) and all(isinstance(module, types.ModuleType) for module in modules)
+    Arguments("ignore_module").require(ok, "modules", modules, "a list of modules", TypeError)
