@@ -9,25 +9,29 @@ import numpy as np
 
 from sampan._engine import ops
 from sampan._engine.autodiff.gradients import record
-from sampan._engine.core import errors, tape, types, views
+from sampan._engine.core import errors, graph, tape, types, views
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.tensor import Tensor
 
 
 def overwrite(call: str, target: Tensor, value: Tensor) -> None:
     """Copies `value`, which has the target's dtype and broadcasts to its shape, into the target's memory."""
-    shape = target._type.shape
-    if value.dtype is not target.dtype or types.broadcast_shapes(call, shape, value._type.shape) != shape:
+    shape, given = target._type.shape, value._type.shape
+    fits = given in (shape, ()) or types.broadcast_shapes(call, shape, given) == shape
+    if value._type.dtype is not target._type.dtype or not fits:
         raise errors.invalid_argument(
             call, f"a {value._type} result cannot be stored in a {target._type} tensor. Use the out-of-place form."
         )
+    if graph.is_symbolic(target) or graph.is_symbolic(value):  # a Program has no memory to share, and no tape
+        ops.assign(target, value)
+        return
     base = _owner(target)
     tracked = tape.mode.recording and target.dtype.inexact and not (base.stop_gradient and value.stop_gradient)
     if tracked:
         _refuse_leaf(call, base)
     if np.may_share_memory(target._data, value._data):
         value = ops.copy(value)
-    ops.assign(target, value)
+    apply(ops.assign, (target, value))
     if tracked:
         rewrite_history(call, target, value)
 
@@ -68,8 +72,11 @@ def _owner(tensor: Tensor) -> Tensor:
 
 def update(call: str, target: Tensor, function: Callable[..., Tensor], *others: Any) -> None:
     """Replaces the target's values by `function(target, *others)`. A result of another dtype needs new memory."""
+    if graph.is_symbolic(target):
+        retype(call, target, lambda former: function(former, *others))
+        return
     operands = (target, *others)
-    if tape.mode.recording and any(isinstance(x, Tensor) and not x.stop_gradient for x in operands):
+    if tape.mode.recording and [x for x in operands if isinstance(x, Tensor) and not x.stop_gradient]:
         # The gradient may need the values that are about to be lost.
         shares = [isinstance(x, Tensor) and np.may_share_memory(x._data, target._data) for x in operands]
         operands = tuple(ops.copy(x) if shared else x for x, shared in zip(operands, shares, strict=True))
@@ -82,6 +89,9 @@ def update(call: str, target: Tensor, function: Callable[..., Tensor], *others: 
 
 def retype(call: str, target: Tensor, function: Callable[[Tensor], Tensor]) -> None:
     """Turns the target into `function(target)`, which may be a view of it or have another shape or dtype."""
+    if graph.is_symbolic(target) and tape.mode.tracer is not None:
+        tape.mode.tracer.rebind(target, function(target))
+        return
     if tape.mode.recording:
         _refuse_leaf(call, target)
     former = views.detach(target)  # carries on as what the target was, for its views and its history

@@ -29,6 +29,10 @@ class Tracer:
         """A tensor that must be produced anew for every run, such as a random key or a learning rate."""
         return produce()
 
+    def rebind(self, target: Tensor, value: Tensor) -> None:
+        """A symbolic tensor is to stand for a value of any shape and dtype from now on."""
+        raise NotImplementedError
+
     def read(self, tensor: Tensor) -> None:
         """Python is about to look at a tensor's values."""
 

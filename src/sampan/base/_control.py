@@ -1,0 +1,82 @@
+"""Running the control-flow ops, and their gradients.
+
+Each is a function from the tensors in its slot X, of which the first is the condition, to those in its slot Out. Its
+attributes `reads` and `writes` give the names that its blocks know them by. Its slot Scope gets the state of the random
+stream on entry. The gradient op replays the forward one on the tape from that state, so one rule serves every order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sampan._engine import ops
+from sampan._engine.autodiff import backward
+from sampan._engine.core import errors, tape, views
+from sampan._engine.core.random import Generator
+from sampan._engine.core.tensor import from_array
+from sampan._op_names import GRAD, Description
+from sampan.base._meaning import IF, WHILE
+
+if TYPE_CHECKING:
+    from sampan.base._plan import Plan
+
+
+def gradient_descriptions(forward: Description, absent: Collection[str]) -> list[Description]:
+    inputs, outputs = forward.inputs["X"], forward.outputs["Out"]
+    needs, seeded = ([at for at, name in enumerate(names) if name + GRAD not in absent] for names in (inputs, outputs))
+    if not (needs and seeded):
+        return []
+    taken = [*inputs, *[outputs[at] + GRAD for at in seeded], *forward.outputs.get("Scope", ())]
+    attrs = {"forward": forward.attrs, "count": len(inputs), "needs": needs, "seeded": seeded}
+    return [Description(f"{forward.type}_grad", {"X": taken}, {"Out": [inputs[at] + GRAD for at in needs]}, attrs)]
+
+
+def stream_state(keys: Generator) -> Any:
+    return from_array(np.array(keys.state, np.uint64).view(np.int64))
+
+
+def _holds(condition: Any) -> bool:
+    if condition._type.size != 1:
+        raise errors.invalid_argument("control flow", f"a condition has one element, but this is {condition._type}.")
+    return bool(condition._read())
+
+
+def run(plan: Plan, type_: str, attrs: Mapping[str, Any], tensors: Sequence[Any], keys: Generator) -> list[Any]:
+    if type_ not in (IF, WHILE):
+        return _gradients(plan, type_.removesuffix("_grad"), attrs, tensors, keys)
+    reads, writes = attrs["reads"], attrs["writes"]
+    values = dict(zip(reads, tensors, strict=True))
+    if type_ == IF:
+        plan.section(attrs["true_block" if _holds(tensors[0]) else "false_block"], writes).run(values, keys)
+    else:
+        body = plan.section(attrs["sub_block"], (*reads, *writes))
+        while _holds(values[reads[0]]):
+            body.run(values, keys)
+    return [values[name] for name in writes]
+
+
+def _watched(tensor: Any) -> Any:
+    """The same values at a place of their own on the tape."""
+    if tape.mode.recording and not tensor.stop_gradient:
+        return ops.copy(tensor)
+    leaf = views.detach(tensor)
+    leaf.stop_gradient = False
+    return leaf
+
+
+def _gradients(plan: Plan, type_: str, attrs: Mapping[str, Any], tensors: Sequence[Any], keys: Generator) -> list[Any]:
+    inputs, seeds = list(tensors[: attrs["count"]]), tensors[attrs["count"] :]
+    if type_ in (IF, WHILE):
+        keys = Generator()
+        keys.state = tuple(seeds[-1]._read().view(np.uint64).tolist())
+    for at in attrs["needs"]:
+        inputs[at] = _watched(inputs[at])
+    with tape.recording(True):
+        outputs = run(plan, type_, attrs["forward"], inputs, keys)
+    wanted, nested = [inputs[at] for at in attrs["needs"]], tape.mode.recording
+    roots = [(outputs[at], seed) for at, seed in zip(attrs["seeded"], seeds)]
+    found = backward.gradients(roots, wanted, retain_graph=nested, create_graph=nested)
+    return [ops.copy(ops.full_like(x, value=0) if dx is None else dx) for x, dx in zip(wanted, found)]

@@ -1,0 +1,61 @@
+"""What the ops of a Program compute. Most are in the table of op names; those that only a Program has are here."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from sampan import _op_names
+from sampan._engine.core import dtypes
+from sampan._engine.core.tensor import from_array
+from sampan._engine.core.types import TensorType
+from sampan._op_names import EMPTY, Description
+from sampan.base._desc import names_in
+from sampan.tensor._arguments import as_dtype
+
+# Sources have no inputs, and Python gives their one output: given values, a random key, or what a function returns.
+VALUES, KEY, LIVE = "assign_value", "seed", "py_value"
+SOURCES = frozenset({VALUES, KEY, LIVE})
+# Control flow. The gradient of each, to any order, has "_grad" added.
+IF, WHILE = "if", "while"
+
+
+def is_control(type_: str) -> bool:
+    return type_.partition("_grad")[0] in (IF, WHILE)
+
+
+def is_known(type_: str) -> bool:
+    return type_ in SOURCES or is_control(type_) or _op_names.is_known(type_)
+
+
+def given_values(attrs: Mapping[str, Any]) -> Any:
+    """The tensor of an assign_value op. Older programs name the list after its dtype, as in fp32_values."""
+    values = next((value for name, value in attrs.items() if name.endswith("values") and np.size(value)), [])
+    return from_array(np.array(values, as_dtype(VALUES, attrs["dtype"]).numpy).reshape(attrs["shape"]))
+
+
+def results_of(description: Description, tensors: Mapping[str, Any]) -> dict[str, Any]:
+    """Applies an op of the table to tensors by name. Returns what it writes, likewise."""
+    inputs = {
+        slot: [None if name == EMPTY else tensors[name] for name in names] for slot, names in description.inputs.items()
+    }
+    results = _op_names.perform(description, inputs)
+    return {
+        name: tensor
+        for slot, names in description.outputs.items()
+        for name, tensor in zip(names, results.get(slot, ()))
+        if name != EMPTY and tensor is not None
+    }
+
+
+def types_of(description: Description, tensors: Mapping[str, Any]) -> dict[str, TensorType]:
+    """The types of the outputs, as far as the description tells them."""
+    if description.type == VALUES:
+        return dict.fromkeys(names_in(description.outputs), given_values(description.attrs)._type.abstract())
+    if description.type == KEY:
+        return dict.fromkeys(names_in(description.outputs), TensorType((2,), dtypes.int64))
+    if description.type == LIVE or is_control(description.type):
+        return {}
+    return {name: tensor._type.abstract() for name, tensor in results_of(description, tensors).items()}

@@ -1,0 +1,149 @@
+"""A straight run of ops, traced into one graph for each set of shapes that it meets."""
+
+from __future__ import annotations
+
+import contextlib
+import linecache
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from sampan._engine import ops
+from sampan._engine.backends import planner
+from sampan._engine.backends.runner import Runner
+from sampan._engine.core import dispatch, dtypes, errors, graph, tape
+from sampan._engine.core.graph import Graph, Value
+from sampan._engine.core.op import Op
+from sampan._engine.core.types import UNKNOWN
+from sampan.base import _meaning
+from sampan.base._desc import OpDesc, names_in
+
+MAX_SHAPES = 64  # graphs that one stretch keeps
+Values = dict[str, Any]
+
+# A whole graph as one op, so that the tape takes it in a single step and its gradient is compiled too.
+_replay = Op("program", ["*tensors"], ["*out"])
+_replay.body = lambda *tensors, body: body.evaluate(tensors, dispatch.apply_node)
+
+
+@contextlib.contextmanager
+def blamed(desc: OpDesc) -> Iterator[None]:
+    """Puts the line that made an op in front of an error's message, unless a deeper op has been named."""
+    try:
+        yield
+    except Exception as error:
+        if not hasattr(error, "_op"):
+            file, line = desc._line
+            place = f'in op {desc.type()}, made at File "{file}", line {line}'
+            source = linecache.getline(file, line).strip()
+            vars(error)["_op"], error.args = desc.type(), (f"{place}\n    {source}\n{error}",)
+        raise
+
+
+def _read(values: Mapping[str, Any], name: str) -> Any:
+    if (tensor := values.get(name)) is None:
+        raise errors.precondition_not_met("Executor.run", f"{name} is read, but no op has given it a value.")
+    return tensor
+
+
+class _Trace:
+    """Applies ops to symbolic stand-ins for `values`, which become the graph's inputs as they are first read."""
+
+    def __init__(self, values: Mapping[str, Any], constants: Collection[str]) -> None:
+        self.values, self.constants = values, constants
+        self.inputs: Values = {}
+        self.written: Values = {}
+
+    def operand(self, name: str) -> Any:
+        if name not in self.written and name not in self.inputs:
+            self.inputs[name] = graph.symbolic(Value(_read(self.values, name)._type.abstract()))
+        return self.written[name] if name in self.written else self.inputs[name]
+
+    def results(self, desc: OpDesc) -> tuple[Values, list[Any]]:
+        """What an op would write, and the types of all that it touches."""
+        with blamed(desc), tape.recording(False):
+            operands = {name: self.operand(name) for name in names_in(desc._inputs)}
+            results = _meaning.results_of(desc._described(), operands)
+            for name in results.keys() & self.constants:
+                results[name] = ops.stop_gradient(results[name])
+        return results, [tensor._type for tensor in (*operands.values(), *results.values())]
+
+    def graph(self, reads: Sequence[str], writes: Sequence[str], owned: Collection[str]) -> tuple[Graph, list[str]]:
+        """The graph, and the names of its results. An `owned` input that keeps its type is written in place."""
+        inputs, written = self.inputs, self.written
+        kept = {name for name in writes if name in owned and name in inputs and inputs[name]._type is written[name]._type}
+        places = [at for at, name in enumerate(reads) if name in kept]
+        fresh = [name for name in writes if name not in kept and name in written]
+        outputs = [written[name]._data for name in (*[reads[at] for at in places], *fresh)]
+        return Graph([inputs[name]._data for name in reads], outputs, places), fresh
+
+
+class Stretch:
+    """The ops from `start` on that can share a graph.
+
+    It ends where `limit` says, and around ops that would send the whole graph to NumPy: those whose results' shapes
+    depend on values, and those on complex numbers.
+    """
+
+    def __init__(
+        self, descs: Sequence[OpDesc], start: int, limit: int, values: Values, constants: Collection[str],
+        needed_after: Callable[[str, int], bool], owned: Collection[str], sequential: bool,
+    ) -> None:  # fmt: skip
+        trace, end, was_complex = _Trace(values, constants), start, None
+        while end < limit:
+            results, types = trace.results(descs[end])
+            unsized = any(type_.size == UNKNOWN for type_ in types)
+            is_complex = any(type_.dtype in dtypes.COMPLEX for type_ in types)
+            if end > start and (unsized or is_complex != was_complex):
+                break
+            trace.written |= results
+            end, was_complex = end + 1, is_complex
+            if unsized:
+                break
+        self.end, self._descs, self._constants, self._sequential = end, descs[start:end], constants, sequential
+        self._reads = list(trace.inputs)
+        self._writes = [name for name in trace.written if needed_after(name, end)]
+        self._owned = owned if end == len(descs) else ()  # after an earlier stretch, a later one may still fail
+        self._compiled = {tuple([values[name]._type for name in self._reads]): self._compile(trace)}
+
+    def _compile(self, trace: _Trace) -> tuple[Runner, list[str]]:
+        for name in self._reads:
+            trace.inputs.setdefault(name, graph.symbolic(Value(trace.values[name]._type.abstract())))
+        body, names = trace.graph(self._reads, self._writes, self._owned)
+        return Runner(body, "Executor.run", sequential=self._sequential), names
+
+    def run(self, values: Values) -> None:
+        inputs = [values[name] for name in self._reads]
+        key = tuple([tensor._type for tensor in inputs])
+        if (compiled := self._compiled.pop(key, None)) is None:
+            trace = _Trace(values, self._constants)
+            for desc in self._descs:
+                trace.written |= trace.results(desc)[0]
+            compiled = self._compile(trace)
+            if len(self._compiled) >= MAX_SHAPES:
+                del self._compiled[next(iter(self._compiled))]
+        self._compiled[key] = runner, names = compiled
+        try:
+            if tape.mode.recording and names and not all(tensor.stop_gradient for tensor in inputs):
+                results = _replay(*inputs, body=runner.graph)
+            else:
+                results = runner(inputs) if runner.graph.outputs else ()
+        except Exception as error:
+            failure = error
+        else:
+            values.update(zip(names, results, strict=True))
+            return
+        self._find_fault(dict(values))
+        if isinstance(failure, planner.CheckFailed):
+            raise errors.precondition_not_met("Executor.run", "it was cancelled, or its inputs changed as it ran.")
+        raise failure
+
+    def _find_fault(self, values: Values) -> None:
+        """Runs the ops one at a time, writing nothing, so that the one at fault raises its own error."""
+        for desc in self._descs:
+            trace = _Trace(values, ())
+            trace.written = trace.results(desc)[0]
+            body, names = trace.graph(list(trace.inputs), list(trace.written), ())
+            inputs = [values[name] for name in trace.inputs]
+            with blamed(desc):
+                plan = planner.plan_graph(body, tuple(x._type for x in inputs), desc.type(), single=False, lends=True)
+                values.update(zip(names, dispatch.wrap_results(plan, plan.run(*[x._data for x in inputs]))))

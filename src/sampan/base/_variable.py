@@ -1,0 +1,163 @@
+"""The named values of a Program. Being tensors, they go through every API function unchanged."""
+
+from __future__ import annotations
+
+import copy
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sampan._engine import ops
+from sampan._engine.core import errors, tracing
+from sampan._engine.core.types import UNKNOWN, Array, TensorType
+from sampan._op_names import GRAD
+from sampan.base._scope import Scope, global_scope
+from sampan.nn._parameter import EagerParamBase
+from sampan.tensor import Tensor
+from sampan.tensor._arguments import as_dtype
+from sampan.utils import unique_name
+
+if TYPE_CHECKING:
+    from sampan.base._program import Block, Operator
+
+
+class Variable(Tensor):
+    """A name in a block, with a shape and a dtype but no value. -1 is an extent that only a run will tell."""
+
+    _data = None
+    _constant: Array | None = None  # the value, while it is one that was given when the program was built
+    _view_of: tuple[Variable, Any] | None = None  # the source and the view op, for `x[key] = value` to write through
+    op: Operator | None = None  # the last to write it
+
+    def __init__(
+        self, block: Block, type: Any = None, name: str | None = None, shape: Any = None, dtype: Any = None,
+        lod_level: int | None = None, capacity: int | None = None, persistable: bool | None = None,
+        error_clip: Any = None, stop_gradient: bool = False, is_data: bool = False, need_check_feed: bool = False,
+        belong_to_optimizer: bool = False, **kwargs: Any,
+    ) -> None:  # fmt: skip
+        if lod_level or capacity is not None or error_clip is not None:
+            raise errors.unimplemented("create_var", "lod_level, capacity and error_clip are not supported.")
+        extents = None if shape is None else tuple(UNKNOWN if n is None or n < 0 else int(n) for n in shape)
+        self._type = TensorType(extents, None if dtype is None else as_dtype("create_var", dtype))
+        self.block, self.name = block, name or unique_name.generate("_generated_var")
+        self._persistable, self.stop_gradient = bool(persistable), stop_gradient
+        self.is_data, self.need_check_feed, self.belong_to_optimizer = is_data, need_check_feed, belong_to_optimizer
+        block.vars[self.name] = self
+        block.program._edited()
+
+    @property
+    def persistable(self) -> bool:
+        """Whether the value stays in the scope from one run to the next."""
+        return self._persistable
+
+    @persistable.setter
+    def persistable(self, value: bool) -> None:
+        self._persistable = bool(value)
+        self.block.program._edited()
+
+    @property
+    def shape(self) -> Any:
+        return self._type.shape or ()
+
+    @property
+    def lod_level(self) -> int:
+        return 0
+
+    @property
+    def is_parameter(self) -> bool:
+        return isinstance(self, Parameter)
+
+    @property
+    def grad_name(self) -> str:
+        return self.name + GRAD
+
+    def _twin(self, block: Block) -> Any:
+        """The same variable, declared in another block."""
+        twin = block.vars[self.name] = object.__new__(type(self))
+        vars(twin).update(vars(self), block=block, op=None, _view_of=None, _constant=None)
+        return twin
+
+    def _read(self) -> Array:
+        # In another block the code may run again, after a write that has not been built yet.
+        if self._constant is not None and self.block is self.block.program.current_block():
+            return self._constant
+        raise TypeError(
+            f"variable {self.name} belongs to a Program, so it has no value yet. Fetch it with Executor.run, or branch "
+            "on it with paddle.static.nn.cond."
+        )
+
+    def numpy(self) -> Array:
+        raise AssertionError(f"numpy: variable {self.name} has no value yet. Fetch it with Executor.run.")
+
+    def backward(self, *args: Any, **kwargs: Any) -> None:
+        raise AssertionError("backward: in static mode, use optimizer.minimize or paddle.static.append_backward.")
+
+    def register_hook(self, hook: Any) -> Any:
+        raise errors.unimplemented("register_hook", "the variables of a Program take no hooks.")
+
+    def detach(self) -> Tensor:
+        return ops.stop_gradient(self)
+
+    def is_contiguous(self) -> bool:
+        return True
+
+    def get_value(self, scope: Scope | None = None) -> Any:
+        """The value that a scope, by default the global one, holds under this name."""
+        held = (scope or global_scope()).find_var(self.name)
+        if held is None:
+            raise ValueError(f"get_value: the scope has no {self.name}. Run the startup program first.")
+        return held.get_tensor()
+
+    def set_value(self, value: Any, scope: Scope | None = None) -> None:
+        """Replaces the value in a scope by an array of the same shape."""
+        held = self.get_value(scope)
+        with tracing.using(None):
+            array = np.asarray(value)
+        if list(array.shape) != held.shape():
+            raise ValueError(f"set_value: {self.name} has shape {held.shape()}, but the value has {list(array.shape)}.")
+        held.set(array if array.dtype == np.uint16 else array.astype(self.dtype.numpy))
+
+    def __len__(self) -> int:
+        if self.shape[:1] == (UNKNOWN,):
+            raise TypeError(f"len: the first extent of {self.name} is not known yet. Use paddle.shape(x)[0].")
+        return super().__len__()
+
+    def __bool__(self) -> bool:
+        return bool(self._read())
+
+    def __format__(self, format_spec: str) -> str:
+        return format(str(self), format_spec)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        if not self.is_parameter:
+            return self
+        # A copied layer gets weights of its own, which start as the original's do.
+        from sampan.base._builder import builder
+
+        name = self.name + unique_name.generate("_deepcopy")
+        twin = memo[id(self)] = builder.copy_of(self, name)
+        vars(twin)["optimize_attr"] = copy.copy(vars(self)["optimize_attr"])
+        return twin
+
+    def __repr__(self) -> str:
+        kind = ("param" if self.stop_gradient else "trainable param") if self.is_parameter else "var"
+        lasting = "persist " if self.persistable else ""
+        return f"{lasting}{kind} {self.name} : {self._type}, stop_gradient={self.stop_gradient}"
+
+    __str__ = __repr__
+
+    def to_string(self, throw_on_error: bool, with_details: bool = False) -> str:
+        return str(self)
+
+
+class Parameter(Variable, EagerParamBase):
+    """A persistable variable that an optimizer trains. Its first value comes from the startup program."""
+
+    def __init__(self, block: Block, shape: Any, dtype: Any, type: Any = None, **kwargs: Any) -> None:
+        options = {name: kwargs[name] for name in kwargs.keys() & {"name", "error_clip"}}
+        Variable.__init__(self, block, shape=shape, dtype=dtype, persistable=True, **options)
+        if shape is None or dtype is None or UNKNOWN in self.shape:
+            del block.vars[self.name]
+            raise ValueError(f"Parameter: it needs a dtype and a known shape, but was given {dtype} and {shape}.")
+        self.stop_gradient = not kwargs.get("trainable", True)
+        self._take_options(kwargs)
