@@ -245,6 +245,18 @@ def test_backward_through_a_compiled_layer():
     agree(scenario, at_least=10)
 
 
+def test_convolution_with_its_hidden_layouts():
+    def scenario(compile_):
+        net = nn.Sequential(
+            nn.Conv2D(3, 5, 3), nn.BatchNorm2D(5), nn.ReLU(), nn.MaxPool2D(2), nn.Flatten(), nn.Linear(45, 3)
+        )
+        step = compile_(training_step(net, paddle.optimizer.Momentum(0.05, parameters=net.parameters())))
+        for number in range(6):
+            yield step(data(number, 6, 3, 8, 8), labels(number)), net.parameters()
+
+    agree(scenario, at_least=3)
+
+
 def test_unused_results_detaching_and_higher_derivatives():
     def scenario(compile_):
         a, b = network(), network()

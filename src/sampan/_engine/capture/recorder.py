@@ -147,7 +147,11 @@ class Recorder(tracing.Tracer):
     def apply(self, op: Op, inputs: Sequence[Tensor | None], attrs: Attrs) -> Any:
         differentiable = op is ops.assign or (op.differentiable and not (op.restride or op.pieces))
         operands = self._attempt(lambda: [self._operand(tensor, differentiable) for tensor in inputs])
+        viewed = [(tensor, _root(tensor)) for tensor in inputs if op.restride and tensor is not None]
         result = dispatch.apply(op, inputs, attrs)
+        for tensor, root in viewed:  # a reshape may have rearranged it
+            if _root(tensor) is not root:
+                self.moved(root, _root(tensor))
         if op.updates:
             self._attempt(self._updated, op, inputs, operands, attrs)
         else:

@@ -28,7 +28,7 @@ _offsets = itertools.cycle(range(0, _STAGGER, 320))
 # Blocks come back from any thread at any time, so these are changed only by operations that the GIL makes atomic.
 _idle: dict[int, list[mmap.mmap]] = collections.defaultdict(list)
 _leases: dict[int, tuple[Any, mmap.mmap]] = {}
-_peak = 0
+_peak = _largest = 0
 
 
 def _size_class(nbytes: int) -> int:
@@ -65,7 +65,10 @@ def _trim(excess: int) -> None:
 
 def _new_block(size: int, type_: TensorType) -> _Block:
     """The pool holds at most half as much again as was ever in use at once."""
-    global _peak
+    global _peak, _largest
+    if size > _largest:  # often a compiled step's scratch, which replaces what its eager runs used
+        _largest = size
+        _trim(size)
     if any(_idle.values()):
         busy, idle = held()
         _peak = max(_peak, busy + size)
