@@ -34,8 +34,10 @@ class CheckFailed(Exception):
     """A kernel met a value that its op refuses, and nothing was written back."""
 
 
-def plan_graph(graph: Graph, inputs: Types, name: str, *, single: bool, lends: bool, explains: bool = True) -> Plan:
-    """A plan that `explains` raises the op's own error where another raises CheckFailed."""
+def plan_graph(
+    graph: Graph, inputs: Types, name: str, *, single: bool, lends: bool, whole: bool = False, sequential: bool = False
+) -> Plan:
+    """A `whole` program is simplified, and raises CheckFailed where a single op raises its own error."""
 
     @functools.cache
     def on_numpy() -> Plan:
@@ -46,7 +48,7 @@ def plan_graph(graph: Graph, inputs: Types, name: str, *, single: bool, lends: b
         return on_numpy()
     from sampan._engine.backends.cpu import assemble, lower  # not needed to import the package
 
-    prepared, borrowed = passes.prepare(graph, lower.has_lowering, lends)
+    prepared, borrowed = passes.prepare(graph, lower.has_lowering, lends, whole)
     for node in prepared.nodes:
         for value in node.outputs:
             if value is not None and value.type.size != UNKNOWN:
@@ -57,12 +59,12 @@ def plan_graph(graph: Graph, inputs: Types, name: str, *, single: bool, lends: b
 
     def explain(*arrays: Any) -> None:
         """A kernel only says that it failed. The reference finds the value at fault and raises."""
-        if not explains:
+        if whole:
             raise CheckFailed
         on_numpy().run(*arrays)
         raise errors.precondition_not_met(name, "it was cancelled, or another thread changed its inputs as it ran.")
 
-    return assemble.plan(prepared, inputs, single, borrowed, explain)
+    return assemble.plan(prepared, inputs, single, borrowed, explain, sequential)
 
 
 def _suits_kernels(graph: Graph) -> bool:

@@ -17,6 +17,7 @@ class Runner:
 
     A run either makes all its write-backs, or raises and makes none. Nothing goes on the tape. Inputs that are written
     must share no memory with other inputs. A runner that `lends` may return results that share memory, marked so.
+    A `sequential` one runs its kernels one after another, each still on all threads, and gives the same bits.
     """
 
     def __init__(self, body: Graph, name: str, *, lends: bool = False, sequential: bool = False) -> None:
@@ -38,6 +39,8 @@ class Runner:
         for position in self.graph.writes:
             views.check_writable(self._name, types[position])
         with tracing.using(None):
-            plan = planner.plan_graph(self.graph, types, self._name, single=False, lends=self._lends, explains=False)
+            plan = planner.plan_graph(
+                self.graph, types, self._name, single=False, lends=self._lends, whole=True, sequential=self._sequential
+            )
         self._plans[types] = plan
         return plan

@@ -2,6 +2,7 @@
 
 Most values never get memory: they are inlined as terms into their users. Each of the rest, a root, joins an
 existing loop if it can, where users in the same loop get it from a register. It is stored only if others need it.
+A reshape or transpose of an inlined value is pushed down to its loads.
 """
 
 from __future__ import annotations
@@ -9,13 +10,13 @@ from __future__ import annotations
 import collections
 import dataclasses
 import math
-from typing import Any
 
 from sampan._engine import ops
 from sampan._engine.compiler.layout import Buffer, Ref, allocate, leading_order
+from sampan._engine.compiler.ordering import Stage
 from sampan._engine.compiler.terms import Loop, Term, has_whole_rows, load, walk
 from sampan._engine.core.graph import Graph, Node, Value
-from sampan._engine.core.types import Shape, dense_strides
+from sampan._engine.core.types import Shape, TensorType, dense_strides
 
 _MAX_INLINED = 48  # terms under one root
 _MAX_TERMS = 160  # in one loop; these limits bound the time to compile it
@@ -32,25 +33,52 @@ def is_fusible(node: Node) -> bool:
 
 
 def _loop_shape(node: Node) -> Shape:
-    return (node.inputs[0] if node.op.reduction else node.output).type.shape
+    rearranges = node.op in (ops.reshape, ops.transpose)
+    return (node.inputs[0] if node.op.reduction or rearranges else node.output).type.shape
+
+
+def _viewed(term: Term, view: Node) -> Term | None:
+    """The term with a reshape or transpose applied to each load and index, unless one of them would need a copy."""
+    assert view.op.restride is not None
+    shape, done = view.output.type.shape, {}
+    for each in walk([term]):
+        if (strides := each.strides(term.shape)) is None:
+            operands = tuple(done[operand] for operand in each.operands)
+            extents = tuple(map(max, zip((1,) * len(shape), *[operand.shape for operand in operands], strict=True)))
+            done[each] = dataclasses.replace(each, shape=extents, operands=operands)
+            continue
+        if (placed := view.op.restride(TensorType(term.shape, each.dtype, strides), **dict(view.attrs))) is None:
+            return None
+        extents = tuple(extent if step else 1 for extent, step in zip(shape, placed[0], strict=True))
+        steps = tuple(step * (extent != 1) for extent, step in zip(shape, placed[0], strict=True))
+        done[each] = load(each.ref.strided(extents, steps)) if each.ref else Term(extents, each.dtype, steps=steps)
+    return done[term] if done[term].shape == shape else Term(shape, term.dtype, ops.copy, (done[term],))
 
 
 class Fuser:
     """Takes a graph's nodes in order. `stages` holds the loops, between whatever else the back end adds."""
 
     def __init__(self, graph: Graph) -> None:
-        self.stages: list[Any] = []
+        self.stages: list[Stage] = []
         self._made_at: dict[Buffer, int] = {}
         self._roots: dict[Ref, Term] = {}
-        self._outputs = set(graph.outputs)
         self._users: dict[Value, list[Node]] = collections.defaultdict(list)
-        for node in graph.nodes:
+        self._stored = set(graph.outputs)  # the values that something needs in memory
+        for node in reversed(graph.nodes):
+            sees_through = node.op in (ops.reshape, ops.transpose) and node.output not in self._stored
+            if not (is_fusible(node) or (sees_through and node.output.type.size)):
+                self._stored.update(node.inputs)
             for value in dict.fromkeys(node.inputs):
                 self._users[value].append(node)
 
-    def add_stage(self, stage: Any, results: list[Ref]) -> None:
+    def add_stage(self, stage: Stage, results: list[Ref]) -> None:
         self._made_at |= {ref.buffer: len(self.stages) for ref in results}
         self.stages.append(stage)
+
+    def view(self, node: Node, operand: Term) -> Term | None:
+        """The term for a view of an inlined value, or None if the value must be stored first."""
+        term = _viewed(operand, node)
+        return term and (term if self._inlines(node.output, term) else load(self.root(term)))
 
     def fuse(self, node: Node, operands: list[Term], order: Shape | None = None) -> Term:
         """The term that stands for a fusible node's output: its expression, or a load if it became a root."""
@@ -70,7 +98,7 @@ class Fuser:
 
     def _inlines(self, value: Value, term: Term) -> bool:
         users = self._users[value]
-        if term.reduces or value in self._outputs or not all(map(is_fusible, users)):
+        if term.reduces or value in self._stored:
             return False
         under = walk([term])
         if term.op is None or len(under) > _MAX_INLINED:
@@ -107,18 +135,19 @@ class Fuser:
         per_row = bool(loop.axes) and not axes and shape == row_shape
         if not (shape == loop.shape or per_row) or (axes and loop.axes and axes != loop.axes):
             return None
-        if order is not None and dense_strides(shape, order) != dense_strides(shape, loop.order):
+        if order is not None and (loop.axes or dense_strides(shape, order) != dense_strides(shape, loop.order)):
             return None
         own = [ref for ref in refs if self._made_at.get(ref.buffer) == position]
         if not all(ref in self._roots for ref in own) or len(loop.stores) >= 4 * _MAX_STORES:
             return None  # a view of this loop's result reads what other tasks write
-        read = {each.ref.buffer for each in loop.terms() if each.ref is not None and each.shape == shape}
-        if not (own or math.prod(shape) == 1 or any(ref.buffer in read for ref in refs)):
-            return None  # nothing to gain
+        if not (own or math.prod(shape) == 1):
+            shared = loop.reads.intersection([ref.buffer for ref in refs])
+            if not (shared and any(t.ref and t.ref.buffer in shared and t.shape == shape for t in loop.terms())):
+                return None  # nothing to gain
 
         term = self._forwarded(term, set(own), {})
         result = allocate(term.shape, term.dtype, loop.order)
-        joined = Loop(loop.shape, loop.order, axes or loop.axes, [*loop.stores, (term, result)])
+        joined = loop.extended(term, result, axes)
         terms = joined.terms()
         if len(terms) > _MAX_TERMS or sum(each.reduces for each in terms) > _MAX_STORES:
             return None
@@ -140,18 +169,3 @@ class Fuser:
             else:
                 done[term] = term if same else dataclasses.replace(term, operands=operands)
         return done[term]
-
-    def write_back(self, writes: list[tuple[Ref, Ref]], last_reads: dict[Buffer, int]) -> None:
-        """Puts each (result, target) in place: straight from its loop if nothing can see that, else at the end."""
-        loops = [(position, stage) for position, stage in enumerate(self.stages) if isinstance(stage, Loop)]
-        may_fail = [position for position, stage in enumerate(self.stages) if not isinstance(stage, Loop)]
-        may_fail += [position for position, loop in loops if any(t.op and t.op.fallible for t in loop.terms())]
-        for result, target in writes:
-            position = self._made_at[result.buffer]
-            loop = self.stages[position]
-            if position > max(may_fail, default=-1) and last_reads.get(target.buffer, 0) <= position and not loop.axes:
-                loads = [each.ref for each in loop.terms() if each.ref and each.ref.buffer is target.buffer]
-                if all(ref == target for ref in loads):
-                    loop.stores.append((self._roots[result], target))
-                    continue
-            self.stages.append(Loop(target.shape, target.order, (), [(load(result), target)]))

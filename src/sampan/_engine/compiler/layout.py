@@ -24,7 +24,7 @@ class Buffer:
     """An input's memory (`argument` is its position), or memory that the plan provides."""
 
     def __init__(self, type_: TensorType, argument: int | None = None) -> None:
-        self.type, self.argument = type_, argument
+        self.type, self.argument, self.is_argument = type_, argument, argument is not None
 
     @property
     def nbytes(self) -> int:

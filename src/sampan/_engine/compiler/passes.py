@@ -7,45 +7,50 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sampan._engine import ops
+from sampan._engine.compiler import algebra, rewriting
+from sampan._engine.compiler.rewriting import Rewriter
 from sampan._engine.core import dtypes, settings
 from sampan._engine.core.graph import Graph, Node, Value
-from sampan._engine.core.op import Attrs, Op
+from sampan._engine.core.types import UNKNOWN
+
+CHECK = False  # tests turn it on, to check the graph after every pass
 
 
-def prepare(graph: Graph, keep: Callable[[Node], bool], lends: bool) -> tuple[Graph, list[int]]:
-    """Returns a graph for a back end to run, and which of its outputs share memory with something else."""
-    result, borrowed = own_outputs(widen(decompose(graph, keep)), lends)
-    if settings.dump == "graphs":
-        print(f"{graph}\nbecomes\n{result}\n", file=sys.stderr)
-    return result, borrowed
+def prepare(graph: Graph, keep: Callable[[Node], bool], lends: bool, whole: bool = False) -> tuple[Graph, list[int]]:
+    """Returns a graph for a back end to run, and which of its outputs share memory with something else.
 
+    Only a `whole` program is simplified. An op's own body has little to gain, and its kernel would then depend on
+    whether a number happened to be 1.
+    """
 
-class _Builder:
-    """Makes nodes, and gives an existing one in place of its twin. Random ops differ by key, so never merge."""
+    def passed(name: str, result: Graph) -> Graph:
+        if CHECK:
+            rewriting.check(result, graph)
+        if settings.dump == "graphs":
+            print(f"# {name}\n{result}\n", file=sys.stderr)
+        return result
 
-    def __init__(self) -> None:
-        self._made: dict[tuple[Any, ...], Node] = {}
-
-    def __call__(self, op: Op, inputs: Sequence[Value | None], attrs: Attrs = ()) -> Sequence[Any]:
-        key = (op, *inputs, attrs, repr(attrs))  # the spelling tells 0.0 from -0.0
-        if key not in self._made:
-            self._made[key] = Node(op, inputs, attrs)
-        return self._made[key].outputs
-
-    def cast(self, value: Value, dtype: dtypes.DType) -> Value:
-        return value if value.type.dtype is dtype else self(ops.cast, [value], (("dtype", dtype),))[0]
+    result = passed("as traced", graph)
+    result = passed("after decompose", decompose(result, keep))
+    result = passed("after widen", widen(result))
+    if whole:
+        result = passed("after simplify", simplify(result))
+    result, borrowed = own_outputs(result, lends)
+    return passed("after own_outputs", result), borrowed
 
 
 def decompose(graph: Graph, keep: Callable[[Node], bool]) -> Graph:
     """Opens every composite but those that the back end keeps whole, and drops repeated and idle ops."""
-    build = _Builder()
+    build = Rewriter()
 
     def visit(node: Node, inputs: list[Any]) -> Sequence[Any]:
-        op = node.op
+        op, types = node.op, tuple([value and value.type for value in inputs])
         if op.body is not None and not keep(node):
-            return op.open(tuple([value and value.type for value in inputs]), node.attrs).evaluate(inputs, visit)
-        idle = op in (ops.cast, ops.reshape, ops.expand) and inputs[0].type is node.output.type
-        return inputs if idle else build(op, inputs, node.attrs)
+            return op.open(types, node.attrs).evaluate(inputs, visit)
+        if op in (ops.cast, ops.reshape, ops.expand) and types[0] is node.output.type:
+            return inputs
+        same = types == tuple([value and value.type for value in node.inputs])
+        return build.outputs(op, inputs, node.attrs, node if same else None)
 
     return Graph(graph.inputs, graph.evaluate(graph.inputs, visit), graph.writes)
 
@@ -54,19 +59,29 @@ def widen(graph: Graph) -> Graph:
     """Computes float16 and bfloat16 in float32, rounding only at explicit casts and at the outputs."""
     if not any(value and value.type.dtype in dtypes.HALVES for n in graph.nodes for value in n.inputs + n.outputs):
         return graph
-    build = _Builder()
+    build = Rewriter()
+
+    def cast(value: Value, dtype: dtypes.DType) -> Value:
+        return value if value.type.dtype is dtype else build(ops.cast, value, dtype=dtype)
 
     def wide(value: Any) -> Any:
-        return build.cast(value, dtypes.float32) if value and value.type.dtype in dtypes.HALVES else value
+        return cast(value, dtypes.float32) if value and value.type.dtype in dtypes.HALVES else value
 
     def visit(node: Node, inputs: list[Any]) -> Sequence[Any]:
         if node.op is ops.constant and node.output.type.dtype in dtypes.HALVES:
-            return build(ops.constant, (), tuple((dict(node.attrs) | {"dtype": dtypes.float32}).items()))
+            return [build(ops.constant, **dict(node.attrs) | {"dtype": dtypes.float32})]
         only_moves = node.op.restride or node.op in (ops.cast, ops.copy, ops.arranged, ops.take_rows)
-        return build(node.op, inputs if only_moves else [wide(value) for value in inputs], node.attrs)
+        return build.outputs(node.op, inputs if only_moves else map(wide, inputs), node.attrs)
 
     outputs = zip(graph.evaluate(graph.inputs, visit), graph.outputs, strict=True)
-    return Graph(graph.inputs, [new and build.cast(new, old.type.dtype) for new, old in outputs], graph.writes)
+    return Graph(graph.inputs, [new and cast(new, old.type.dtype) for new, old in outputs], graph.writes)
+
+
+def simplify(graph: Graph) -> Graph:
+    """Applies the rules of `algebra`, which need every extent."""
+    if any(value and value.type.size == UNKNOWN for node in graph.nodes for value in node.outputs):
+        return graph
+    return rewriting.rewrite(graph, algebra.RULES)
 
 
 def viewed(value: Value) -> tuple[Value, bool]:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from sampan._engine.compiler.layout import Ref, collapse
+from sampan._engine.compiler.layout import Buffer, Ref, collapse
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.op import Attrs, Op
 from sampan._engine.core.types import Shape
@@ -44,9 +44,9 @@ def load(ref: Ref) -> Term:
     return Term(ref.shape, ref.dtype, ref=ref)
 
 
-def walk(roots: Iterable[Term]) -> list[Term]:
-    """Every term under the roots, once, with operands before their users."""
-    found: dict[Term, None] = {}
+def walk(roots: Iterable[Term], known: Iterable[Term] = ()) -> list[Term]:
+    """Every term under the roots, once, with operands before their users. It carries on from an earlier result."""
+    found = dict.fromkeys(known)
 
     def visit(term: Term) -> None:
         if term not in found:
@@ -77,9 +77,23 @@ class Loop:
     order: Shape
     axes: Shape = ()
     stores: list[tuple[Term, Ref]] = field(default_factory=list)
+    _terms: list[Term] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._terms = self._terms or walk(term for term, _ in self.stores)
+        self.reads: set[Buffer] = {term.ref.buffer for term in self._terms if term.ref is not None}
+        self.writes = {ref.buffer for _, ref in self.stores}
+
+    @property
+    def checks(self) -> bool:
+        return any(term.op and term.op.fallible for term in self._terms)
 
     def terms(self) -> list[Term]:
-        return walk(term for term, _ in self.stores)
+        return self._terms
+
+    def extended(self, term: Term, ref: Ref, axes: Shape = ()) -> Loop:
+        """This loop with one more store, which may bring its first reduction."""
+        return Loop(self.shape, self.order, axes or self.axes, [*self.stores, (term, ref)], walk([term], self._terms))
 
     def nest(self, terms: list[Term]) -> list[Axis]:
         """The fewest loops that cover the shape, outermost first."""

@@ -36,10 +36,11 @@ class Node:
 
     __slots__ = ("attrs", "inputs", "op", "outputs", "serial")
 
-    def __init__(self, op: Op, inputs: Sequence[Value | None], attrs: Attrs = ()) -> None:
+    def __init__(self, op: Op, inputs: Sequence[Value | None], attrs: Attrs = (), types: Any = None) -> None:
+        """`types` are those of the outputs, where they are known already."""
         self.op, self.attrs, self.serial = op, attrs, next(_serials)
         self.inputs: tuple[Any, ...] = tuple(inputs)
-        types = op.infer(tuple([value and value.type for value in inputs]), attrs)
+        types = types or op.infer(tuple([value and value.type for value in inputs]), attrs)
         self.outputs: tuple[Any, ...] = tuple([type_ and Value(type_, self) for type_ in types])
 
     @property

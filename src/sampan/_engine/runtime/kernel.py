@@ -63,6 +63,10 @@ class Kernel(Routine):
         """A sequence of integers of any length."""
         return self.pointer_at(self._field(name, "table").load(), int64)
 
+    def rest(self) -> Pointer:
+        """The words that follow the declared arguments."""
+        return self._args + self._words
+
     def tasks(self) -> Any:
         """`with k.tasks() as task:` is the loop over this call's share."""
         return self.loop(self.begin, self.end)

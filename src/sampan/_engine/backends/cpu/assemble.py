@@ -20,6 +20,7 @@ from sampan._engine.runtime import buffers, scheduler, stretch
 
 SHARE_SCRATCH = True  # tests turn it off, to put each temporary against a guard page
 _BRIEF = 64 << 10  # bytes touched
+_WAKING, _HANDING_OVER = 128 << 10, 4 << 10  # what sharing a stretch costs, and each step of it, in bytes touched
 
 
 def _getter(origin: Origin | None, positions: dict[Buffer, int]) -> Callable[[Sequence[Any]], Any]:
@@ -41,8 +42,16 @@ def _python_part(step: PythonStep, positions: dict[Buffer, int]) -> Callable[...
     return run
 
 
+def _is_wide(weights: list[int], after: list[list[int]]) -> bool:
+    """Whether enough work lies off the longest path to be worth a second thread."""
+    ends: list[int] = []
+    for weight, earlier in zip(weights, after, strict=True):
+        ends.append(weight + max([ends[step] for step in earlier], default=0))
+    return min(sum(weights) - max(ends), sum(weights) // 2) > _WAKING + _HANDING_OVER * len(weights)
+
+
 def _native_part(
-    steps: Sequence[KernelStep], positions: dict[Buffer, int], offsets: dict[Buffer, int]
+    steps: Sequence[KernelStep], after: list[list[int]], positions: dict[Buffer, int], offsets: dict[Buffer, int]
 ) -> Callable[..., int]:
     def word(argument: Any) -> Any:
         if not isinstance(argument, Ref):
@@ -50,26 +59,30 @@ def _native_part(
         return positions[argument.buffer], offsets.get(argument.buffer, 0) + argument.offset * argument.dtype.itemsize
 
     launches = [
-        stretch.Launch(step.kernel, step.tasks, [word(argument) for argument in step.words], after, step.rounds)
-        for step, after in zip(steps, memory.dependencies(steps, offsets), strict=True)
+        stretch.Launch(step.kernel, step.tasks, [word(argument) for argument in step.words], earlier, step.rounds)
+        for step, earlier in zip(steps, after, strict=True)
     ]
-    touched = sum(buffer.nbytes for step in steps for buffer in step.reads | step.writes)
-    return stretch.bind(launches, brief=touched < _BRIEF)
+    weights = [sum(buffer.nbytes for buffer in step.reads | step.writes) for step in steps]
+    return stretch.bind(launches, brief=sum(weights) < _BRIEF, wide=len(steps) > 1 and _is_wide(weights, after))
 
 
-def _launcher(steps: list[Step], positions: dict[Buffer, int], offsets: dict[Buffer, int]) -> Callable[..., int]:
+def _launcher(steps: list[Any], positions: dict[Buffer, int], schedule: memory.Schedule) -> Callable[..., int]:
     parts: list[Callable[..., int]] = []
-    for native, group in itertools.groupby(steps, lambda step: isinstance(step, KernelStep)):
-        run: list[Any] = list(group)
-        if native:
-            starts = range(0, len(run), scheduler.MAX_STEPS)
-            parts += [_native_part(run[start : start + scheduler.MAX_STEPS], positions, offsets) for start in starts]
-        else:
-            parts += [_python_part(step, positions) for step in run]
+    for native, group in itertools.groupby(range(len(steps)), lambda number: isinstance(steps[number], KernelStep)):
+        numbers = list(group)
+        if not native:
+            parts += [_python_part(steps[number], positions) for number in numbers]
+            continue
+        for first in numbers[:: scheduler.MAX_STEPS]:
+            run = slice(first, min(first + scheduler.MAX_STEPS, numbers[-1] + 1))
+            after = [[step - first for step in earlier if step >= first] for earlier in schedule.after[run]]
+            parts.append(_native_part(steps[run], after, positions, schedule.offsets))
     return parts[0] if len(parts) == 1 else lambda *arrays: any(part(*arrays) for part in parts)
 
 
-def plan(graph: Graph, inputs: Types, single: bool, borrowed: Sequence[int], explain: Callable[..., Any]) -> Plan:
+def plan(
+    graph: Graph, inputs: Types, single: bool, borrowed: Sequence[int], explain: Callable[..., Any], sequential: bool
+) -> Plan:
     """`explain` takes the input arrays after a kernel has failed, and raises the error."""
     steps, outputs = lower(graph, inputs)
     used = dict.fromkeys(buffer for step in steps for buffer in (*step.writes, *step.reads))
@@ -80,12 +93,12 @@ def plan(graph: Graph, inputs: Types, single: bool, borrowed: Sequence[int], exp
     positions = {buffer: buffer.argument for buffer in (*used, *as_arrays) if buffer.argument is not None}
     positions |= {buffer: len(inputs) + number for number, buffer in enumerate(own)}
     makers = [buffers.allocator(buffer.type) for buffer in own]
-    offsets, size = memory.place(steps, used.keys() - positions.keys())
-    if offsets:
-        positions |= dict.fromkeys(offsets, len(inputs) + len(own))
-        makers.append(buffers.allocator(TensorType((size,), dtypes.uint8).dense()))
+    schedule = memory.schedule(steps, used.keys() - positions.keys(), sequential)
+    if schedule.offsets:
+        positions |= dict.fromkeys(schedule.offsets, len(inputs) + len(own))
+        makers.append(buffers.allocator(TensorType((schedule.size,), dtypes.uint8).dense()))
 
-    launch = _launcher(steps, positions, offsets)
+    launch = _launcher(steps, positions, schedule)
     getters = [_getter(output and output[0], positions) for output in outputs]
     types = tuple(output and output[1].type for output in outputs)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from sampan._engine.backends.cpu import loops
-from sampan._engine.backends.cpu.steps import KernelStep, Step
+from sampan._engine.backends.cpu.steps import Blocks, KernelStep, Step
 from sampan._engine.compiler import layout
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.compiler.terms import Loop, Term, load
@@ -68,6 +68,11 @@ class Builder:
         """
         if tasks > 0:
             self.steps.append(KernelStep(kernel, tasks, arguments, rounds))
+
+    def finishes(self, matrix: Ref, rows: int, columns: int) -> None:
+        """Says that each task of the last launch finishes a block of the matrix, so that it can take an epilogue."""
+        assert isinstance(step := self.steps[-1], KernelStep)
+        step.blocks = Blocks(matrix, rows, columns)
 
     def loop(self, loop: Loop) -> None:
         self.steps += loops.lower(loop)

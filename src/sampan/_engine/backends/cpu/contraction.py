@@ -178,5 +178,7 @@ def contract(b: Builder, out: Ref, left: Ref, right: Ref, bias: Ref | None = Non
         steps=[width, b_step, panel_step, parts.strides[0]],
         tiles=[tile.tile(dtype, width // lanes, False) if n > width else last_tile, last_tile],
     )
+    if items == splits == 1 and out.is_dense() and out.size == out.buffer.type.size:
+        b.finishes(out.strided((m, n), (n, 1)), rows, columns)
     if splits > 1:
         b.copy(b.sum(parts, [0])[0], out)

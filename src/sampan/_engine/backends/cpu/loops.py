@@ -19,7 +19,7 @@ from sampan._engine.backends.cpu.emitter import (
     fused,
 )
 from sampan._engine.backends.cpu.steps import KernelStep
-from sampan._engine.compiler.layout import Ref, allocate
+from sampan._engine.compiler.layout import Buffer, Ref, allocate
 from sampan._engine.compiler.terms import Axis, Loop, Term, has_whole_rows, load
 from sampan._engine.runtime import isa
 
@@ -53,18 +53,36 @@ def _stride(step: int) -> Stride:
     return {0: Stride.ZERO, 1: Stride.UNIT}.get(step, Stride.ANY)
 
 
-def lower(loop: Loop) -> list[KernelStep]:
-    if 0 in loop.shape or not loop.stores:
-        return []
+def _overwrites(loop: Loop) -> list[tuple[Buffer, Buffer]]:
+    """The results that could take an operand's place: one sweep reads each element just before it writes it."""
     terms = loop.terms()
-    nest = loop.nest(terms)
+    if any(operand.reduces for term in terms for operand in term.operands):
+        return []
+    loads: dict[Buffer, set[Ref]] = {}
+    for ref in (term.ref for term in terms if term.ref is not None):
+        loads.setdefault(ref.buffer, set()).add(ref)
+    return [
+        (target.buffer, buffer)
+        for _, target in loop.stores
+        for buffer, (ref, *others) in loads.items()
+        if not others and target.shape == loop.shape and target.type is ref.type and target.offset == ref.offset
+    ]
+
+
+def lower(loop: Loop) -> list[KernelStep]:
+    return lower_nest(loop, loop.nest(loop.terms())) if loop.stores and 0 not in loop.shape else []
+
+
+def lower_nest(loop: Loop, nest: list[Axis], block: tuple[int, int] | None = None) -> list[KernelStep]:
+    """With a `block` of rows and columns, each task is one of those."""
+    terms = loop.terms()
     *batch, columns = nest
     down = [axis for axis in batch if axis.reduced] if not columns.reduced else []
     rows = max(down, key=lambda axis: axis.extent) if down else batch[-1] if batch else None
     batch = [axis for axis in batch if axis is not rows]
     rows = rows or Axis(1, False, (0,) * len(columns.strides))
     axes = [*batch, rows, columns]
-    height, width = _blocks(rows, columns, has_whole_rows(nest))
+    height, width = block or _blocks(rows, columns, has_whole_rows(nest))
     row_blocks, column_blocks = -(-rows.extent // height), -(-columns.extent // width)
 
     arguments: dict[str, Any] = {"extents": [axis.extent for axis in axes], "block": [height, width]}
@@ -105,9 +123,10 @@ def lower(loop: Loop) -> list[KernelStep]:
     skeleton = Skeleton(len(batch), lanes, bool(down), columns.extent >= lanes, columns.extent % lanes != 0)
     tasks = math.prod(axis.extent for axis in batch) * row_blocks * column_blocks
     # Batches of small tiles share a task, so that a task's size does not depend on the layout.
-    group = max(_TASK // (min(height, rows.extent) * width), 1)
+    group = 1 if block else max(_TASK // (min(height, rows.extent) * width), 1)
     arguments |= {"tiles": tasks, "group": group}
     steps = [KernelStep(fused(skeleton, tuple(program), tuple(stores)), -(-tasks // group), arguments)]
+    steps[0].overwrites = _overwrites(loop)
     if unfinished:
         steps += lower(Loop(unfinished[0][0].operands[0].shape, (0, 1), (0,), unfinished))
     return steps

@@ -7,8 +7,10 @@ from typing import Any
 
 from sampan._engine import ops
 from sampan._engine.backends import reference
+from sampan._engine.backends.cpu import epilogue
 from sampan._engine.backends.cpu.builder import LOWERINGS, Builder
 from sampan._engine.backends.cpu.steps import Origin, PythonStep, Step
+from sampan._engine.compiler import ordering
 from sampan._engine.compiler.fusion import Fuser, is_fusible
 from sampan._engine.compiler.layout import Buffer, Ref, allocate
 from sampan._engine.compiler.terms import Loop, Term, load
@@ -67,10 +69,21 @@ def _stage(node: Node, inputs: list[Any]) -> tuple[list[Step], list[Any]]:
     return builder.steps, results
 
 
-def _reads(stage: Loop | list[Step]) -> set[Buffer]:
-    if isinstance(stage, Loop):
-        return {term.ref.buffer for term in stage.terms() if term.ref is not None}
-    return {buffer for step in stage for buffer in step.reads}
+def _opaque(steps: list[Step], results: list[Ref]) -> ordering.Opaque:
+    reads = {buffer for step in steps for buffer in step.reads}
+    return ordering.Opaque(steps, reads, {ref.buffer for ref in results}, any(step.checks for step in steps))
+
+
+def _steps(stages: list[ordering.Stage]) -> list[Step]:
+    builder = Builder()
+    for stage in stages:
+        if not isinstance(stage, Loop):
+            builder.steps += stage.steps
+        elif builder.steps and (both := epilogue.attach(builder.steps[-1], stage)):
+            builder.steps[-1] = both
+        else:
+            builder.loop(stage)
+    return builder.steps
 
 
 def lower(graph: Graph, inputs: Types) -> tuple[list[Step], list[tuple[Origin, Ref] | None]]:
@@ -85,30 +98,25 @@ def lower(graph: Graph, inputs: Types) -> tuple[list[Step], list[tuple[Origin, R
             return [_Placed(fuser.fuse(node, [placed.term for placed in operands], target and target.order))]
         if node.op.restride:
             source = operands[0]
+            if source.term.ref is None:
+                if term := fuser.view(node, source.term):
+                    return [_Placed(term)]
+                source = _Placed(load(fuser.root(source.term)))
             if source.ref.viewed(node.op, node.attrs) is None:
                 copy = Term(source.ref.shape, source.ref.dtype, ops.copy, (source.term,))
                 source = _Placed(load(fuser.root(copy, tuple(range(source.ref.ndim)))))
             return [_Placed(load(source.ref.viewed(node.op, node.attrs)), (*source.chain, (node.op, node.attrs)))]
         steps, results = _stage(node, operands)
-        fuser.add_stage(steps, [ref for ref in results if ref])
+        made = [ref for ref in results if ref]
+        fuser.add_stage(_opaque(steps, made), made)
         return [ref and _Placed(load(ref)) for ref in results]
 
     outputs = graph.evaluate([ref and _Placed(load(ref)) for ref in arguments], visit)
+    stages = fuser.stages
     if graph.writes:
-        last_reads = {buffer: position for position, stage in enumerate(fuser.stages) for buffer in _reads(stage)}
         writes: Any = [(placed.ref, arguments[position]) for placed, position in zip(outputs, graph.writes) if placed]
-        fuser.write_back(writes, last_reads)
-        outputs = outputs[len(graph.writes) :]
-
-    needed = {placed.ref.buffer for placed in outputs if placed} | {ref.buffer for ref in arguments if ref}
-    for stage in reversed(fuser.stages):
-        if isinstance(stage, Loop):
-            stage.stores = [(term, ref) for term, ref in stage.stores if ref.buffer in needed]
-        needed |= _reads(stage)
-    builder = Builder()
-    for stage in fuser.stages:
-        if isinstance(stage, Loop):
-            builder.loop(stage)
-        else:
-            builder.steps += stage
-    return builder.steps, [placed and (placed.origin, placed.ref) for placed in outputs]
+        stages, outputs = ordering.write_back(stages, writes), outputs[len(graph.writes) :]
+    kept = [placed.ref.buffer for placed in outputs if placed]
+    stages = ordering.prune(stages, kept)
+    stages = ordering.hoist(stages, kept) if len(stages) > 2 else stages
+    return _steps(stages), [placed and (placed.origin, placed.ref) for placed in outputs]

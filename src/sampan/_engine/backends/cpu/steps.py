@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from sampan._engine.compiler.layout import Buffer, Ref
 from sampan._engine.core.tensor import Chain, scalar_array
@@ -13,11 +13,21 @@ from sampan._engine.runtime.kernel import Compiled
 Origin: TypeAlias = tuple[Buffer, Chain]  # how to get a value as an ndarray: a buffer's array, then these views
 
 
+class Blocks(NamedTuple):
+    """Says that each task finishes one block of a dense matrix, counting down the rows first."""
+
+    result: Ref
+    rows: int
+    columns: int
+
+
 class KernelStep:
     def __init__(self, kernel: Compiled, tasks: int, arguments: dict[str, Any], rounds: int = 1) -> None:
         self.kernel, self.tasks, self.rounds, self.checks = kernel, tasks, rounds, kernel.checks
         self.reads: set[Buffer] = set()
         self.writes: set[Buffer] = set()
+        self.overwrites: list[tuple[Buffer, Buffer]] = []
+        self.blocks: Blocks | None = None
         self.words: list[int | list[int] | Ref] = []
         assert len(arguments) == len(kernel.fields), f"{kernel.name} takes {[field[0] for field in kernel.fields]}"
         for name, kind, detail in kernel.fields:
@@ -47,6 +57,7 @@ class PythonStep:
     def __post_init__(self) -> None:
         self.reads = {origin[0] for origin in self.inputs if origin}
         self.writes = {buffer for buffer in self.outputs if buffer}
+        self.overwrites: list[tuple[Buffer, Buffer]] = []
 
 
 Step: TypeAlias = KernelStep | PythonStep
