@@ -28,6 +28,7 @@ from sampan.framework import CUDAPinnedPlace as CUDAPinnedPlace
 from sampan.framework import CUDAPlace as CUDAPlace
 from sampan.framework import get_default_dtype as get_default_dtype
 from sampan.framework import set_default_dtype as set_default_dtype
+from sampan.framework._flags import *
 from sampan.framework._mode import *
 from sampan.framework.dtype import *
 from sampan.framework.io import load as load
@@ -44,10 +45,12 @@ __version__ = version.full_version
 __sampan_version__ = "0.1.0"
 
 # Loaded on first use, so that `import paddle` stays quick.
-_LAZY_SUBMODULES = frozenset({"base", "static", "io", "jit", "metric", "optimizer", "regularizer"})
+_LAZY_SUBMODULES = frozenset({"decomposition", "incubate", "base", "static", "io", "jit", "metric", "optimizer", "regularizer"})
 
 if _typing.TYPE_CHECKING:
     from sampan import base as base
+    from sampan import decomposition as decomposition
+    from sampan import incubate as incubate
     from sampan import io as io
     from sampan import jit as jit
     from sampan import metric as metric

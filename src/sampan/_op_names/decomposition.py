@@ -113,7 +113,9 @@ def inlined(
             live.append(step)
             uses.update(step.inputs)
     # An output is written last and read by no step, so that its name may repeat or be that of an input.
-    names = {result: name for result, name in results if uses[result] == 1 and result not in inputs and name not in inputs}
+    names = {
+        result: name for result, name in results if uses[result] == 1 and result not in inputs and name not in inputs
+    }
     copies = [(result, name) for result, name in results if result not in names]
     names.update({name: name for name in inputs if name})
     descriptions = []

@@ -104,6 +104,10 @@ def describe(op: Op, attrs: Attrs | Mapping[str, Any], input_names: Names, outpu
     return form.described(written, input_names, output_names)
 
 
+def type_of_op(op: Op, attrs: Attrs) -> str:
+    return type_of_op(op.gradient_of[0], attrs) + "_grad" if op.gradient_of else rows.spelling(op, dict(attrs))[0].type
+
+
 def split_type(type_: str) -> tuple[Sequence[Row], int]:
     """The rows of the forward type (none if there is no such type), and the order of gradient."""
     order = 0
@@ -145,7 +149,9 @@ def _form_in(description: Description, row: Row, order: int) -> Form:
         for mask in masks:
             form = form.gradient(mask)
     else:
-        form = Form.of(row, count(row.inputs, inputs, outputs), count(row.outputs, inputs if order else outputs, inputs))
+        form = Form.of(
+            row, count(row.inputs, inputs, outputs), count(row.outputs, inputs if order else outputs, inputs)
+        )
     if not order:
         return form
     wanted = listed(form.gradient((False,) * len(form.inputs)).outputs, outputs)

@@ -2,12 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
+from sampan._engine import ops
+from sampan._engine.autodiff import leaves
+from sampan._engine.core import graph
+from sampan._engine.core.dispatch import apply
+from sampan._engine.core.op import Attrs, Op
+from sampan._engine.core.tensor import scalar
 from sampan._engine.core.types import TensorType
-from sampan._op_names import decomposition, switches
-from sampan._op_names.forms import TypeOf, listed, resolve
+from sampan._op_names import decomposition
+from sampan._op_names.forms import TypeOf, listed, resolve, type_of_op
 from sampan._op_names.rows import GRAD, Description
+from sampan.framework._prim import config, switches
+
+
+def is_inlined(forward_type: str) -> bool:
+    """Whether a program's gradient of this type is made of primitives."""
+    return (switches.backward or switches.incubate) and forward_type not in config["backward_blacklist"]
 
 
 def gradient_descriptions(
@@ -40,7 +53,7 @@ def gradient_descriptions(
     if not any(wanted):
         return [], {}
     forward_of = {name: name.removesuffix(GRAD) for name in (*given, *wanted) if name}
-    if switches.prim.backward and description.type not in switches.config["backward_blacklist"]:
+    if is_inlined(description.type):
         inlined = decomposition.inlined(bodies, given + saved, wanted, fresh_name)
         if inlined is not None:
             return inlined, forward_of
@@ -59,3 +72,20 @@ def auxiliary_gradients(description: Description, type_of: TypeOf) -> set[str]:
     """The gradient names of outputs that exist only for the op's own gradient to read, such as saved statistics."""
     row = resolve(description, type_of)[0].row
     return {name + GRAD for slot in row.auxiliary for name in description.outputs.get(slot, ())}
+
+
+def run_as_primitives(grad: Op, operands: Sequence[Any], attrs: Attrs) -> Sequence[Any]:
+    """Eager prim: what applying a gradient op gives, but by one op for each primitive."""
+    skipped = type_of_op(grad, attrs).removesuffix("_grad") in config["backward_blacklist"]
+    if skipped or decomposition.is_primitive(grad) or any(map(graph.is_symbolic, operands)):
+        return apply(grad, operands, attrs)
+    return [None if result is None else leaves.lent(result) for result in _run(grad, operands, attrs)]
+
+
+def _run(op: Op, operands: Sequence[Any], attrs: Attrs) -> Sequence[Any]:
+    if op is ops.constant:
+        return [scalar(**dict(attrs))]
+    if decomposition.is_primitive(op):
+        return [apply(op, operands, attrs)] if op.single else apply(op, operands, attrs)
+    body = op.open(tuple([None if tensor is None else tensor._type.abstract() for tensor in operands]), attrs)
+    return body.evaluate(operands, lambda node, inputs: _run(node.op, inputs, node.attrs))

@@ -8,10 +8,25 @@ from sampan._engine.core import dtypes, errors, graph, types
 from sampan._engine.core.op import Op
 from sampan._engine.core.types import Shape
 from sampan._engine.ops import (
-    activations, arithmetic, basic, convolution, dropout, elementary, filling, logic, losses, normalization, ordering,
-    pooling, products, random, reductions, shapes, summaries, transcendental,
+    activations,
+    basic,
+    convolution,
+    dropout,
+    elementary,
+    filling,
+    logic,
+    losses,
+    normalization,
+    ordering,
+    pooling,
+    products,
+    random,
+    reductions,
+    shapes,
+    summaries,
+    transcendental,
 )  # fmt: skip
-from sampan._engine.ops.basic import cast, cast_like, scalar_like, where
+from sampan._engine.ops.basic import cast, cast_like, scalar_like
 from sampan._engine.ops.products import swapped
 from sampan._engine.ops.shapes import EVERYTHING, along, reshape, subscript, transpose
 from sampan._op_names.rows import BY_TYPE, dtype_of, means
@@ -110,7 +125,11 @@ def _(x: Any, y: Any, *, transpose_X: bool = False, transpose_Y: bool = False, a
 
 
 def _as_matrix(x: Any, leading: int) -> Any:
-    return x if (x.ndim, leading) == (2, 1) else reshape(x, shape=(types.product(x.shape[:leading]), types.product(x.shape[leading:])))
+    return (
+        x
+        if (x.ndim, leading) == (2, 1)
+        else reshape(x, shape=(types.product(x.shape[:leading]), types.product(x.shape[leading:])))
+    )
 
 
 @means("mul", "X Y -> Out")
@@ -325,7 +344,9 @@ def _(
 ) -> Any:  # fmt: skip
     if pooling_type not in ("max", "avg"):
         raise errors.invalid_argument("pool2d", f"pooling_type must be max or avg, not {pooling_type!r}.")
-    window: pooling.Window = pooling.Sliding(ksize, strides, read_pads(paddings, padding_algorithm), ceil_mode, exclusive)
+    window: pooling.Window = pooling.Sliding(
+        ksize, strides, read_pads(paddings, padding_algorithm), ceil_mode, exclusive
+    )
     if adaptive or global_pooling:
         window = pooling.Adaptive((1, 1) if global_pooling else ksize)
     x = _channels_first(x, data_format)
@@ -387,5 +408,9 @@ def _(
         label = basic.stop_gradient(label)
         loss = losses.soft_cross_entropy(x, label, None, axis=axis, from_logits=use_softmax, reduction="none")
     else:
-        loss = losses.cross_entropy(x, label, **attrs)[0] if use_softmax else losses.nll_loss(x, label, take_log=True, **attrs)
+        loss = (
+            losses.cross_entropy(x, label, **attrs)[0]
+            if use_softmax
+            else losses.nll_loss(x, label, take_log=True, **attrs)
+        )
     return activations.softmax(x, axis=axis) if use_softmax else x, loss

@@ -10,8 +10,24 @@ from typing import Any
 
 from sampan._engine.core.op import Function, Op
 from sampan._engine.ops import (
-    activations, arithmetic, basic, convolution, dropout, elementary, filling, logic, losses, normalization, ordering,
-    pooling, products, random, reductions, shapes, summaries, updates,
+    activations,
+    arithmetic,
+    basic,
+    convolution,
+    dropout,
+    elementary,
+    filling,
+    logic,
+    losses,
+    normalization,
+    ordering,
+    pooling,
+    products,
+    random,
+    reductions,
+    shapes,
+    summaries,
+    updates,
 )  # fmt: skip
 from sampan._engine.ops.rows import embedding
 from sampan._engine.ops.shapes import EVERYTHING, Index
@@ -48,7 +64,13 @@ twin(
     "leaky_relu", activations.leaky_relu, "X -> Out", lambda *, slope: {"alpha": slope},
     lambda _, *, alpha=0.02: {"slope": alpha},
 )  # fmt: skip
-twin("clip", elementary.clip, "X Min? Max? -> Out", dict, lambda _, *, min=None, max=None: {} if min is max is None else None)
+twin(
+    "clip",
+    elementary.clip,
+    "X Min? Max? -> Out",
+    dict,
+    lambda _, *, min=None, max=None: {} if min is max is None else None,
+)
 twin("scale", elementary.scale, "X ScaleTensor BiasTensor -> Out", dict, lambda x: {} if "BiasTensor" in x else None)
 twin(
     "cast", basic.cast, "X -> Out", lambda *, dtype: {"out_dtype": CODES[dtype]},
@@ -134,7 +156,13 @@ def _write_slice(*, index: Index) -> dict[str, Any] | None:
             spans[axis] = entry[0] or 0, FAR if entry[1] is None else entry[1]
     starts, ends = ([span[side] for span in spans.values()] for side in (0, 1))
     dropped = [axis for axis, entry in enumerate(index) if isinstance(entry, int)]
-    return {"axes": list(spans), "starts": starts, "ends": ends, "decrease_axis": dropped, "infer_flags": [1] * len(spans)}
+    return {
+        "axes": list(spans),
+        "starts": starts,
+        "ends": ends,
+        "decrease_axis": dropped,
+        "infer_flags": [1] * len(spans),
+    }
 
 
 def _read_slice(x: Operands, *, axes: Any = (), starts: Any = (), ends: Any = (), decrease_axis: Any = ()) -> Any:
@@ -154,7 +182,13 @@ def _filled(*, value: Any, dtype: Any = None, shape: Any = ()) -> dict[str, Any]
     return {"shape": list(shape), "value": value} | ({} if dtype is None else {"dtype": CODES[dtype]})
 
 
-twin("fill_constant", basic.scalar_like, "Like -> Out", _filled, lambda x, *, value=0.0: {"value": value} if "Like" in x else None)
+twin(
+    "fill_constant",
+    basic.scalar_like,
+    "Like -> Out",
+    _filled,
+    lambda x, *, value=0.0: {"value": value} if "Like" in x else None,
+)
 twin(
     "fill_constant", filling.fill, "ValueTensor -> Out", lambda *, shape: {"shape": list(shape)},
     lambda x, *, shape=(), dtype=None: {"shape": shape} if "ValueTensor" in x and dtype is None else None,
@@ -220,7 +254,12 @@ def _read_conv(
     _: Operands, *, strides: Any = (1, 1), paddings: Any = (0, 0), padding_algorithm: str = "EXPLICIT",
     dilations: Any = (1, 1), groups: int = 1, data_format: str = "NCHW",
 ) -> dict[str, Any] | None:  # fmt: skip
-    attrs = {"strides": strides, "pads": read_pads(paddings, padding_algorithm), "dilations": dilations, "groups": groups}
+    attrs = {
+        "strides": strides,
+        "pads": read_pads(paddings, padding_algorithm),
+        "dilations": dilations,
+        "groups": groups,
+    }
     return None if data_format == "NHWC" else attrs
 
 

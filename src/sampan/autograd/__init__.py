@@ -1,5 +1,6 @@
 """Automatic differentiation."""
 
+from sampan.autograd._jacobians import hessian, jacobian
 from sampan.autograd._modes import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from sampan.autograd._passes import backward, grad
 from sampan.autograd._pylayer import PyLayer, PyLayerContext
@@ -7,6 +8,6 @@ from sampan.autograd._pylayer import PyLayer, PyLayerContext
 Function = PyLayer
 
 __all__ = [
-    "Function", "PyLayer", "PyLayerContext", "backward", "enable_grad", "grad", "is_grad_enabled", "no_grad",
-    "set_grad_enabled",
+    "Function", "PyLayer", "PyLayerContext", "backward", "enable_grad", "grad", "hessian", "is_grad_enabled",
+    "jacobian", "no_grad", "set_grad_enabled",
 ]  # fmt: skip

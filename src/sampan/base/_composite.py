@@ -163,7 +163,10 @@ def lower(call: str, block: Block, blacklist: Any, whitelist: Any, span: slice) 
     for name, given in (("blacklist", blacklist), ("whitelist", whitelist)):
         if not isinstance(given, set | frozenset):
             raise TypeError(f"{call}: {name} must be a set of op types, not {given!r}.")
-    barred, allowed = _prim.op_types(call, blacklist) | prim_config["forward_blacklist"], _prim.op_types(call, whitelist)
+    barred, allowed = (
+        _prim.op_types(call, blacklist) | prim_config["forward_blacklist"],
+        _prim.op_types(call, whitelist),
+    )
     type_of = functools.partial(_type_in, block)
     plans = {}
     for op in block.ops[span]:

@@ -28,6 +28,14 @@ CASES = [
         rejects=[(Call((3,), count=4, descending=True), ValueError, "k must be")],
     ),
     OpCase(ops.nonzero, [Call(mask(3, 7)), Call((0, 2))], WIDE, lambda x: np.stack(x.nonzero(), 1), generated=False),
+    OpCase(
+        ops.progression,
+        [Call(*map(np.array, (1.0, 3.2, 0.5))), Call(*map(np.array, (5, 0, -2)))],
+        (dt.float64,),
+        specials=False,
+        generated=False,
+        rejects=[(Call(*map(np.array, (1, 3, 0))), ValueError, "step must not")],
+    ),
     OpCase(ops.cumsum, [Call((3, 7), axis=1, reverse=False), Call((4, 2), axis=0, reverse=True)], generated=False),
     OpCase(
         ops.cumprod,

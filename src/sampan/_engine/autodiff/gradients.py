@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from sampan._engine import ops
 from sampan._engine.autodiff import backward
@@ -125,9 +125,11 @@ class OpNode(tape.GradNode):
     __slots__ = ("attrs", "op")
     op: Op
     attrs: Attrs
+    run: ClassVar[Any] = None  # while eager prim is on, it stands in for `apply`
 
     def backward(self, gradients: list[Any], needs: Mask) -> Sequence[Any]:
-        return apply(gradient_op(self.op, needs, len(gradients)), gradients + self.restore(), self.attrs)
+        grad = gradient_op(self.op, needs, len(gradients))
+        return (self.run or apply)(grad, gradients + self.restore(), self.attrs)
 
     def release(self) -> None:
         # Views and arithmetic with Python numbers hold no data, and programs do reuse them across passes.

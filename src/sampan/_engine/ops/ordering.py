@@ -53,6 +53,19 @@ def nonzero(x: TensorType) -> TensorType:
 nonzero.reference(lambda x: np.argwhere(x))
 
 
+@primitive(differentiable=False)
+def progression(start: TensorType, stop: TensorType, step: TensorType) -> TensorType:
+    """From a 0-D start, by steps, up to but not including the stop."""
+    return TensorType((UNKNOWN,), types.common_dtype("range", dtypes.REALS, start, stop, step))
+
+
+@progression.reference
+def _(start: Array, stop: Array, step: Array) -> Array:
+    if not step:
+        raise errors.invalid_argument("range", "the step must not be 0.")
+    return np.arange(start.item(), stop.item(), step.item()).astype(start.dtype)
+
+
 @primitive()
 def cumsum(x: TensorType, *, axis: int, reverse: bool) -> TensorType:
     types.check_axes("cumsum", [axis], x.shape)
