@@ -45,7 +45,9 @@ __version__ = version.full_version
 __sampan_version__ = "0.1.0"
 
 # Loaded on first use, so that `import paddle` stays quick.
-_LAZY_SUBMODULES = frozenset({"decomposition", "incubate", "base", "static", "io", "jit", "metric", "optimizer", "regularizer"})
+_LAZY_SUBMODULES = frozenset(
+    {"decomposition", "incubate", "base", "static", "io", "jit", "metric", "optimizer", "regularizer"}
+)
 
 if _typing.TYPE_CHECKING:
     from sampan import base as base

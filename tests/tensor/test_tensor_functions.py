@@ -40,6 +40,8 @@ PAIRS = {
     "norm": (lambda x: x.norm(), np.linalg.norm),
     "vector norm": (lambda x: x.norm(-np.inf, 1), lambda x: np.linalg.norm(x, -np.inf, 1)),
     "matrix norm": (lambda x: x.norm(1, [0, 1]), lambda x: np.linalg.norm(x, 1)),
+    "spectral norm": (lambda x: x.norm(axis=[1, 0], keepdim=True), lambda x: np.linalg.norm(x, 2, keepdims=True)),
+    "nuclear norm": (lambda x: x.norm("nuc"), lambda x: np.linalg.norm(x, "nuc")),
     "cumsum": (lambda x: x.cumsum(), np.cumsum),
     "cumprod": (lambda x: x.cumprod(-1), lambda x: x.cumprod(-1)),
     "trace": (lambda x: x.trace(1), lambda x: x.trace(1)),

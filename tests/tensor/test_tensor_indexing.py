@@ -10,7 +10,7 @@ MASK = np.array([[True, False, True], [False, False, True]])
 KEYS = [
     S[1], S[-1, 1:], S[..., ::-2], S[None, :, None, 0], S[5:], S[()], S[np.int64(1), 1, 1], S[[1, 0]], S[[]],
     S[:, [2, -3]], S[[0, 1], :, [3, 0]], S[:, [[0], [2]], [1, 3]], S[..., None, [1, 2]], S[1:, [0, 2], ::2], S[MASK],
-    S[MASK, 1:3], S[:, MASK[0]], S[MASK[:, 0], :, [0, 1]], S[True], S[False], S[np.arange(24).reshape(2, 3, 4) % 3 == 0],
+    S[MASK, 1:3], S[:, MASK[0]], S[MASK[:, 0], :, [0, 1]], S[True], S[False], S[np.arange(24).reshape(2, 3, 4) % 3 < 1],
 ]  # fmt: skip
 
 

@@ -95,8 +95,8 @@ _QUICK_EXPONENTS = frozenset({1, 2, 3, 4, -1, -2, 0.5, -0.5})
 
 @api
 def pow(x: Tensor, y: Operand, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
-    """x to the power y."""
-    return raised(x, y)
+    """x to the power y. Unlike `**`, it keeps integers as they are for an exponent such as 2.0."""
+    return raised(x, int(y) if isinstance(y, float) and y >= 0 and y.is_integer() and not x.dtype.inexact else y)
 
 
 @api

@@ -31,7 +31,7 @@ def _imported(array: Array) -> Array:
 
 
 def _from_python(data: Any, dtype: DType | None) -> tuple[Array, DType | None]:
-    """Python has one width of float, so such data takes the default dtype."""
+    """Python has one width of each kind of number, so such data takes the default dtype, or int64."""
     array = _imported(np.array(data))
     if array.dtype.kind in "OUS":
         raise errors.invalid_argument(
@@ -39,7 +39,7 @@ def _from_python(data: Any, dtype: DType | None) -> tuple[Array, DType | None]:
         )
     if dtype is None and array.dtype.kind in "fc":
         dtype = default.dtype if array.dtype.kind == "f" else complex_of(default.dtype)
-    return array, dtype
+    return array, dtype or (dtypes.int64 if array.dtype == np.int32 else None)
 
 
 def to_tensor(

@@ -94,8 +94,7 @@ def arange(
     if by == 0 or not math.isfinite(first + last + by):
         raise errors.invalid_argument("arange", f"cannot go from {first} to {last} in steps of {by}.")
     count = max(0, -((first - last) // by) if whole else math.ceil((last - first) / by))
-    given = [bound.dtype for bound in bounds if isinstance(bound, EngineTensor) and bound.dtype.inexact]
-    kind = as_dtype("arange", dtype, dtypes.int64 if whole else given[0] if given else default.dtype)
+    kind = as_dtype("arange", dtype, dtypes.int64 if whole else default.dtype)
     return from_array((_steps("arange", count, kind) * by + first).astype(kind.numpy, copy=False))
 
 

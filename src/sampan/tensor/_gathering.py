@@ -49,6 +49,8 @@ def index_select(
     x: Tensor, index: Tensor, axis: int = 0, name: str | None = None, *, out: Tensor | None = None
 ) -> Tensor:
     """The listed positions along an axis."""
+    if isinstance(index, int) and isinstance(axis, EngineTensor):  # PyTorch's order
+        index, axis = axis, index
     return _selected("index_select", x, index if index.ndim else shaped(index, (1,)), axis)
 
 

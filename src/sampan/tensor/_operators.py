@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from sampan.tensor import Tensor
 
 Operator = Callable[[Any, Any], "Tensor"]
-_COMPARABLE = (engine.Tensor, int, float, complex, np.ndarray, np.number, np.bool_, list, tuple)
+_COMPARABLE = (engine.Tensor, int, float, complex, np.ndarray, np.number, np.bool_)
 
 
 def _operator(op: Op) -> Operator:
@@ -39,7 +39,7 @@ def _reflected(op: Op) -> Operator:
 
 
 def _equality(op: Op) -> Any:
-    """Comparing with None or a string is left to Python, which finds them unequal."""
+    """Comparing with None, a string or a list is left to Python, which finds them unequal."""
     return lambda x, y: apply(op, promote(op.name, x, y)) if isinstance(y, _COMPARABLE) else NotImplemented
 
 

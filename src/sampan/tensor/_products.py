@@ -13,7 +13,7 @@ from sampan.tensor._calling import api, inplace
 from sampan.tensor._points import fitted
 from sampan.tensor._promotion import converted, widest
 from sampan.tensor._reductions import reduced
-from sampan.tensor._shapes import shaped
+from sampan.tensor._shapes import permuted, shaped
 
 if TYPE_CHECKING:
     from sampan.tensor import Tensor
@@ -147,15 +147,18 @@ def norm(
     x: Tensor, p: float | str | None = None, axis: Ints | None = None, keepdim: bool = False,
     out: Tensor | None = None, dtype: DTypeLike | None = None, name: str | None = None,
 ) -> Tensor:  # fmt: skip
-    """`vector_norm` or, over a pair of axes, a matrix norm. The default is the root of the sum of squares."""
+    """`vector_norm` or, over a pair of axes, a matrix norm. p is 2 by default, and "fro" is the vector norm for 2."""
     axes = [] if axis is None else [as_axis("norm", at, x.ndim) for at in as_ints("norm", "axis", axis)]
-    if p is None or p == "fro":
-        return vector_norm(x, 2, axis, keepdim, dtype=dtype)
-    if len(axes) < 2 and not isinstance(p, str):
-        return vector_norm(x, p, axis, keepdim, dtype=dtype)
-    if p in ("nuc", 2, -2) and len(axes) in (0, 2):
-        raise errors.unimplemented("norm", f"the matrix norm p={p!r} needs singular values, which are not provided.")
-    if len(axes) != 2 or isinstance(p, str) or abs(p) not in (1, math.inf):
+    p = 2 if p is None else p
+    if p == "fro" or (len(axes) != 2 and not isinstance(p, str)):
+        return vector_norm(x, 2 if isinstance(p, str) else p, axis, keepdim, dtype=dtype)
+    axes = axes or list(range(x.ndim))
+    if len(axes) != 2 or axes[0] == axes[1] or p not in ("nuc", 1, -1, 2, -2, math.inf, -math.inf):
         raise errors.invalid_argument("norm", f"there is no norm with p={p!r} over axes {axes}. See vector_norm.")
+    if isinstance(p, str) or abs(p) == 2:
+        last = permuted(x, [at for at in range(x.ndim) if at not in axes] + axes)
+        values = matrices.singular_values(converted(last, as_dtype("norm", dtype, x.dtype)))
+        result = values.sum(-1) if p == "nuc" else values.max(-1) if p == 2 else values.min(-1)
+        return result.unsqueeze(sorted(axes)) if keepdim else result
     sums = vector_norm(x, 1, axes[0 if abs(p) == 1 else 1], True, dtype=dtype)
     return reduced(summaries.max_ if p > 0 else summaries.min_, "norm", sums, axes, keepdim)

@@ -159,9 +159,14 @@ def randperm(
 
 def _coins(call: str, x: Tensor, p: Any) -> Tensor:
     chance = to_tensor(p, dtypes.float64)
+    if p is x or chance.ndim == 0:  # Paddle lets the tensor `p` of bernoulli_ stray
+        _check_chances(call, chance)
+    return converted(_unit(x._type.shape, dtypes.float64) < chance, x.dtype)
+
+
+def _check_chances(call: str, chance: Tensor) -> None:
     if not ((chance >= 0) & (chance <= 1)).all():
         raise errors.invalid_argument(call, "each probability must be from 0 to 1.")
-    return converted(_unit(x._type.shape, dtypes.float64) < chance, x.dtype)
 
 
 @api

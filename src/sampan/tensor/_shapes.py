@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -42,8 +43,11 @@ def moved(x: Any, source: int, destination: int) -> Tensor:
 def target_shape(call: str, x: Tensor, shape: Any) -> Shape:
     """An extent of 0 copies that of `x`, unless `x` is empty."""
     extents, old = as_ints(call, "shape", shape), x._type.shape
-    if 0 not in extents or 0 in old:
+    if 0 not in extents:
         return extents
+    if 0 in old:  # what is left for a -1 is reckoned without the empty axes
+        left = math.prod(filter(None, old)) // math.prod(abs(extent) for extent in extents if extent)
+        return tuple(left if extent == -1 and extents.count(-1) == 1 else extent for extent in extents)
     if 0 in extents[len(old) :]:
         raise errors.invalid_argument(call, f"a 0 in {list(extents)} has no extent to copy from {list(old)}.")
     return tuple(extent or old[axis] for axis, extent in enumerate(extents))

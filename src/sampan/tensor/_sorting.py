@@ -118,7 +118,9 @@ def where(
         return nonzero(condition, True)
     if x is None or y is None:
         raise errors.invalid_argument("where", "give both x and y, or neither.")
-    return apply(basic.select, (converted(condition, dtypes.bool_), *promote("where", x, y)))
+    if condition._type.dtype is not dtypes.bool_:
+        raise errors.invalid_argument("where", f"the condition must be boolean, but is {condition._type}.")
+    return apply(basic.select, (condition, *promote("where", x, y)))
 
 
 @api

@@ -109,6 +109,7 @@ def median(
         values = _in_order("median", x if x.dtype is dtypes.float64 else converted(x, dtypes.float32), axis, keepdim)[0]
         return _quantile(values, 0.5, "midpoint")
     values, places = _in_order("median", x, axis, keepdim)
-    middle, spoilt = (values.shape[-1] - 1) // 2, elementary.isnan(values[..., -1])
-    value, place = (basic.select(spoilt, each[..., -1], each[..., middle]) for each in (values, places))
+    spoilt = elementary.isnan(values)  # then the result is the first NaN
+    middle = basic.where(spoilt[..., -1:], spoilt.argmax(-1, True), (values.shape[-1] - 1) // 2)
+    value, place = (each.take_along_axis(middle, -1)[..., 0] for each in (values, places))
     return value if axis is None else (value, place)

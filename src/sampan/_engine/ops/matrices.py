@@ -1,4 +1,4 @@
-"""Diagonals and inverses of matrices, and memory seen as another element type."""
+"""Diagonals, inverses and singular values of matrices, and memory seen as another element type."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from sampan._engine.core.dtypes import DType
 from sampan._engine.core.op import primitive
 from sampan._engine.core.types import UNKNOWN, Array, TensorType
 from sampan._engine.ops.complex import conjugate
-from sampan._engine.ops.products import matmul, swapped
+from sampan._engine.ops.products import matmul, matmul_arrays, swapped
 from sampan._engine.ops.shapes import Placement, full_like, replace_view
 
 
@@ -63,6 +63,35 @@ def _(x: Array) -> Array:
 def _(dy: Any, *, out: Any) -> Any:
     adjoint = swapped(conjugate(out))
     return -matmul(matmul(adjoint, dy, None), adjoint, None)
+
+
+@primitive()
+def singular_values(x: TensorType) -> TensorType:
+    """Of each real matrix, largest first. Only the first derivative is defined."""
+    return TensorType((*x.shape[:-2], min(x.shape[-2:])), types.common_dtype("norm", dtypes.FLOATS, x))
+
+
+@primitive()
+def with_singular_values(x: TensorType, values: TensorType) -> TensorType:
+    """Each matrix with its singular vectors kept and its singular values replaced."""
+    return x
+
+
+def _decomposed(x: Array) -> tuple[Array, Array, Array]:
+    """LAPACK may fail or hang on NaN and infinity, so a matrix with one gets NaN for its values."""
+    finite = np.isfinite(x).all((-2, -1))[..., None]
+    left, values, right = np.linalg.svd(np.where(finite[..., None], x, 0), full_matrices=False)
+    return left, np.where(finite, values, np.nan), right
+
+
+@with_singular_values.reference
+def _(x: Array, values: Array) -> Array:
+    left, old, right = _decomposed(x)
+    return matmul_arrays(left * np.where(np.isnan(old), old, values)[..., None, :], right)
+
+
+singular_values.reference(lambda x: _decomposed(x)[1])
+singular_values.derivative(lambda dy, *, x: with_singular_values(x, dy))
 
 
 @primitive(differentiable=False)
