@@ -103,8 +103,8 @@ def test_symbolic_tensors(case):
         return [result._type for result in outputs_of(case.op, tensors, call.attrs)]
 
     known = [None if array is None else TensorType.of(array).abstract() for array in arrays]
-    for found, wanted in zip(traced(known), expected, strict=True):  # nonzero's length depends on values
-        assert found is wanted or (case.op.name == "nonzero" and same_shape(found.shape, wanted.shape))
+    for found, wanted in zip(traced(known), expected, strict=True):  # some lengths depend on values
+        assert found is wanted or (case.op.name in ("nonzero", "progression") and same_shape(found.shape, wanted.shape))
     assert set(traced([type_ and TensorType(None, None) for type_ in known])) == {TensorType(None, None)}
 
 

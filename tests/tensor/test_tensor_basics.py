@@ -14,9 +14,9 @@ from sampan._engine.core import views
 @pytest.mark.parametrize(
     ("data", "dtype"),
     [
-        (True, "bool"), (1, "int64"), (1.5, "float32"), (1j, "complex64"), ([], "float32"),
+        (True, "bool"), (1, "int64"), (1.5, "float32"), (1j, "complex64"), ([], "float32"), ([np.int32(1)], "int64"),
         (np.float64(1), "float64"), (np.ones(2), "float64"), ([np.ones(2)], "float32"),
-        (np.ones(2, ">i4"), "int32"), (np.ones(2, np.uint16), "bfloat16"), ([paddle.ones([2], "int32")], "int64"),
+        (np.ones(2, ">i4"), "int32"), (np.ones(2, np.uint16), "bfloat16"), ([paddle.ones([2], "int32")], "int32"),
     ],
 )  # fmt: skip
 def test_to_tensor_infers_the_dtype(data, dtype):

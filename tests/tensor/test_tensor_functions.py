@@ -31,6 +31,7 @@ PAIRS = {
     "scale": (lambda x: x.scale(2, 1, False, "tanh"), lambda x: np.tanh(2 * (x + 1))),
     "round": (lambda x: x.round(2), lambda x: x.round(2)),
     "frac": (lambda x: x.frac(), lambda x: np.modf(x)[0]),
+    "nan_to_num": (lambda x: paddle.where(x > 0, x, np.nan).nan_to_num(3), lambda x: np.where(x > 0, x, 3)),
     "add_n": (lambda x: paddle.add_n([x, x * x, x]), lambda x: 2 * x + x * x),
     "where": (lambda x: paddle.where(x > 0, x, 0.5), lambda x: np.where(x > 0, x, 0.5)),
     "std": (lambda x: x.std(-1, keepdim=True), lambda x: x.std(-1, ddof=1, keepdims=True)),

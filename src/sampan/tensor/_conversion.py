@@ -39,7 +39,9 @@ def _from_python(data: Any, dtype: DType | None) -> tuple[Array, DType | None]:
         )
     if dtype is None and array.dtype.kind in "fc":
         dtype = default.dtype if array.dtype.kind == "f" else complex_of(default.dtype)
-    return array, dtype or (dtypes.int64 if array.dtype == np.int32 else None)
+    if dtype is None and array.dtype == np.int32 and not isinstance(data[0], EngineTensor):
+        dtype = dtypes.int64
+    return array, dtype
 
 
 def to_tensor(

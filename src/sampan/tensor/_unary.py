@@ -10,7 +10,7 @@ from sampan._engine import ops
 from sampan._engine.core import dtypes
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.op import Op
-from sampan._engine.ops import arithmetic, basic, elementary, transcendental
+from sampan._engine.ops import arithmetic, elementary, transcendental
 from sampan._engine.ops import complex as parts
 from sampan.framework.dtype import finfo
 from sampan.tensor._arguments import as_int
@@ -126,9 +126,9 @@ def nan_to_num(
             else parts.complex_(*[nan_to_num(part(x), nan, posinf, neginf) for part in (parts.real, parts.imag)])
         )
     limit = finfo(x.dtype).max
-    result = basic.where(x == math.inf, limit if posinf is None else posinf, x)
-    result = basic.where(x == -math.inf, -limit if neginf is None else neginf, result)
-    return basic.where(isnan(x), nan, result)
+    result = x.masked_fill(x == math.inf, limit if posinf is None else posinf)
+    result = result.masked_fill(x == -math.inf, -limit if neginf is None else neginf)
+    return result.masked_fill(isnan(x), nan)
 
 
 exp_, expm1_, log_, log1p_, log2_, log10_ = map(inplace, (exp, expm1, log, log1p, log2, log10))
