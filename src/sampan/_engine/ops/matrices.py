@@ -79,7 +79,7 @@ def with_singular_values(x: TensorType, values: TensorType) -> TensorType:
 
 def _decomposed(x: Array) -> tuple[Array, Array, Array]:
     """LAPACK may fail or hang on NaN and infinity, so a matrix with one gets NaN for its values."""
-    finite = np.isfinite(x).all((-2, -1))[..., None]
+    finite = np.expand_dims(np.isfinite(x).all((-2, -1)), -1)
     left, values, right = np.linalg.svd(np.where(finite[..., None], x, 0), full_matrices=False)
     return left, np.where(finite, values, np.nan), right
 
