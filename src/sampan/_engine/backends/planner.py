@@ -13,9 +13,8 @@ from sampan._engine.core.graph import Graph, Node, Value
 from sampan._engine.core.op import Attrs, Op, Types
 from sampan._engine.core.types import UNKNOWN, check_allocation
 
-# A few calls of NumPy on tiny arrays take hardly longer than a kernel, and need no compilation.
+# One elementwise call of NumPy on tiny arrays takes hardly longer than a kernel, and needs no compilation.
 _TINY_ELEMENTS = 2048
-_TINY_CALLS = 4
 
 
 def plan(op: Op, inputs: Types, attrs: Attrs) -> Plan:
@@ -68,7 +67,7 @@ def plan_graph(
 
 
 def _suits_kernels(graph: Graph) -> bool:
-    from sampan._engine.backends.cpu import builder, lower
+    from sampan._engine.backends.cpu import lower
     from sampan._engine.compiler.fusion import is_fusible
 
     work = [node for node in graph.nodes if node.inputs and not node.op.restride]
@@ -78,9 +77,5 @@ def _suits_kernels(graph: Graph) -> bool:
     generated = [node for node in work if is_fusible(node) or lower.has_lowering(node)]
     if not generated or settings.kernels == "generated":
         return bool(generated)
-    if graph.writes and len(work) > 1:  # an optimizer's update runs at every step, and large parameters need its kernel
-        return True
-    quick = (
-        builder.LOWERINGS[n.op].quick_reference if n.op in builder.LOWERINGS else n.op.quick_reference for n in work
-    )
-    return len(work) > _TINY_CALLS or max(type_.size for type_ in types) > _TINY_ELEMENTS or not all(quick)
+    is_one_call = len(work) == 1 and work[0].op.element and work[0].op.quick_reference and not graph.writes
+    return not is_one_call or max(type_.size for type_ in types) > _TINY_ELEMENTS

@@ -78,6 +78,10 @@ def plan(graph: Graph, inputs: Sequence[TensorType | None], single: bool, borrow
     if single and not graph.writes and [(n.inputs, n.op.single) for n in graph.nodes] == [(graph.inputs, True)]:
         return Plan(quieted(evaluator(graph.nodes[0])), types, borrowed)
 
+    if not (graph.nodes or graph.writes or single):  # a gradient that passes straight through
+        picks = [value and graph.inputs.index(value) for value in graph.outputs]
+        return Plan(lambda *arrays: [None if pick is None else arrays[pick] for pick in picks], types, borrowed)
+
     slots: dict[Any, int] = {value: position for position, value in enumerate(graph.inputs)}
     slots[None] = len(graph.inputs)
     known: list[Any] = [None]

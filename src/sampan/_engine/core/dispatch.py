@@ -63,7 +63,10 @@ def apply(op: Op, inputs: Sequence[Tensor | None], attrs: Attrs = ()) -> Any:
         node = graph.Node(op, [graph.value_of(tensor) for tensor in inputs], attrs)
         outputs = tuple(map(graph.symbolic, node.outputs))
     elif plan.only is not None:
-        outputs = (wrap(plan.run(*arrays), plan.only),)
+        result = wrap(plan.run(*arrays), plan.only)
+        if not tracked:
+            return result
+        outputs = (result,)
     elif op.restride or op.pieces:
         outputs = _view(op, attrs, plan, inputs[0])
     elif op.updates:
@@ -132,7 +135,7 @@ def _view(op: Op, attrs: Attrs, plan: Plan, source: Any) -> tuple[Any, ...]:
         if aliases and not plan.aliases:
             views.rearrange(source)
             plan = _plans.get(key := (op, attrs, source._type)) or _make_plan(op, attrs, key)
-    (view,) = _results(op, plan, plan.run(source._data))
+    view = wrap(plan.run(source._data), plan.types[0])  # type: ignore[arg-type]
     if aliases:
         views.link(view, source, ((op, attrs),))
     elif plan.aliases:

@@ -41,7 +41,7 @@ class GradNode:
     def __init__(self, name: str, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor | None]) -> None:
         """Becomes the history of those `outputs` that can have a gradient."""
         self.name, self.serial = name, next(_serials)
-        self.edges = [edge_to(tensor) for tensor in inputs]
+        self.edges = list(map(edge_to, inputs))
         self.hooks: dict[int, dict[int, Callable[[Any], Any]]] | None = None  # by output, then by handle
         self.saved: list[tuple[Any, int, int]] | None = []  # tensor, version, and its output slot or -1
         self.types: list[TensorType | None] = []

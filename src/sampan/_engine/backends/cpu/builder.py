@@ -24,23 +24,21 @@ F = TypeVar("F", bound=Callable[..., Any])
 class Lowering:
     function: Callable[..., Any]
     when: Callable[..., bool] | None
-    quick_reference: bool
 
 
 LOWERINGS: dict[Op, Lowering] = {}
 
 
-def lowering(op: Op, *, when: Callable[..., bool] | None = None, quick_reference: bool = False) -> Callable[[F], F]:
+def lowering(op: Op, *, when: Callable[..., bool] | None = None) -> Callable[[F], F]:
     """Registers `function(builder, *refs, **attrs)`, which returns a Ref (or None) for each of the op's outputs.
 
     Inputs may have any strides, zero and negative ones too, and may be empty; halves arrive as float32. It is not
     called if every output is empty. A result that is not the whole of a buffer from `allocate` costs a copy.
-    `when(*types, **attrs)` may decline, and then a composite is opened and a primitive runs its reference. With
-    `quick_reference`, tiny tensors go to NumPy.
+    `when(*types, **attrs)` may decline, and then a composite is opened and a primitive runs its reference.
     """
 
     def register(function: F) -> F:
-        LOWERINGS[op] = Lowering(function, when, quick_reference)
+        LOWERINGS[op] = Lowering(function, when)
         return function
 
     return register

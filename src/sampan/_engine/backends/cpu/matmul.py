@@ -13,7 +13,7 @@ def _has_tiles(x: types.TensorType, *_: object) -> bool:
     return x.dtype in dtypes.FLOATS | dtypes.INDICES
 
 
-@lowering(matmul, when=_has_tiles, quick_reference=True)
+@lowering(matmul, when=_has_tiles)
 def _matmul(b: Builder, x: Ref, y: Ref, bias: Ref | None) -> Ref:
     batch = types.broadcast_shapes("matmul", x.shape[:-2], y.shape[:-2])
     out = b.allocate((*batch, x.shape[-2], y.shape[-1]), x.dtype)

@@ -10,13 +10,13 @@ from sampan._engine.core.types import Shape
 from sampan._engine.ops.shapes import Index, unsubscript
 
 
-@lowering(ops.arranged, quick_reference=True)
+@lowering(ops.arranged)
 def _arranged(b: Builder, x: Ref, *, order: Shape) -> Ref:
     b.copy(x, result := b.allocate(x.shape, x.dtype, order))
     return result
 
 
-@lowering(ops.concat, quick_reference=True)
+@lowering(ops.concat)
 def _concat(b: Builder, *xs: Ref, axis: int) -> Ref:
     widest = max(xs, key=lambda x: x.shape[axis])
     shape = (*widest.shape[:axis], sum(x.shape[axis] for x in xs), *widest.shape[axis + 1 :])
@@ -28,7 +28,7 @@ def _concat(b: Builder, *xs: Ref, axis: int) -> Ref:
     return result
 
 
-@lowering(unsubscript, quick_reference=True)
+@lowering(unsubscript)
 def _unsubscript(b: Builder, x: Ref, like: Ref, *, index: Index) -> Ref:
     keeps_axes = all(isinstance(entry, tuple) for entry in index) and 1 not in x.shape
     result = b.allocate(like.shape, x.dtype, leading_order(x.shape, [x]) if keeps_axes else None)
@@ -43,7 +43,7 @@ def _never_copies(*_: object, chain: Chain) -> bool:
     return all(op is not ops.reshape for op, _ in chain)
 
 
-@lowering(ops.replace_view, when=_never_copies, quick_reference=True)
+@lowering(ops.replace_view, when=_never_copies)
 def _replace_view(b: Builder, x: Ref, value: Ref, *, chain: Chain) -> Ref:
     window = result = b.allocate(x.shape, x.dtype, leading_order(x.shape, [x]))
     for op, attrs in chain:

@@ -43,7 +43,7 @@ def _matrix(b: Builder, x: Ref, rows: int, width: int) -> Ref:
     return matrix if width == 1 or matrix.strides[1] == 1 else b.dense(matrix)
 
 
-@lowering(ops.take_rows, quick_reference=True)
+@lowering(ops.take_rows)
 def _take_rows(b: Builder, table: Ref, ids: Ref) -> Ref:
     height, width = table.shape[0], math.prod(table.shape[1:])
     result, source = b.allocate(ids.shape + table.shape[1:], table.dtype), _matrix(b, table, height, width)
@@ -58,7 +58,7 @@ def _adds_numbers(rows: TensorType, *_: TensorType) -> bool:
     return rows.dtype.kind != "b"
 
 
-@lowering(ops.add_rows, when=_adds_numbers, quick_reference=True)
+@lowering(ops.add_rows, when=_adds_numbers)
 def _add_rows(b: Builder, rows: Ref, ids: Ref, like: Ref) -> Ref:
     height, width = like.shape[0], math.prod(like.shape[1:])
     result, source = b.allocate(like.shape, rows.dtype), _matrix(b, rows, ids.size, width)
