@@ -10,6 +10,7 @@ from sampan._engine.core import dispatch, tracing, views
 from sampan._engine.core.dispatch import Plan
 from sampan._engine.core.graph import Graph
 from sampan._engine.core.tensor import Tensor, storage_of
+from sampan._engine.runtime import buffers
 
 
 class Runner:
@@ -42,5 +43,6 @@ class Runner:
             plan = planner.plan_graph(
                 self.graph, types, self._name, single=False, lends=self._lends, whole=True, sequential=self._sequential
             )
+        buffers.release()  # the plan has one block of its own, and eager runs that came before left many others
         self._plans[types] = plan
         return plan

@@ -145,7 +145,7 @@ class Fuser:
             if not (shared and any(t.ref and t.ref.buffer in shared and t.shape == shape for t in loop.terms())):
                 return None  # nothing to gain
 
-        term = self._forwarded(term, set(own), {})
+        term = self._forwarded(term, set(own), {}) if own else term
         result = allocate(term.shape, term.dtype, loop.order)
         joined = loop.extended(term, result, axes)
         terms = joined.terms()

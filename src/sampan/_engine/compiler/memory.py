@@ -111,7 +111,8 @@ class _Planner:
     def _take(self, number: int, size: int) -> int:
         known = self._ancestors[number]
         for block in reversed(self._resting):  # the newest is the likeliest to be in cache
-            if block[1] == size and all(known >> number - user & 1 for user in block[2]):
+            if block[1] == size and known >> number - block[2][-1] & 1:
+                self._follow(number, block[2])
                 self._resting.remove(block)
                 return block[0]
         start, users = self.arena.take(size)

@@ -63,6 +63,11 @@ def _trim(excess: int) -> None:
                 excess -= size
 
 
+def release() -> None:
+    """Gives the idle blocks back to the system."""
+    _trim(sys.maxsize)
+
+
 def _new_block(size: int, type_: TensorType) -> _Block:
     """The pool holds at most half as much again as was ever in use at once."""
     global _peak, _largest
@@ -78,7 +83,7 @@ def _new_block(size: int, type_: TensorType) -> _Block:
         try:
             block = _Block(-1, size + _STAGGER, **private)
         except (OSError, OverflowError):
-            _trim(sys.maxsize)
+            release()
             continue
         if size >= _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
             with contextlib.suppress(OSError):

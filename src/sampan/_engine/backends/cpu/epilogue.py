@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from sampan._engine.backends.cpu import loops
-from sampan._engine.backends.cpu.steps import KernelStep, Step
+from sampan._engine.backends.cpu.steps import Blocks, KernelStep, Step
 from sampan._engine.compiler.terms import Axis, Loop
 from sampan._engine.runtime import scheduler
 from sampan._engine.runtime.kernel import Kernel, kernel
@@ -21,13 +21,16 @@ def block_by_block(k: Kernel) -> None:
         k.status.value |= k.call_at(loop, arguments + product_words, tile, tile + 1)
 
 
-def _as_matrix(loop: Loop, rows: int, columns: int) -> list[Axis] | None:
-    """The loop's nest as these rows and columns, if every operand steps evenly along both."""
-    nest = loop.nest(loop.terms())
+def _in_blocks(loop: Loop, blocks: Blocks) -> list[KernelStep]:
+    """The loop with a task for each block, or nothing if some operand does not step evenly along rows and columns."""
+    (rows, columns), nest = blocks.result.shape, loop.nest(loop.terms())
     if [axis.extent for axis in nest] == [rows * columns]:
-        (flat,) = nest
-        return [Axis(rows, False, tuple(step * columns for step in flat.strides)), Axis(columns, False, flat.strides)]
-    return nest if [axis.extent for axis in nest] == [rows, columns] else None
+        if blocks.columns >= columns:  # each block is one run, however short its rows
+            return loops.lower_nest(loop, nest, (1, blocks.rows * columns))
+        steps = nest[0].strides
+        nest = [Axis(rows, False, tuple(step * columns for step in steps)), Axis(columns, False, steps)]
+    fits = [axis.extent for axis in nest] == [rows, columns]
+    return loops.lower_nest(loop, nest, (blocks.rows, blocks.columns)) if fits else []
 
 
 def attach(step: Step, loop: Loop) -> KernelStep | None:
@@ -37,9 +40,9 @@ def attach(step: Step, loop: Loop) -> KernelStep | None:
     result = blocks.result
     loads = [term.ref for term in loop.terms() if term.ref is not None and term.ref.buffer is result.buffer]
     aligned = (r.offset == result.offset and r.shape == loop.shape and r.is_dense(loop.order) for r in loads)
-    if not loads or not all(aligned) or (nest := _as_matrix(loop, *result.shape)) is None:
+    if not loads or not all(aligned) or not (lowered := _in_blocks(loop, blocks)):
         return None
-    (second,) = loops.lower_nest(loop, nest, (blocks.rows, blocks.columns))
+    (second,) = lowered
     down, across = -(-result.shape[0] // blocks.rows), -(-result.shape[1] // blocks.columns)
     assert step.tasks == second.tasks == down * across
     plan = [step.kernel.address, second.kernel.address, len(step.words), down, across]

@@ -24,6 +24,7 @@ from sampan._engine.compiler.terms import Axis, Loop, Term, has_whole_rows, load
 from sampan._engine.runtime import isa
 
 _TASK = 1 << 14  # elements
+_SHORT_ROW = 32
 
 
 def _blocks(rows: Axis, columns: Axis, whole_rows: bool) -> tuple[int, int]:
@@ -39,10 +40,20 @@ def _blocks(rows: Axis, columns: Axis, whole_rows: bool) -> tuple[int, int]:
     return max(_TASK // width, 1), width
 
 
-def _partials(result: Ref, axes: list[Axis], counts: list[int], operand: int) -> tuple[Ref, list[int]]:
+def _folding(loop: Loop, rows: Axis, columns: Axis) -> int:
+    """How many short rows of a reduction to take as one, which fills the vectors and keeps several sums in flight."""
+    if columns.extent >= _SHORT_ROW or rows.extent * columns.extent < _TASK:
+        return 1
+    totals = [False] * (len(rows.strides) - len(loop.stores)) + [term.reduces for term, _ in loop.stores]
+    steps = zip(totals, rows.strides, columns.strides, strict=True)
+    even = all(total or down == across * columns.extent for total, down, across in steps)
+    return math.gcd(rows.extent, 16) if even else 1
+
+
+def _partials(result: Ref, axes: list[Axis], counts: list[int], operand: int, fold: int) -> tuple[Ref, list[int]]:
     """Where a reduction leaves one result per combination of `counts`, and the strides that reach them."""
-    copies = math.prod(count for axis, count in zip(axes, counts, strict=True) if axis.reduced)
-    strides, step = [], result.size
+    copies = fold * math.prod(count for axis, count in zip(axes, counts, strict=True) if axis.reduced)
+    strides, step = [], result.size * fold
     for axis, count in zip(axes, counts, strict=True):
         strides.append(step if axis.reduced else axis.strides[operand])
         step *= count if axis.reduced else 1
@@ -81,6 +92,10 @@ def lower_nest(loop: Loop, nest: list[Axis], block: tuple[int, int] | None = Non
     rows = max(down, key=lambda axis: axis.extent) if down else batch[-1] if batch else None
     batch = [axis for axis in batch if axis is not rows]
     rows = rows or Axis(1, False, (0,) * len(columns.strides))
+    fold = _folding(loop, rows, columns) if down and not batch else 1
+    if fold > 1:
+        rows = Axis(rows.extent // fold, True, tuple(step * fold for step in rows.strides))
+        columns = Axis(columns.extent * fold, False, columns.strides)
     axes = [*batch, rows, columns]
     height, width = block or _blocks(rows, columns, has_whole_rows(nest))
     row_blocks, column_blocks = -(-rows.extent // height), -(-columns.extent // width)
@@ -110,7 +125,7 @@ def lower_nest(loop: Loop, nest: list[Axis], block: tuple[int, int] | None = Non
         target, strides = ref, [axis.strides[operand + number] for axis in axes]
         if term.reduces:
             counts = [axis.extent for axis in batch] + [row_blocks if down else rows.extent, column_blocks]
-            target, strides = _partials(ref, axes, counts, operand + number)
+            target, strides = _partials(ref, axes, counts, operand + number, fold)
             if target is not ref:
                 total = Term((1, ref.size), ref.dtype, term.op, (load(target),))
                 unfinished.append((total, ref.strided(total.shape, (0, 1))))
@@ -120,7 +135,8 @@ def lower_nest(loop: Loop, nest: list[Axis], block: tuple[int, int] | None = Non
     # Lanes follow the widest float; wider integers, as in random bits, take two registers.
     sizes = [term.dtype.itemsize for term in terms if term.dtype.kind == "f"] or [t.dtype.itemsize for t in terms]
     lanes = isa.current().vector_bytes // max(4, *sizes)
-    skeleton = Skeleton(len(batch), lanes, bool(down), columns.extent >= lanes, columns.extent % lanes != 0)
+    ragged = bool(columns.extent % lanes or min(width, columns.extent) % lanes)
+    skeleton = Skeleton(len(batch), lanes, bool(down), columns.extent >= lanes, ragged)
     tasks = math.prod(axis.extent for axis in batch) * row_blocks * column_blocks
     # Batches of small tiles share a task, so that a task's size does not depend on the layout.
     group = 1 if block else max(_TASK // (min(height, rows.extent) * width), 1)
