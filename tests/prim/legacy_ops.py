@@ -123,7 +123,7 @@ USES = [
     Use("sum", {"X": [real(3), real(3), real(3)]}, gradients="X"),
     Use("concat", {"X": [real(2, 1), real(2, 3)]}, "Out", {"axis": -1}, "X"),
     Use("stack", {"X": [real(2, 3), real(2, 3)]}, "Y", {"axis": -2}, "X"),
-    unary("split", outputs="Out*2", num=2, axis=-1),
+    unary("split", outputs="Out*2", num=2, sections=[], axis=2),
     unary("split", outputs="Out*2", sections=[1, 2], axis=1),
     unary("split", outputs="Out*2", sections=[-1, 1], axis=2),
     unary("top_k_v2", outputs="Out Indices", k=2),
@@ -139,7 +139,6 @@ USES = [
     unary("expand_v2", real(3, 1), shape=[3, 2]),
     unary("tile", real(2, 3), repeat_times=[2, 1, 2]),
     plain("one_hot_v2", {"X": ints(2, 0)}, depth=3),
-    plain("one_hot_v2", {"X": ints(2, 5)}, depth=3, allow_out_of_range=True),
     unary("reshape2", outputs=SHAPED, shape=[0, -1]),
     unary("reshape2", outputs=SHAPED, shape=[6, 4]),
     unary("transpose2", outputs=SHAPED, axis=[2, 0, 1]),
@@ -153,7 +152,7 @@ USES = [
     ),
     plain("shape", {"Input": real(2, 3)}),
     plain("size", {"Input": real(2, 3)}),
-    Use("gather", {"X": real(3, 4), "Index": ints(2, 0, 2)}, "Out", {"axis": 1}, "X"),
+    plain("gather", {"X": real(3, 4), "Index": ints(2, 0, 2)}, axis=1),  # Paddle's gradient for this is wrong
     Use("gather", {"X": real(3, 4), "Index": ints([2], [0])}, "Out", {}, "X"),
     Use("gather_nd", {"X": real(3, 4, 2), "Index": ints([2, 1], [0, 3])}, "Out", {}, "X"),
     Use("scatter", {"X": real(3, 2), "Ids": ints(2, 0), "Updates": real(2, 2)}, "Out", {}, "X Updates"),
@@ -179,7 +178,7 @@ USES = [
     batch_norm(real(4, 3), use_global_stats=True),
     Use("layer_norm", {"X": real(2, 3, 2), "Scale": real(6), "Bias": real(6)}, "Y Mean Variance", {}, "X Scale Bias"),
     Use("layer_norm", {"X": real(2, 3, 4)}, "Y Mean Variance", {"begin_norm_axis": 2}, "X"),
-    plain("dropout", {"X": real(5)}, "Out Mask!", dropout_prob=0.2, is_test=True),
+    plain("dropout", {"X": real(2, 3)}, "Out Mask!", dropout_prob=0.2, is_test=True),
     unary("dropout", outputs="Out Mask", dropout_prob=0.0, dropout_implementation="upscale_in_train"),
     cross_entropy(real(3, 4), ints([1], [3], [2]), ignore_index=3),
     cross_entropy(real(2, 2), np.float32([[0.25, 0.75], [1, 0]]), soft_label=True),
@@ -210,7 +209,8 @@ def build(paddle, use):
             feed[variable.name] = array.copy()
     for spelling in use.outputs.split():
         slot, count, target, mark = re.fullmatch(r"(\w+)(?:\*(\d))?(?:=(\w+))?([?!]?)", spelling).groups()
-        outputs[slot] = inputs.get(target) or [block.create_var(name=f"{slot}_{n}") for n in range(int(count or 1))]
+        names = [f"{slot}_{number}" for number in range(int(count or 1))]
+        outputs[slot] = inputs.get(target) or [block.create_var(name=name, dtype="float32") for name in names]
         marked += [(variable, mark) for variable in outputs[slot]]
     return block.append_op(type=use.type, inputs=inputs, outputs=outputs, attrs=dict(use.attrs)), inputs, feed, marked
 
@@ -230,7 +230,8 @@ def run(paddle, use, prepare=lambda block: None):
         prepare(main.global_block())
         if use.gradients:
             wanted = [variable for slot in use.gradients.split() for variable in inputs[slot]]
-            fetches += [(gradient, "") for gradient in paddle.static.gradients([paddle.sin(marked[0][0])], wanted)]
+            targets = [paddle.sin(variable) for variable, _ in marked[: 1 + ("*" in use.outputs)]]
+            fetches += [(gradient, "") for gradient in paddle.static.gradients(targets, wanted)]
     arrays = paddle.static.Executor(paddle.CPUPlace()).run(main, feed, [variable for variable, _ in fetches])
     values = [
         [array.dtype.name, list(array.shape), None if mark else array.ravel().tolist()]

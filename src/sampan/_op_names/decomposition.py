@@ -14,7 +14,7 @@ from sampan._engine import ops
 from sampan._engine.core.graph import Graph, Node, Value
 from sampan._engine.core.op import Attrs, Op, Types
 from sampan._engine.core.types import UNKNOWN, TensorType
-from sampan._op_names.forms import Names, TypeOf, describe, listed, resolve
+from sampan._op_names.forms import Names, TypeOf, describe, listed, needs_key, resolve
 from sampan._op_names.rows import Description
 
 _STAND_INS = (24, 60)
@@ -24,6 +24,7 @@ _KEPT = frozenset({
     "pow",
     # Their derivatives are not those of their bodies, at least at ties and edges.
     "stop_gradient", "divide_gradient", "max", "min", "clip", "p_norm", "bce_terms", "add_to_norm", "clip_factor",
+    "relu6", "hardtanh", "hardsigmoid", "hardswish",
     # They have kernels of their own.
     "attention", "attention_backward", "attention_mask_backward", "lstm", "lstm_backward",
 })  # fmt: skip
@@ -127,12 +128,12 @@ def inlined(
 
 
 def decomposed(description: Description, type_of: TypeOf, fresh_name: Callable[[], str]) -> list[Description] | None:
-    """An op as primitives, or None if it is one already, updates state, or needs types that are not known."""
+    """An op as primitives, or None if it is one already, updates state, or needs what only a run will give."""
     form, attrs = resolve(description, type_of)
     inputs, outputs = listed(form.inputs, description.inputs), listed(form.outputs, description.outputs)
     probes = probed([name and (type_of(name) or TensorType(None, None)) for name in inputs])
     stateful = any(slot.endswith("Out") and slot != "Out" for slot in form.outputs) and not form.op.differentiable
     unsure = _is_blank(probes[0]) or (len(probes) > 1 and form.op.name in _COMPARING)
-    if is_primitive(form.op) or stateful or unsure:
+    if is_primitive(form.op) or stateful or unsure or needs_key(description):
         return None
     return inlined(opened(form.op, probes, attrs), inputs, outputs, fresh_name)

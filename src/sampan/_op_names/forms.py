@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from sampan._engine.autodiff.gradients import Mask, gradient_op, operands_of
-from sampan._engine.core import errors, graph
+from sampan._engine.core import dtypes, errors, graph
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.op import Attrs, Op
 from sampan._engine.core.random import generator
@@ -104,10 +104,6 @@ def describe(op: Op, attrs: Attrs | Mapping[str, Any], input_names: Names, outpu
     return form.described(written, input_names, output_names)
 
 
-def type_of_op(op: Op, attrs: Attrs) -> str:
-    return type_of_op(op.gradient_of[0], attrs) + "_grad" if op.gradient_of else rows.spelling(op, dict(attrs))[0].type
-
-
 def split_type(type_: str) -> tuple[Sequence[Row], int]:
     """The rows of the forward type (none if there is no such type), and the order of gradient."""
     order = 0
@@ -171,11 +167,12 @@ def perform(
     """Applies the ops that a description means, and writes nothing.
 
     A list slot may give None for `EMPTY` or leave it out, and gets None for it. `symbolic` says which kind of tensor an
-    op with no inputs makes.
+    op with no inputs makes, and which kind of key one gets that `needs_key`.
     """
     if needs_key(description):
         description = replace(description, inputs=description.inputs | {"Key": ["@KEY@"]})
-        inputs = {**inputs, "Key": [generator.next_key()]}
+        key = graph.symbolic(graph.Value(TensorType((2,), dtypes.int64))) if symbolic else generator.next_key()
+        inputs = {**inputs, "Key": [key]}
     tensors: dict[str | None, Any] = {None: None, EMPTY: None}
     for slot, names in description.inputs.items():
         given = [tensor for tensor in inputs.get(slot, ()) if tensor is not None]

@@ -12,8 +12,8 @@ from sampan._engine.core.dispatch import apply
 from sampan._engine.core.op import Attrs, Op
 from sampan._engine.core.tensor import scalar
 from sampan._engine.core.types import TensorType
-from sampan._op_names import decomposition
-from sampan._op_names.forms import TypeOf, listed, resolve, type_of_op
+from sampan._op_names import decomposition, rows
+from sampan._op_names.forms import TypeOf, listed, resolve
 from sampan._op_names.rows import GRAD, Description
 from sampan.framework._prim import config, switches
 
@@ -76,7 +76,7 @@ def auxiliary_gradients(description: Description, type_of: TypeOf) -> set[str]:
 
 def run_as_primitives(grad: Op, operands: Sequence[Any], attrs: Attrs) -> Sequence[Any]:
     """Eager prim: what applying a gradient op gives, but by one op for each primitive."""
-    skipped = type_of_op(grad, attrs).removesuffix("_grad") in config["backward_blacklist"]
+    skipped = rows.type_of(grad).removesuffix("_grad") in config["backward_blacklist"]
     if skipped or decomposition.is_primitive(grad) or any(map(graph.is_symbolic, operands)):
         return apply(grad, operands, attrs)
     return [None if result is None else leaves.lent(result) for result in _run(grad, operands, attrs)]

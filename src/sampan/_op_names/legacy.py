@@ -9,6 +9,7 @@ from sampan._engine.core.op import Op
 from sampan._engine.core.types import Shape
 from sampan._engine.ops import (
     activations,
+    arithmetic,
     basic,
     convolution,
     dropout,
@@ -61,6 +62,12 @@ def _aligned(type_: str, op: Op, flipped: bool = False) -> None:
             else subscript(v, index=(EVERYTHING,) * v.ndim + (None,) * (rank - axis - v.ndim))
             for v in (x, y)
         )  # fmt: skip
+        if op is arithmetic.divide and not x.dtype.inexact:  # towards zero, as in C
+            return (
+                arithmetic.floor_divide(arithmetic.abs_(x), arithmetic.abs_(y))
+                * arithmetic.sign(x)
+                * arithmetic.sign(y)
+            )
         return op(y, x) if flipped else op(x, y)
 
 
@@ -96,6 +103,11 @@ def _(x: Any, low: Any, high: Any, *, min: float | None = None, max: float | Non
 def _(x: Any, factor: Any, *, scale: float = 1.0, bias: float = 0.0, bias_after_scale: bool = True) -> Any:
     factor = scale if factor is None else cast_like(reshape(factor, shape=()), x)
     return x * factor + bias if bias_after_scale else (x + bias) * factor
+
+
+@means("cast", "X -> Out")
+def _(x: Any, *, out_dtype: Any) -> Any:
+    return cast(x, dtype=dtype_of(out_dtype))
 
 
 @means("sum", "X* -> Out")
@@ -145,7 +157,7 @@ means("mean", "X -> Out")(lambda x: reductions.mean(x, axes=tuple(range(x.ndim))
 
 
 def _reduction(type_: str, op: Op) -> None:
-    @means(type_, "X -> Out")
+    @means(type_, "X -> Out", saves="" if type_ in ("reduce_sum", "reduce_mean") else "Out")
     def _(x: Any, *, dim: Shape = (0,), keep_dim: bool = False, reduce_all: bool = False, out_dtype: Any = -1) -> Any:
         everything = reduce_all or not dim or not x.ndim
         axes = tuple(range(x.ndim) if everything else sorted(_axis(axis, x.ndim) for axis in dim))
@@ -179,7 +191,7 @@ def _(x: Any, *, axis: int = -1, flatten: bool = False, exclusive: bool = False,
     return ordering.cumsum(x, axis=axis, reverse=reverse)
 
 
-@means("top_k_v2", "X -> Out ~Indices")
+@means("top_k_v2", "X -> Out ~Indices", saves="Indices")
 def _(x: Any, *, k: int = 1, axis: int = -1, largest: bool = True) -> Any:
     axis, last = _axis(axis, x.ndim), x.ndim - 1
     x = _moved(x, axis, last)
@@ -201,25 +213,25 @@ def _(x: Any, *, sections: Shape = (), num: int = 0, axis: int = 0) -> Any:
     return shapes.split(x, sizes=sizes, axis=axis)
 
 
-@means("reshape2", "X -> Out")
+@means("reshape2", "X -> Out", saves="XShape")
 def _(x: Any, *, shape: Shape) -> Any:
     return reshape(x, shape=tuple(extent or x.shape[axis] for axis, extent in enumerate(shape)))
 
 
-@means("squeeze2", "X -> Out")
+@means("squeeze2", "X -> Out", saves="XShape")
 def _(x: Any, *, axes: Shape = ()) -> Any:
     asked = [_axis(axis, x.ndim) for axis in axes] or range(x.ndim)
     return reductions.drop_axes(x, tuple(axis for axis in asked if x.shape[axis] == 1))
 
 
-@means("unsqueeze2", "X -> Out")
+@means("unsqueeze2", "X -> Out", saves="XShape")
 def _(x: Any, *, axes: Shape) -> Any:
     for axis in axes:
         x = subscript(x, index=along(_axis(axis, x.ndim + 1), None))
     return x
 
 
-@means("flatten_contiguous_range", "X -> Out")
+@means("flatten_contiguous_range", "X -> Out", saves="XShape")
 def _(x: Any, *, start_axis: int = 1, stop_axis: int = 1) -> Any:
     start, stop = _axis(start_axis, x.ndim), _axis(stop_axis, x.ndim) + 1
     return reshape(x, shape=(*x.shape[:start], types.product(x.shape[start:stop]), *x.shape[stop:]))
@@ -336,7 +348,7 @@ def _(
     return _channels_back(out, data_format)
 
 
-@means("pool2d", "X -> Out")
+@means("pool2d", "X -> Out", saves="Out")
 def _(
     x: Any, *, pooling_type: str, ksize: Shape, strides: Shape = (1, 1), paddings: Shape = (0, 0),
     padding_algorithm: str = "EXPLICIT", ceil_mode: bool = False, exclusive: bool = True, adaptive: bool = False,
@@ -354,7 +366,10 @@ def _(
     return _channels_back(out, data_format)
 
 
-@means("batch_norm", "X Scale? Bias? Mean Variance -> Y ~MeanOut ~VarianceOut ~SavedMean ~SavedVariance ~ReserveSpace")
+@means(
+    "batch_norm", "X Scale? Bias? Mean Variance -> Y ~MeanOut ~VarianceOut ~SavedMean ~SavedVariance ~ReserveSpace",
+    saves="MeanOut VarianceOut SavedMean SavedVariance ReserveSpace",
+)  # fmt: skip
 def _(
     x: Any, weight: Any, bias: Any, old_mean: Any, old_variance: Any, *, is_test: bool = False, momentum: float = 0.9,
     epsilon: float = 1e-5, data_layout: str = "NCHW", use_global_stats: bool = False,
@@ -372,7 +387,7 @@ def _(
     return out, *map(basic.stop_gradient, (*running, *saved)), subscript(old_mean, index=((0, 0, 1),))
 
 
-@means("layer_norm", "X Scale? Bias? -> Y ~Mean ~Variance")
+@means("layer_norm", "X Scale? Bias? -> Y ~Mean ~Variance", saves="Mean Variance")
 def _(x: Any, weight: Any, bias: Any, *, epsilon: float = 1e-5, begin_norm_axis: int = 1) -> Any:
     axes = tuple(range(_axis(begin_norm_axis, x.ndim), x.ndim))
     out, mean, _ = normalization.layer_norm(x, weight, bias, shape=x.shape[axes[0] :], epsilon=epsilon)
@@ -380,25 +395,38 @@ def _(x: Any, weight: Any, bias: Any, *, epsilon: float = 1e-5, begin_norm_axis:
     return out, reductions.drop_axes(mean, axes), variance
 
 
+def _chance(x: Any, p: Any, dropout_prob: float) -> Any:
+    return _number(dropout_prob, dtypes.float64 if x.dtype is dtypes.float64 else dtypes.float32) if p is None else p
+
+
 @means("dropout", "X Key? Prob? -> Out ~Mask")
-def _(
+def _dropout(
     x: Any, key: Any, p: Any, *, dropout_prob: float = 0.5, is_test: bool = False, seed: int = 0,
     dropout_implementation: str = "downgrade_in_infer",
 ) -> Any:  # fmt: skip
-    upscale = dropout_implementation == "upscale_in_train"
-    p = _number(dropout_prob, dtypes.float64 if x.dtype is dtypes.float64 else dtypes.float32) if p is None else p
+    upscale, p = dropout_implementation == "upscale_in_train", _chance(x, p, dropout_prob)
     if is_test:
         return x if upscale else x * cast_like(1 - p, x), shapes.expand_like(_number(1, dtypes.uint8), x)
     out, mask = dropout.dropout(x, _key(key, seed), p, axes=tuple(range(x.ndim)), upscale=upscale)
     return out, cast(mask, dtype=dtypes.uint8)
 
 
-@means("huber_loss", "X Y -> Out ~Residual")
+@_dropout.derivative
+def _(dy: Any, *, Mask: Any, p: Any, dropout_prob: float, is_test: bool, dropout_implementation: str) -> Any:
+    """It goes by the mask, since the key may be one that only the forward op is given."""
+    upscale, p = dropout_implementation == "upscale_in_train", _chance(dy, p, dropout_prob)
+    if is_test:
+        return dy if upscale else dy * cast_like(1 - p, dy)
+    assert dropout.dropout.rule is not None
+    return dropout.dropout.rule(dy, mask=cast(Mask, dtype=dtypes.bool_), p=p, upscale=upscale)
+
+
+@means("huber_loss", "X Y -> Out ~Residual", saves="Residual")
 def _(x: Any, y: Any, *, delta: float) -> Any:
     return losses.huber_loss(x, y, delta=delta, scale=1.0, reduction="none"), y - x
 
 
-@means("softmax_with_cross_entropy", "Logits Label -> ~Softmax Loss")
+@means("softmax_with_cross_entropy", "Logits Label -> ~Softmax Loss", saves="Softmax")
 def _(
     x: Any, label: Any, *, soft_label: bool = False, use_softmax: bool = True, ignore_index: int = -100, axis: int = -1
 ) -> Any:

@@ -43,6 +43,9 @@ class Operands(dict[str, "TensorType | None"]):
         type_ = next((self[slot] for slot in slots if slot in self), None)
         return None if type_ is None or type_.shape is None else type_.ndim
 
+    def are_integers(self, slot: str) -> bool:
+        return (type_ := self.get(slot)) is not None and type_.dtype in dtypes.INTEGERS
+
     def axis(self, axis: int, *slots: str) -> int:
         """Counted from the front, if the rank is known."""
         return axis + (self.rank(*slots or ("X", "Out", "Out" + GRAD)) or 0) if axis < 0 else axis
@@ -100,17 +103,17 @@ def twin(
     BY_TYPE.setdefault(type_, []).insert(sum(row.write is not None for row in BY_TYPE[type_]), row)
 
 
-def means(type_: str, signature: str, *, differentiable: bool = True) -> Callable[[Function], Function]:
+def means(type_: str, signature: str, *, differentiable: bool = True, saves: str = "") -> Callable[[Function], Op]:
     """A row for what no one op expresses: a body of ops, whose keyword parameters are the legacy attributes."""
 
-    def define(body: Function) -> Function:
+    def define(body: Function) -> Op:
         names, defaults = parameters(body)[1], body.__kwdefaults__ or {}
         outputs = ["*" * slot.endswith("*") + slot.strip("~*") for slot in signature.split("->")[1].split()]
         op = Op(type_, parameters(body)[0], outputs)
         op.body, op.differentiable = body, differentiable
-        row = _row(type_, op, signature, functools.partial(_with_defaults, type_, names, defaults), None, "")
+        row = _row(type_, op, signature, functools.partial(_with_defaults, type_, names, defaults), None, saves)
         BY_TYPE.setdefault(type_, []).append(_Whole(**vars(row)))
-        return body
+        return op
 
     return define
 
@@ -165,6 +168,11 @@ def spelling(op: Op, attrs: Mapping[str, Any]) -> tuple[Row, dict[str, Any]]:
     if row is not None and row.write is not None and (written := row.write(**attrs)) is not None:
         return row, written
     return generic(op), dict(attrs)
+
+
+def type_of(op: Op) -> str:
+    """An op's usual type."""
+    return type_of(op.gradient_of[0]) + "_grad" if op.gradient_of else (_BY_OP.get(op) or generic(op)).type
 
 
 def rows_of(type_: str) -> Sequence[Row]:

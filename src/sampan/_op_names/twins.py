@@ -40,16 +40,16 @@ FAR = (1 << 31) - 1  # the end of a slice that has none
 
 for _type, _op in {
     "elementwise_add": arithmetic.add, "elementwise_sub": arithmetic.subtract, "elementwise_mul": arithmetic.multiply,
-    "elementwise_div": arithmetic.divide, "elementwise_pow": arithmetic.power, "elementwise_max": arithmetic.maximum,
+    "elementwise_pow": arithmetic.power, "elementwise_max": arithmetic.maximum,
     "elementwise_min": arithmetic.minimum, "elementwise_mod": arithmetic.remainder,
     "elementwise_floordiv": arithmetic.floor_divide, "equal": logic.equal, "not_equal": logic.not_equal,
     "less_than": logic.less_than, "less_equal": logic.less_equal,
 }.items():  # fmt: skip
-    twin(
-        _type, _op, "X Y -> Out", lambda: {"axis": -1},
-        lambda _, *, axis=-1: {} if axis == -1 else None,
-        saves="Out" if _op is arithmetic.divide else "",
-    )  # fmt: skip
+    twin(_type, _op, "X Y -> Out", lambda: {"axis": -1}, lambda _, *, axis=-1: {} if axis == -1 else None)
+twin(
+    "elementwise_div", arithmetic.divide, "X Y -> Out", lambda: {"axis": -1},
+    lambda x, *, axis=-1: {} if axis == -1 and not x.are_integers("X") else None, saves="Out",
+)  # fmt: skip
 
 twin("assign", basic.copy, "X -> Out")
 twin("silu", activations.silu, "X -> Out", saves="Out")
@@ -125,7 +125,7 @@ for _type, _op in {"arg_max": summaries.argmax, "arg_min": summaries.argmin}.ite
 twin("concat", shapes.concat, "X* -> Out", dict, lambda x, *, axis=0: {"axis": x.axis(axis)})
 twin(
     "stack", shapes.stack, "X* -> Y", dict,
-    lambda x, *, axis=0: {"axis": x.axis(axis) + (axis < 0) if "X" in x else x.axis(axis, "Y" + GRAD)},
+    lambda x, *, axis=0: {"axis": x.axis(axis) + (axis < 0) if "X" in x else x.axis(axis, "Y" + GRAD)}, saves="X",
 )  # fmt: skip
 twin(
     "split", filling.split_copies, "X -> Out*", lambda *, sizes, axis: {"sections": list(sizes), "num": 0, "axis": axis},

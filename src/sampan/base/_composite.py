@@ -92,7 +92,7 @@ def has_empty_grad_op_maker(op_type: str) -> bool:
 def _turn(value: Any, print_flag: bool, *sides: str) -> None:
     for side in sides:
         setattr(switches, side, bool(value))
-        if print_flag or os.environ.get("FLAGS_prim_log") == "1":
+        if print_flag or os.environ.get("FLAGS_prim_log") == "1":  # noqa: SIM112
             print(f"{side} prim is {'on' if value else 'off'}")
 
 

@@ -7,7 +7,7 @@ from sampan._engine.ops.arithmetic import add, divide, multiply, subtract
 from sampan._engine.ops.basic import arranged, cast, constant, copy, iota
 from sampan._engine.ops.reductions import sum_like
 from sampan._engine.ops.rows import add_rows, embedding, take_rows
-from sampan._engine.ops.shapes import assign, concat, expand, replace_view, reshape, subscript, transpose
+from sampan._engine.ops.shapes import assign, concat, expand, full_like, replace_view, reshape, subscript, transpose
 
 __all__ = [
     "add",
@@ -21,6 +21,7 @@ __all__ = [
     "divide",
     "embedding",
     "expand",
+    "full_like",
     "iota",
     "multiply",
     "replace_view",
