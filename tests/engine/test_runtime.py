@@ -141,15 +141,20 @@ def test_cancelling_stops_the_steps_that_have_not_begun(thread_count):
     assert arrivals[0] <= 101
 
 
-def test_tasks_really_run_side_by_side():
+@pytest.mark.parametrize("tasks", [[2], [1, 1], [1, *[0] * 100, 1]], ids=["one step", "two steps", "far apart"])
+def test_tasks_really_run_side_by_side(tasks):
     """Each task waits for the other, so one thread would never finish; the timer then lets it out."""
-    arrivals = np.zeros(1, np.int64)
+    arrivals = np.zeros(2, np.int64)
     timer = threading.Timer(30, arrivals.fill, [100])
     timer.start()
     with running("generated", threads=2):
-        assert stretch.bind([stretch.Launch(meet(), 2, [(0, 0), 2], [])], brief=False)(arrivals) == 0
+        launches = [  # those in between follow the first
+            stretch.Launch(meet(), count, [(0, 0), 2], []) if count else stretch.Launch(meet(), 1, [(0, 8), 0], [0])
+            for count in tasks
+        ]
+        assert stretch.bind(launches, brief=False, wide=True)(arrivals) == 0
     timer.cancel()
-    assert arrivals[0] == 2
+    assert list(arrivals) == [2, tasks.count(0)]
 
 
 def test_products_flush_denormals_and_restore_the_mode():
@@ -182,9 +187,9 @@ def test_kernels_compile_for_other_processors(monkeypatch):
             tile.tile(dtypes.float32, 4, True)
             packing.pack_panels(dtypes.float32, "depth")
             contraction.multiply(dtypes.float32, True)
-            for build in (scheduler.run_tasks, scheduler.work, scheduler.serve, scheduler.enter):
+            for build in (scheduler.run_tasks, scheduler.work, scheduler.serve, scheduler.share, scheduler.enter):
                 build()
-    assert len(sizes) == 14
+    assert len(sizes) == 16
     assert min(sizes) > 500
 
 

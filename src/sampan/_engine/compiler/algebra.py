@@ -162,7 +162,12 @@ def add_as_bias(build: Rewriter, node: Node) -> Value | None:
     """The product's tiles add a bias as they leave the registers."""
     for product, bias in (node.inputs, node.inputs[::-1]):
         inner = _made_by(product, matmul)
-        if inner and inner.inputs[2] is None and build.uses[product] == 1 and bias.type.shape == product.type.shape[-1:]:
+        if (
+            inner
+            and inner.inputs[2] is None
+            and build.uses[product] == 1
+            and bias.type.shape == product.type.shape[-1:]
+        ):
             return build(matmul, *inner.inputs[:2], bias)
     return None
 

@@ -19,6 +19,7 @@ from sampan._engine.core.graph import Graph, Node, Value
 from sampan._engine.core.types import Shape, TensorType, dense_strides
 
 _MAX_INLINED = 48  # terms under one root
+_MAX_WAITING = 4  # full-size operands under one root: each stays alive until the root is computed
 _MAX_TERMS = 160  # in one loop; these limits bound the time to compile it
 _MAX_STORES = 8
 _LOOKBACK = 8  # stages
@@ -110,7 +111,9 @@ class Fuser:
         # With several users it may be computed in several loops, which must cost less than a trip to memory.
         steps = [each.op for each in under if each.op is not None]
         big_loads = sum(each.ref is not None and each.shape == term.shape for each in under)
-        return len(users) == 1 or (len(steps) <= 3 and big_loads <= 1 and all(op in _CHEAP for op in steps))
+        if len(users) == 1:
+            return big_loads <= _MAX_WAITING
+        return len(steps) <= 3 and big_loads <= 1 and all(op in _CHEAP for op in steps)
 
     def root(self, term: Term, order: Shape | None = None) -> Ref:
         """Finds a loop for the term, and returns where its result will be."""

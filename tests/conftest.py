@@ -1,0 +1,3 @@
+from sampan._engine.compiler import passes
+
+passes.CHECK = True
