@@ -63,10 +63,14 @@ def test_the_batch_axis_may_be_left_out():
     assert_same(attend(*inputs), spelt_out(*[x.unsqueeze(0) for x in inputs])[0], inputs)
 
 
-def test_is_causal_replaces_the_mask_with_a_warning():
-    *inputs, mask = tensors((1, 3, 1, 2), (1, 4, 1, 2), (1, 4, 1, 2), (3, 4))
-    with pytest.warns(UserWarning, match="attn_mask has no effect"):
-        assert_same(attend(*inputs, mask, is_causal=True), spelt_out(*inputs, future(3, 4)), inputs)
+@pytest.mark.parametrize(("queries", "keys"), [(3, 4), (70, 90)])
+def test_is_causal_and_a_mask_both_apply(queries, keys):
+    *inputs, mask = tensors((2, queries, 2, 8), (2, keys, 2, 8), (2, keys, 2, 8), (queries, keys))
+    later = future(queries, keys)
+    assert_same(attend(*inputs, mask, is_causal=True), spelt_out(*inputs, mask + later), [*inputs, mask])
+    seen = np.arange(keys) % 3 != 1
+    padding = paddle.to_tensor(np.where(seen, 0, -np.inf))
+    assert_same(attend(*inputs, paddle.to_tensor(seen), is_causal=True), spelt_out(*inputs, padding + later), inputs)
 
 
 def test_dropout_drops_weights_only_in_training():

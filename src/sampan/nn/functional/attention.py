@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 from sampan._engine.core import dtypes, errors
@@ -10,13 +9,15 @@ from sampan._engine.core.random import generator
 from sampan._engine.ops import cast, expand, subscript
 from sampan._engine.ops.attention import attention, attention_with_dropout
 from sampan.tensor import Tensor
-from sampan.tensor._arguments import check_tensor
+from sampan.tensor._arguments import check_tensor, known_extent
+from sampan.tensor._calling import deferrable
 
 __all__ = ["scaled_dot_product_attention"]
 
 _CALL = "scaled_dot_product_attention"
 
 
+@deferrable
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,
@@ -33,26 +34,19 @@ def scaled_dot_product_attention(
     """softmax(scale * query @ key.T + attn_mask) @ value, for each head of [batch, length, heads, size].
 
     The batch axis may be left out. A boolean mask is True where a query may look, and a query that may look nowhere
-    gives zeros. `is_causal` takes the place of the mask. `backend` is a hint that one process has no use for.
+    gives zeros. `is_causal` also hides later keys. `backend` is a hint that one process has no use for.
     """
     for label, operand in (("query", query), ("key", key), ("value", value)):
         check_tensor(_CALL, label, operand)
     if attn_mask is not None:
         check_tensor(_CALL, "attn_mask", attn_mask)
-        if is_causal:
-            warnings.warn(
-                f"{_CALL}: as in Paddle, attn_mask has no effect with is_causal=True. To apply both, make the mask "
-                "causal and pass is_causal=False.",
-                stacklevel=2,
-            )
-            attn_mask = None
-        elif attn_mask.dtype in dtypes.FLOATS and attn_mask.dtype.itemsize < query.dtype.itemsize:
+        if attn_mask.dtype in dtypes.FLOATS and attn_mask.dtype.itemsize < query.dtype.itemsize:
             attn_mask = cast(attn_mask, dtype=query.dtype)
     if not 0 <= dropout_p <= 1:
         raise errors.invalid_argument(_CALL, f"dropout_p must be between 0 and 1, but is {dropout_p}.")
     operands = _batched([query, key, value])
     _check_heads(*[operand._type.shape[2] for operand in operands], grouped=enable_gqa)
-    scale = float(max(query._type.shape[-1], 1) ** -0.5 if scale is None else scale)
+    scale = float(max(known_extent(query, -1), 1) ** -0.5 if scale is None else scale)
     if dropout_p and training:
         draw = generator.next_key()
         out = attention_with_dropout(
