@@ -15,6 +15,7 @@ from sampan._engine import ops
 from sampan._engine.autodiff import inplace as writes
 from sampan._engine.core import dtypes, errors, tape, types, views
 from sampan._engine.core.dispatch import apply
+from sampan._engine.core.graph import is_symbolic
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.core.tensor import from_array
 from sampan._engine.ops import basic, ordering, shapes
@@ -130,6 +131,7 @@ def _store(view: Any, indices: list[Any], values: Any) -> None:
     rows = rows_of("index", view, indices)._read()
     views.check_writable("index", view._type)
     if rows.size:
+        writes.announce(view)
         view._edit()[np.unravel_index(rows.ravel(), view._type.shape[: len(indices)])] = (
             np.broadcast_to(values._read(), rows.shape + view._type.shape[len(indices) :])
             .reshape(rows.size, *view._type.shape[len(indices) :])
@@ -162,14 +164,25 @@ def put(x: Tensor, key: Any, value: Any, combine: str = "assign") -> None:
         _store(view, indices, values)
 
 
+def replaced(x: Tensor, key: Any, value: Any, combine: str = "assign") -> Tensor:
+    """What `put` would make of x. This needs no shared memory, which the variables of a Program lack."""
+    if not is_symbolic(x):
+        put(result := ops.copy(x), key, value, combine)
+        return result
+    index, picks = _parse(key, x.ndim)
+    if picks:
+        raise errors.NotKnownYet("index: the positions are not known until the program runs.")
+    values = like("index", to_tensor(value, x.dtype) if isinstance(value, list | tuple) else value, x)
+    values = fitted("index", values, _view(x, index)._type.shape)
+    return ops.replace_view(x, values, chain=((ops.subscript, (("index", index),)),))
+
+
 @api
 def index_put(
     x: Tensor, indices: Sequence[Tensor], value: Tensor, accumulate: bool = False, name: str | None = None
 ) -> Tensor:
     """A copy of `x` with `value` written, or added, at `x[indices]`."""
-    result = ops.copy(x)
-    put(result, as_tensors("index_put", "indices", indices), value, "add" if accumulate else "assign")
-    return result
+    return replaced(x, as_tensors("index_put", "indices", indices), value, "add" if accumulate else "assign")
 
 
 index_put_ = inplace(index_put)

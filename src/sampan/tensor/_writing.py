@@ -13,7 +13,7 @@ from sampan._engine.core.tensor import Number, scalar
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan.framework._adopt import adopt
 from sampan.framework._places import PlaceLike, as_place
-from sampan.tensor._arguments import as_int, as_number
+from sampan.tensor._arguments import as_int, as_number, known_shape
 from sampan.tensor._calling import api
 from sampan.tensor._conversion import to_tensor
 
@@ -31,13 +31,13 @@ def set_value(self: Tensor, value: Any) -> None:
             f"set_value: {self.name} is {self._type}, so its shape and dtype do not match {source._type}."
         )
     with tape.recording(False):
-        inplace.overwrite("set_value", self, source)
+        inplace.overwrite("set_value", self, source, announced=False)
 
 
 def _replace(call: str, x: Tensor, source: Tensor) -> None:
     with tape.recording(False):
         if source._type.abstract() is x._type.abstract():
-            inplace.overwrite(call, x, source)
+            inplace.overwrite(call, x, source, announced=False)
         else:
             share(x, ops.copy(source))
 
@@ -73,7 +73,7 @@ def zero_(x: Tensor) -> Tensor:
 @api
 def fill_diagonal_(x: Tensor, value: Number, offset: int = 0, wrap: bool = False, name: str | None = None) -> Tensor:
     """Sets a diagonal of a matrix, or the main one of a cube. With `wrap`, it starts again down a tall matrix."""
-    shape, offset = x._type.shape, as_int("fill_diagonal_", "offset", offset)
+    shape, offset = known_shape(x), as_int("fill_diagonal_", "offset", offset)
     if len(shape) < 2 or (len(shape) > 2 and (len(set(shape)) > 1 or offset)):
         raise errors.invalid_argument(
             "fill_diagonal_", f"x must be a matrix, or a cube with no offset, but its shape is {list(shape)}."

@@ -11,11 +11,14 @@ from sampan._engine import ops
 from sampan._engine.autodiff.gradients import record
 from sampan._engine.core import errors, graph, tape, types, views
 from sampan._engine.core.dispatch import apply
-from sampan._engine.core.tensor import Tensor
+from sampan._engine.core.tensor import Storage, Tensor, storage_of
 
 
-def overwrite(call: str, target: Tensor, value: Tensor) -> None:
-    """Copies `value`, which has the target's dtype and broadcasts to its shape, into the target's memory."""
+def overwrite(call: str, target: Tensor, value: Tensor, *, announced: bool = True) -> None:
+    """Copies `value`, which has the target's dtype and broadcasts to its shape, into the target's memory.
+
+    A write that is not `announced` is like an optimizer's: backward goes on with the new values.
+    """
     shape, given = target._type.shape, value._type.shape
     fits = given in (shape, ()) or types.broadcast_shapes(call, shape, given) == shape
     if value._type.dtype is not target._type.dtype or not fits:
@@ -31,9 +34,24 @@ def overwrite(call: str, target: Tensor, value: Tensor) -> None:
         _refuse_leaf(call, base)
     if np.may_share_memory(target._data, value._data):
         value = ops.copy(value)
+    if announced:
+        announce(target)
     apply(ops.assign, (target, value))
     if tracked:
         rewrite_history(call, target, value)
+
+
+def announce(target: Tensor) -> None:
+    """Comes just before a write. The tape copies the strided views that it saved, and will refuse the rest."""
+    storage = storage_of(target)
+    if storage.on_loan:
+        for alias in [member for member in storage.living() if member._taped]:
+            with tape.recording(True):
+                vars(alias).update(vars(ops.copy(alias)), _chain=(), _taped=False)
+            Storage(alias._data).join(alias)
+            alias._storage.version = storage.version
+        storage.on_loan = False
+    storage.forbids = storage.version + 1
 
 
 def rewrite_history(call: str, target: Tensor, value: Tensor) -> None:
@@ -47,7 +65,8 @@ def rewrite_history(call: str, target: Tensor, value: Tensor) -> None:
             fresh = base
             for op, attrs in member._chain[depth:]:
                 fresh = apply(op, (fresh,), attrs)
-            member._node, member._slot, member.stop_gradient = fresh._node, fresh._slot, False
+            member.stop_gradient = member.stop_gradient and member._node is not None  # the user's choice stands
+            member._node, member._slot = fresh._node, fresh._slot
 
 
 def _refuse_leaf(call: str, tensor: Tensor) -> None:
@@ -78,7 +97,9 @@ def update(call: str, target: Tensor, function: Callable[..., Tensor], *others: 
     operands = (target, *others)
     if tape.mode.recording and [x for x in operands if isinstance(x, Tensor) and not x.stop_gradient]:
         # The gradient may need the values that are about to be lost.
-        shares = [isinstance(x, Tensor) and np.may_share_memory(x._data, target._data) for x in operands]
+        shares = [
+            x is target or (isinstance(x, Tensor) and np.may_share_memory(x._data, target._data)) for x in operands
+        ]
         operands = tuple(ops.copy(x) if shared else x for x, shared in zip(operands, shares, strict=True))
     result = function(*operands)
     if result.dtype is target.dtype or result._type.shape != target._type.shape:

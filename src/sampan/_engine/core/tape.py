@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
@@ -63,6 +64,9 @@ class GradNode:
             storage_of(tensor)
             self.saved.append((_twin(tensor), tensor._storage.version, tensor._slot))
         else:
+            # Paddle copies a strided view before it uses one, and `y[:, :2] = y[:, :2] ** 2` relies on that.
+            if tensor._chain and not tensor._type.contiguous and (tensor.stop_gradient or tensor._node is not None):
+                tensor = _loan(tensor)
             self.saved.append((tensor, tensor._storage.version, -1))
 
     def restore(self) -> list[Any]:
@@ -76,22 +80,40 @@ class GradNode:
         tensors = []
         for tensor, version, slot in self.saved:
             if tensor is not None and tensor._storage.version != version:
-                raise errors.permission_denied(
-                    "backward",
-                    f"the gradient of {self.name} needs a {tensor._type} tensor that has since been modified by an "
-                    f"inplace operation (version {version}, now {tensor._storage.version}). Change a clone() of it, "
-                    "or change it after backward.",
-                )
+                self._object_to_change(tensor, version)
             if slot >= 0 and mode.recording:
                 tensor = _twin(tensor)
                 tensor._node, tensor._slot, tensor.stop_gradient = self, slot, False
             tensors.append(tensor)
         return tensors
 
+    def _object_to_change(self, tensor: Tensor, version: int) -> None:
+        problem = f"the gradient of {self.name} needs a {tensor._type} tensor that has since been modified by"
+        if tensor._storage.forbids > version:
+            raise errors.permission_denied(
+                "backward",
+                f"{problem} an inplace operation (version {version}, now {tensor._storage.version}). "
+                "Change a clone() of it, or change it after backward.",
+            )
+        warnings.warn(
+            f"backward: {problem} an optimizer, set_value, copy_ or a running average. As in Paddle, the new values "
+            "are used. For the true gradient, call backward before the update.",
+            RuntimeWarning,
+            stacklevel=1,  # so that a training loop warns once
+        )
+
     def release(self) -> None:
         """Frees what was saved. A node that saved nothing can run again."""
         if self.saved:
             self.saved = None
+
+
+def _loan(view: Tensor) -> Tensor:
+    alias = _twin(view)
+    alias._node, alias._slot, alias.stop_gradient, alias._taped = view._node, view._slot, view.stop_gradient, True
+    view._storage.join(alias)
+    view._storage.on_loan = True
+    return alias
 
 
 def _twin(tensor: Tensor) -> Tensor:

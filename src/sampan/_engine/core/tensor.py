@@ -26,11 +26,13 @@ OPS: dict[str, Op] = {}  # by name; filled as ops are defined
 class Storage:
     """What the tensors that alias one array have in common."""
 
-    __slots__ = ("members", "pinned", "root", "sweep_at", "version")
+    __slots__ = ("forbids", "members", "on_loan", "pinned", "root", "sweep_at", "version")
 
     def __init__(self, root: Any) -> None:
         self.root = root
         self.version = 0  # counts writes, so that backward notices when a value that it saved has changed
+        self.forbids = 0  # backward refuses what was saved before this version, and only warns of later writes
+        self.on_loan = False  # some members may be the tape's: see `GradNode.save`
         self.members: list[weakref.ref[Tensor]] = []
         self.sweep_at = 16
         self.pinned = False  # another library shares the memory, so it cannot move
@@ -76,6 +78,7 @@ class Tensor:
     _storage = UNSHARED
     _chain: Chain = ()  # the view ops that lead from the storage's root to this tensor
     _base: Tensor | None = None  # the tensor whose history a write through this view rewrites
+    _taped = False  # the tape's own alias of a strided view, which moves out before a write
     _borrowed = False  # shares memory that no storage tracks, so it is copied before a user gets it
 
     _literal = False  # a shared constant: see `scalar` and `ghost`
