@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 from collections.abc import Callable, Iterator, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,17 +13,17 @@ import numpy as np
 from sampan import _op_names
 from sampan._engine import ops
 from sampan._engine.core import dtypes, errors, tape, tracing, types
-from sampan._engine.core.op import Attrs, Op
+from sampan._engine.core.op import Attrs, Op, Types
 from sampan._engine.core.random import generator
 from sampan._engine.core.tensor import Tensor
 from sampan._engine.core.types import UNKNOWN, TensorType
-from sampan._engine.ops import filling
+from sampan._engine.ops import extents, filling
 from sampan._op_names import Description
-from sampan.base import _meaning
+from sampan.base import _deferred, _meaning, _nests
 from sampan.base._desc import OpRole
 from sampan.base._program import Block, default_main_program, default_startup_program
 from sampan.base._variable import Parameter, Variable
-from sampan.nn._parameter import EagerParamBase
+from sampan.nn._parameter import _OPTIONS, EagerParamBase
 from sampan.utils import unique_name
 
 _MOST_REMEMBERED = 64  # elements of a filled variable that can still be read as an argument, such as a shape
@@ -36,6 +38,20 @@ def _label(kind: str) -> str:
     return unique_name.generate(f"{kind}#").replace("#", "")
 
 
+def _options_of(parameter: Any) -> dict[str, Any]:
+    return {option: copy.copy(getattr(parameter, option)) for option in (*_OPTIONS, "name", "trainable")}
+
+
+def _check_extents(op: Op, attrs: dict[str, Any], results: Types) -> None:
+    """Notices an unknown extent that has been taken for a number."""
+    given = attrs.get("shape", ()).count(UNKNOWN) if isinstance(attrs.get("shape"), tuple) else 0
+    sizes = [extent for type_ in results if type_ and type_.shape for extent in type_.shape]
+    if given > (op is ops.reshape) or min(sizes, default=0) < UNKNOWN:
+        raise errors.NotKnownYet(
+            f"{op.name}: a shape has extents that are not known yet. Take them from paddle.shape(x)."
+        )
+
+
 class Builder(tracing.Tracer):
     """While one of these methods runs on behalf of the engine, no tracer is set, so they call one another directly."""
 
@@ -43,9 +59,9 @@ class Builder(tracing.Tracer):
         self._layer: str | None = None
 
     @contextlib.contextmanager
-    def layer(self, kind: str) -> Iterator[str]:
+    def layer(self, kind: str, name: str | None) -> Iterator[str]:
         """Names the variables that are made inside after a new layer, and yields the layer's name."""
-        previous, self._layer = self._layer, unique_name.generate(kind)
+        previous, self._layer = self._layer, name or unique_name.generate(kind)
         try:
             yield self._layer
         finally:
@@ -69,14 +85,51 @@ class Builder(tracing.Tracer):
             return self._add(op, inputs, attrs, [self._writable(inputs[position]) for position in op.updates])
         literal = not any(isinstance(tensor, Variable) or getattr(tensor, "persistable", False) for tensor in inputs)
         results = op.infer(tuple([None if tensor is None else tensor._type for tensor in inputs]), attrs)
+        _check_extents(op, dict(attrs), results)
         outputs = [type_ and self.temporary(op.name, type_, literal or not op.differentiable) for type_ in results]
         self._add(op, inputs, attrs, outputs)
         first: Any = outputs[0] if outputs else None
-        if op.restride:
-            first._view_of = inputs[0], (op, attrs)
-        elif literal and op is filling.fill and 0 <= first._type.size <= _MOST_REMEMBERED:
+        if literal and op is filling.fill and 0 <= first._type.size <= _MOST_REMEMBERED:
             first._constant = np.broadcast_to(inputs[0]._read(), first.shape)  # type: ignore[union-attr]
         return first if op.single else tuple(outputs)
+
+    def call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Calls an API function now or, if it needs what is not known yet, in every run."""
+        block = current_block()
+        ops_before, variables_before = len(block.ops), len(block.vars)
+        try:
+            return function(*args, **kwargs)
+        except Exception as error:
+            failure = error
+        del block.ops[ops_before:]
+        while len(block.vars) > variables_before:
+            block.vars.popitem()
+        call = _deferred.Call(function, args, kwargs)
+        waiting = isinstance(failure, errors.NotKnownYet)
+        if function.__name__.endswith("_") or not (waiting or any(x._type.size == UNKNOWN for x in call.tensors)):
+            raise failure
+        try:
+            nest, results = _deferred.result_types(call)
+        except Exception as error:
+            raise (error if waiting else failure) from None
+        return _nests.rebuilt(nest, iter(self.defer(call, results)))
+
+    def defer(self, call: _deferred.Call, results: Sequence[TensorType]) -> list[Any]:
+        inputs = [self.variable(tensor) for tensor in call.tensors]
+        outputs = [self.temporary(call.name, type_) for type_ in results]
+        self.add_control(_meaning.CALL, [x.name for x in inputs], [x.name for x in outputs], {"function": call})
+        return outputs
+
+    def add_control(self, type_: str, reads: list[str], writes: list[str], attrs: dict[str, Any]) -> None:
+        scope = self.temporary(f"{type_}_scope", TensorType((2,), dtypes.int64))
+        current_block()._add(Description(type_, {"X": reads}, {"Out": writes, "Scope": [scope.name]}, attrs))
+
+    def reshaped(self, function: Callable[..., Any], x: Any, shape: Any) -> Any:
+        """`function(x, shape)`, where variables give some extents. Samples could not guess values that fit."""
+        entries = [None] * len(shape) if isinstance(shape, Variable) else shape
+        given = [int(n) if isinstance(n, Integral) else UNKNOWN for n in entries]
+        kept = tuple(x._type.shape[at] if n == 0 and at < x.ndim else n for at, n in enumerate(given))
+        return self.defer(_deferred.Call(function, (x, shape), {}), [TensorType(kept, x.dtype)])[0]
 
     def _add(self, op: Op, inputs: Sequence[Tensor | None], attrs: Attrs, outputs: Sequence[Any]) -> None:
         reads = [None if tensor is None else self.variable(tensor).name for tensor in inputs]
@@ -112,8 +165,7 @@ class Builder(tracing.Tracer):
         def initialize(target: Tensor, _: Any) -> None:
             self.write(target, self.made(parameter))
 
-        options = parameter._public_state() | {"trainable": parameter.trainable}
-        return self.parameter(parameter.shape, parameter.dtype, initialize, **options)
+        return self.parameter(parameter.shape, parameter.dtype, initialize, **_options_of(parameter))
 
     def _writable(self, tensor: Any) -> Variable | None:
         if tensor is not None and not isinstance(tensor, Variable | EagerParamBase):
@@ -128,7 +180,7 @@ class Builder(tracing.Tracer):
         elif shape is None or shape == value._type.shape:
             self._add(ops.copy, (value,), (), [target])
         else:
-            self._add(ops.expand_like, (value, target), (), [target])
+            self._add(extents.fill_like, (value, target), (), [target])
         if tape.mode.recording and not (value.stop_gradient or target.persistable):
             target.stop_gradient = False
 
@@ -138,11 +190,12 @@ class Builder(tracing.Tracer):
         if old.shape is None or old.dtype is None:
             target._type = old = new
         with tracing.using(None):
-            if old.dtype is new.dtype and types.same_shape(old.shape, new.shape):
+            shared = target.persistable or target.block is not current_block()
+            if old is new.abstract() or (shared and old.dtype is new.dtype and types.same_shape(old.shape, new.shape)):
                 self._add(ops.copy, (value,), (), [self._writable(target)])
                 target.stop_gradient &= value.stop_gradient or target.persistable
                 return
-            if target.persistable or target.block is not current_block():
+            if shared:
                 raise errors.invalid_argument(
                     "static mode", f"{target.name} is {old} for other runs or blocks, so it cannot become {new}."
                 )
@@ -194,7 +247,7 @@ class Builder(tracing.Tracer):
         return self._initialized(variable, initialize)
 
     def copy_of(self, parameter: Any, name: str) -> Variable:
-        options = parameter._public_state() | {"name": name, "trainable": parameter.trainable}
+        options = _options_of(parameter) | {"name": name}
         return self.parameter(parameter.shape, parameter.dtype, lambda twin, _: ops.assign(twin, parameter), **options)
 
     def _initialized(self, variable: Variable, initializer: Callable[..., Any]) -> Variable:

@@ -1,8 +1,9 @@
-"""Running the control-flow ops, and their gradients.
+"""Running the control-flow ops and deferred calls, and their gradients.
 
-Each is a function from the tensors in its slot X, of which the first is the condition, to those in its slot Out. Its
-attributes `reads` and `writes` give the names that its blocks know them by. Its slot Scope gets the state of the random
-stream on entry. The gradient op replays the forward one on the tape from that state, so one rule serves every order.
+Each is a function from the tensors in its slot X to those in its slot Out. For control flow the first is the
+condition, and the attributes `reads` and `writes` give the names that the blocks know them by. The slot Scope gets the
+state of the random stream on entry. The gradient op replays the forward one on the tape from that state, so one rule
+serves every order.
 """
 
 from __future__ import annotations
@@ -15,10 +16,11 @@ import numpy as np
 from sampan._engine import ops
 from sampan._engine.autodiff import backward
 from sampan._engine.core import errors, tape, views
-from sampan._engine.core.random import Generator
+from sampan._engine.core.random import Generator, generator
 from sampan._engine.core.tensor import from_array
 from sampan._op_names import GRAD, Description
-from sampan.base._meaning import IF, WHILE
+from sampan.base import _nests
+from sampan.base._meaning import CALL, CONTROLS, IF
 
 if TYPE_CHECKING:
     from sampan.base._plan import Plan
@@ -44,9 +46,22 @@ def _holds(condition: Any) -> bool:
     return bool(condition._read())
 
 
+def _call(function: Any, tensors: Sequence[Any], keys: Generator) -> list[Any]:
+    """API functions draw from the global stream, so that takes the place of `keys` meanwhile."""
+    state, generator.state = generator.state, keys.state
+    try:
+        results = _nests.leaves(function(tensors))
+    finally:
+        if keys is not generator:
+            keys.state, generator.state = generator.state, state
+    return [ops.copy(result) for result in results]  # a view would be changed by an update of its base
+
+
 def run(plan: Plan, type_: str, attrs: Mapping[str, Any], tensors: Sequence[Any], keys: Generator) -> list[Any]:
-    if type_ not in (IF, WHILE):
+    if type_ not in CONTROLS:
         return _gradients(plan, type_.removesuffix("_grad"), attrs, tensors, keys)
+    if type_ == CALL:
+        return _call(attrs["function"], tensors, keys)
     reads, writes = attrs["reads"], attrs["writes"]
     values = dict(zip(reads, tensors, strict=True))
     if type_ == IF:
@@ -69,7 +84,7 @@ def _watched(tensor: Any) -> Any:
 
 def _gradients(plan: Plan, type_: str, attrs: Mapping[str, Any], tensors: Sequence[Any], keys: Generator) -> list[Any]:
     inputs, seeds = list(tensors[: attrs["count"]]), tensors[attrs["count"] :]
-    if type_ in (IF, WHILE):
+    if type_ in CONTROLS:
         keys = Generator()
         keys.state = tuple(seeds[-1]._read().view(np.uint64).tolist())
     for at in attrs["needs"]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 from sampan import _op_names
 from sampan._engine import ops
-from sampan._engine.ops import dropout, normalization
+from sampan._engine.ops import attention, dropout, normalization
 from sampan.base import _meaning
 from sampan.base._desc import OpDesc, OpRole, names_in
 from sampan.base._program import Block, Program
@@ -34,7 +34,9 @@ def pruned(
     """The ops that the fetches and the chosen optimizer ops need. A batch norm that is kept still tracks statistics."""
     kept = _needed(descs, fetches, feeds, updates.__contains__)
     made = {name for desc in kept for name in names_in(desc._outputs)}
-    return _needed(descs, fetches, feeds, lambda d: d in updates or (d._type == _TRACKING and d.input("Mean")[0] in made))
+    return _needed(
+        descs, fetches, feeds, lambda d: d in updates or (d._type == _TRACKING and d.input("Mean")[0] in made)
+    )
 
 
 def _freeze(norm: OpDesc, tracker: OpDesc) -> None:
@@ -42,6 +44,13 @@ def _freeze(norm: OpDesc, tracker: OpDesc) -> None:
     inputs = [x, *tracker.input("RunningMean"), *tracker.input("RunningVariance"), weight, bias]
     attrs = {name: norm.attr(name) for name in ("axis", "epsilon")}
     norm._take(_op_names.describe(normalization.frozen_batch_norm, attrs, inputs, norm.output("Y")))
+
+
+def _stop_dropping(desc: OpDesc) -> None:
+    inputs = [desc._inputs.get(name.title(), [None])[0] for name in attention.attention_with_dropout.inputs[:-1]]
+    attrs = {name: desc.attr(name) for name in ("scale", "causal")}
+    outputs = [*desc.output("Out"), *[None] * (len(attention.attention.outputs) - 1)]
+    desc._take(_op_names.describe(attention.attention, attrs, inputs, outputs))
 
 
 def _stop_training(block: Block) -> None:
@@ -52,6 +61,10 @@ def _stop_training(block: Block) -> None:
             _freeze(norms[desc.input("Mean")[0]], desc)
         elif desc._type == dropout.alpha_dropout.name:
             desc._take(_op_names.describe(ops.copy, (), desc.input("X"), desc.output("Out")))
+        elif desc._type == attention.attention_with_dropout.name:
+            _stop_dropping(desc)
+        elif desc._type == _meaning.CALL:
+            desc._set_attr("function", desc.attr("function").for_test())
         elif desc._type in ("dropout", "batch_norm") or desc.has_attr("is_test"):
             desc._set_attr("is_test", True)
             desc.remove_input("Key")

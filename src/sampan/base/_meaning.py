@@ -18,12 +18,12 @@ from sampan.tensor._arguments import as_dtype
 # Sources have no inputs, and Python gives their one output: given values, a random key, or what a function returns.
 VALUES, KEY, LIVE = "assign_value", "seed", "py_value"
 SOURCES = frozenset({VALUES, KEY, LIVE})
-# Control flow. The gradient of each, to any order, has "_grad" added.
-IF, WHILE = "if", "while"
+# Python runs these: control flow, and deferred calls. The gradient of each, to any order, has "_grad" added.
+IF, WHILE, CALL = CONTROLS = "if", "while", "py_call"
 
 
 def is_control(type_: str) -> bool:
-    return type_.partition("_grad")[0] in (IF, WHILE)
+    return type_.partition("_grad")[0] in CONTROLS
 
 
 def is_known(type_: str) -> bool:

@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from sampan import _op_names
-from sampan._engine import ops
 from sampan._engine.core import views
 from sampan._engine.core.random import Generator
+from sampan._engine.ops import basic
 from sampan._op_names import Description
 from sampan.base import _control, _meaning
 from sampan.base._desc import OpDesc, names_in
@@ -58,7 +58,7 @@ class Section:
         """The op, changed to read from a hidden variable whatever Python must give it in each run."""
         description, hidden = desc._described(), f"@SOURCE@{id(self)}@{at}"
         if desc.type() in _meaning.SOURCES:
-            description = _op_names.describe(ops.stop_gradient, (), [hidden], names_in(desc._outputs))
+            description = _op_names.describe(basic.stop_gradient, (), [hidden], names_in(desc._outputs))
         elif not _meaning.is_control(desc.type()) and _op_names.needs_key(description):
             description.inputs = description.inputs | {"Key": [hidden]}
         else:
@@ -107,7 +107,12 @@ class Plan:
     """The ops to run, the names that must come from the feed or the scope, and those that go back to the scope."""
 
     def __init__(
-        self, program: Program, descs: Sequence[OpDesc], feeds: Collection[str], fetches: Sequence[str], sequential: bool
+        self,
+        program: Program,
+        descs: Sequence[OpDesc],
+        feeds: Collection[str],
+        fetches: Sequence[str],
+        sequential: bool,
     ) -> None:
         self.program, self.sequential = program, sequential
         self._version, self._ops = program._version, [list(block.ops) for block in program.blocks]
@@ -123,7 +128,9 @@ class Plan:
         for name in fetches:
             if name not in written and name not in feeds:
                 self.needs.setdefault(name, None)
-        self.lasting = [name for name in written | dict.fromkeys(feeds) if name in block.vars and block.vars[name].persistable]
+        self.lasting = [
+            name for name in written | dict.fromkeys(feeds) if name in block.vars and block.vars[name].persistable
+        ]
         self.main = Section(self, block, descs, [*fetches, *self.lasting], frozenset(self.lasting))
 
     def is_current(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import linecache
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
@@ -12,10 +13,11 @@ from sampan._engine.backends import planner
 from sampan._engine.backends.runner import Runner
 from sampan._engine.core import dispatch, dtypes, errors, graph, tape
 from sampan._engine.core.graph import Graph, Value
-from sampan._engine.core.op import Op
+from sampan._engine.core.op import Attrs, Op, Types
 from sampan._engine.core.types import UNKNOWN
+from sampan._engine.ops import basic
 from sampan.base import _meaning
-from sampan.base._desc import OpDesc, names_in
+from sampan.base._desc import OpDesc, OpRole, names_in
 
 MAX_SHAPES = 64  # graphs that one stretch keeps
 Values = dict[str, Any]
@@ -45,6 +47,17 @@ def _read(values: Mapping[str, Any], name: str) -> Any:
     return tensor
 
 
+def _may_fail(node: graph.Node) -> bool:
+    return _checks_values(node.op, tuple([value and value.type for value in node.inputs]), node.attrs)
+
+
+@functools.lru_cache(maxsize=2048)
+def _checks_values(op: Op, inputs: Types, attrs: Attrs) -> bool:
+    if op.body is None:
+        return op.fallible or op is ops.take_rows
+    return any(map(_may_fail, op.open(inputs, attrs).nodes))
+
+
 class _Trace:
     """Applies ops to symbolic stand-ins for `values`, which become the graph's inputs as they are first read."""
 
@@ -52,6 +65,7 @@ class _Trace:
         self.values, self.constants = values, constants
         self.inputs: Values = {}
         self.written: Values = {}
+        self.checked: list[Value] = []  # computed even if nothing reads them, so that a bad batch always stops a run
 
     def operand(self, name: str) -> Any:
         if name not in self.written and name not in self.inputs:
@@ -64,16 +78,26 @@ class _Trace:
             operands = {name: self.operand(name) for name in names_in(desc._inputs)}
             results = _meaning.results_of(desc._described(), operands)
             for name in results.keys() & self.constants:
-                results[name] = ops.stop_gradient(results[name])
+                results[name] = basic.stop_gradient(results[name])
         return results, [tensor._type for tensor in (*operands.values(), *results.values())]
 
+    def accept(self, desc: OpDesc, results: Values) -> None:
+        self.written |= results
+        value = next((tensor._data for tensor in results.values()), None)
+        if desc._role is OpRole.Forward and value is not None and value.node is not None and _may_fail(value.node):
+            self.checked.append(value)
+
     def graph(self, reads: Sequence[str], writes: Sequence[str], owned: Collection[str]) -> tuple[Graph, list[str]]:
-        """The graph, and the names of its results. An `owned` input that keeps its type is written in place."""
+        """The graph, and the names of its leading results. An `owned` input that keeps its type is written in place."""
         inputs, written = self.inputs, self.written
-        kept = {name for name in writes if name in owned and name in inputs and inputs[name]._type is written[name]._type}
+        kept = {
+            name for name in writes if name in owned and name in inputs and inputs[name]._type is written[name]._type
+        }
         places = [at for at, name in enumerate(reads) if name in kept]
         fresh = [name for name in writes if name not in kept and name in written]
         outputs = [written[name]._data for name in (*[reads[at] for at in places], *fresh)]
+        taken = set(outputs)
+        outputs += [value for value in self.checked if value not in taken]
         return Graph([inputs[name]._data for name in reads], outputs, places), fresh
 
 
@@ -95,7 +119,7 @@ class Stretch:
             is_complex = any(type_.dtype in dtypes.COMPLEX for type_ in types)
             if end > start and (unsized or is_complex != was_complex):
                 break
-            trace.written |= results
+            trace.accept(descs[end], results)
             end, was_complex = end + 1, is_complex
             if unsized:
                 break
@@ -117,7 +141,7 @@ class Stretch:
         if (compiled := self._compiled.pop(key, None)) is None:
             trace = _Trace(values, self._constants)
             for desc in self._descs:
-                trace.written |= trace.results(desc)[0]
+                trace.accept(desc, trace.results(desc)[0])
             compiled = self._compile(trace)
             if len(self._compiled) >= MAX_SHAPES:
                 del self._compiled[next(iter(self._compiled))]
@@ -130,7 +154,7 @@ class Stretch:
         except Exception as error:
             failure = error
         else:
-            values.update(zip(names, results, strict=True))
+            values.update(zip(names, results))
             return
         self._find_fault(dict(values))
         if isinstance(failure, planner.CheckFailed):

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import copy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sampan._engine import ops
 from sampan._engine.core import errors, tracing
 from sampan._engine.core.types import UNKNOWN, Array, TensorType
+from sampan._engine.ops import basic
 from sampan._op_names import GRAD
 from sampan.base._scope import Scope, global_scope
 from sampan.nn._parameter import EagerParamBase
-from sampan.tensor import Tensor
+from sampan.tensor import Tensor, _indexing
 from sampan.tensor._arguments import as_dtype
 from sampan.utils import unique_name
 
@@ -26,7 +25,6 @@ class Variable(Tensor):
 
     _data = None
     _constant: Array | None = None  # the value, while it is one that was given when the program was built
-    _view_of: tuple[Variable, Any] | None = None  # the source and the view op, for `x[key] = value` to write through
     op: Operator | None = None  # the last to write it
 
     def __init__(
@@ -74,20 +72,17 @@ class Variable(Tensor):
     def _twin(self, block: Block) -> Any:
         """The same variable, declared in another block."""
         twin = block.vars[self.name] = object.__new__(type(self))
-        vars(twin).update(vars(self), block=block, op=None, _view_of=None, _constant=None)
+        vars(twin).update(vars(self), block=block, op=None, _constant=None)
         return twin
 
     def _read(self) -> Array:
         # In another block the code may run again, after a write that has not been built yet.
         if self._constant is not None and self.block is self.block.program.current_block():
             return self._constant
-        raise TypeError(
+        raise errors.NotKnownYet(
             f"variable {self.name} belongs to a Program, so it has no value yet. Fetch it with Executor.run, or branch "
             "on it with paddle.static.nn.cond."
         )
-
-    def numpy(self) -> Array:
-        raise AssertionError(f"numpy: variable {self.name} has no value yet. Fetch it with Executor.run.")
 
     def backward(self, *args: Any, **kwargs: Any) -> None:
         raise AssertionError("backward: in static mode, use optimizer.minimize or paddle.static.append_backward.")
@@ -96,7 +91,7 @@ class Variable(Tensor):
         raise errors.unimplemented("register_hook", "the variables of a Program take no hooks.")
 
     def detach(self) -> Tensor:
-        return ops.stop_gradient(self)
+        return basic.stop_gradient(self)
 
     def is_contiguous(self) -> bool:
         return True
@@ -119,11 +114,18 @@ class Variable(Tensor):
 
     def __len__(self) -> int:
         if self.shape[:1] == (UNKNOWN,):
-            raise TypeError(f"len: the first extent of {self.name} is not known yet. Use paddle.shape(x)[0].")
+            raise errors.NotKnownYet(f"len: the first extent of {self.name} is not known yet. Use paddle.shape(x)[0].")
         return super().__len__()
 
-    def __bool__(self) -> bool:
-        return bool(self._read())
+    def __getitem__(self, key: Any) -> Any:
+        from sampan.base._builder import builder
+
+        return builder.call(_indexing.get, (self, key), {})
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        from sampan.base._builder import builder
+
+        builder.rebind(self, builder.call(_indexing.replaced, (self, key, value), {}))
 
     def __format__(self, format_spec: str) -> str:
         return format(str(self), format_spec)
@@ -136,7 +138,6 @@ class Variable(Tensor):
 
         name = self.name + unique_name.generate("_deepcopy")
         twin = memo[id(self)] = builder.copy_of(self, name)
-        vars(twin)["optimize_attr"] = copy.copy(vars(self)["optimize_attr"])
         return twin
 
     def __repr__(self) -> str:

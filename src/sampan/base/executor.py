@@ -42,7 +42,9 @@ def _flattened(fetches: Any) -> Iterator[str | OpDesc]:
             raise TypeError(f"{_CALL}: of ops, only an optimizer's can be fetched, but this is {fetches.type}.")
         yield fetches.desc
     else:
-        Arguments(_CALL).require(isinstance(fetches, Variable | str), "a fetch", fetches, "a Variable or a name", TypeError)
+        Arguments(_CALL).require(
+            isinstance(fetches, Variable | str), "a fetch", fetches, "a Variable or a name", TypeError
+        )
         yield fetches if isinstance(fetches, str) else fetches.name
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 from numpy.typing import NDArray
 
-from sampan._engine.core import dtypes
+from sampan._engine.core import dtypes, tracing
 from sampan._engine.core.tensor import from_array
+from sampan.framework._mode import static_builder
 
 
 def adopt(array: NDArray[Any]) -> Any:
@@ -18,4 +20,6 @@ def adopt(array: NDArray[Any]) -> Any:
         array = array.view(dtypes.bfloat16.numpy)
     if array.dtype not in dtypes.BY_NUMPY:
         return array
-    return from_array(array if array.flags.c_contiguous else array.copy())
+    # What is loaded in static mode is data to feed, and no part of the program.
+    with tracing.using(None) if static_builder() else contextlib.nullcontext():
+        return from_array(array if array.flags.c_contiguous else array.copy())

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from sampan._checks import Arguments
-from sampan._engine.core import errors
-from sampan._engine.core.types import Array
-from sampan.tensor import Tensor, to_tensor
+from sampan._engine.autodiff import inplace
+from sampan._engine.core import errors, types
+from sampan._engine.ops import ordering
+from sampan.tensor import Tensor
 from sampan.tensor._arguments import check_tensor
 
 __all__ = ["Accuracy", "Metric", "accuracy"]
@@ -43,18 +44,19 @@ class Metric(abc.ABC):
         return args
 
 
-def _hits(call: str, scores: Tensor, label: Tensor, k: int) -> Array:
+def _hits(call: str, scores: Tensor, label: Tensor, k: int) -> Tensor:
     """For each sample, whether its best class is the label, whether its second best is, and so on up to k."""
     check_tensor(call, "the scores", scores)
     check_tensor(call, "label", label)
-    values, labels = scores.astype("float64").numpy(), label.numpy()
-    if labels.shape == values.shape and values.shape[-1:] > (1,):
-        labels = labels.argmax(-1)
-    if not values.ndim or labels.shape not in (values.shape[:-1], (*values.shape[:-1], 1)):
+    shape = scores._type.shape
+    if types.same_shape(label._type.shape, shape) and shape[-1:] > (1,) and label.shape[-1] != types.UNKNOWN:
+        label = label.argmax(-1)
+    if not shape or not any(types.same_shape(label._type.shape, fit) for fit in (shape[:-1], (*shape[:-1], 1))):
         raise errors.invalid_argument(
             call, f"scores of shape {scores.shape} need one label per row, but the label is {label.shape}."
         )
-    return np.argsort(-values, -1, kind="stable")[..., :k] == labels.reshape(*values.shape[:-1], 1)
+    best = ordering.ranking(scores, count=k if k < shape[-1] or shape[-1] == types.UNKNOWN else None, descending=True)
+    return best == (label if label.ndim == len(shape) else label[..., None]).astype("int64")
 
 
 class Accuracy(Metric):
@@ -74,7 +76,7 @@ class Accuracy(Metric):
 
     def compute(self, pred: Tensor, label: Tensor, *args: Any) -> Tensor:
         """1 where the class of that rank is the label, for the first `maxk` ranks. The label may be one-hot."""
-        return to_tensor(_hits("Accuracy", pred, label, self.maxk).astype(np.float32))
+        return _hits("Accuracy", pred, label, self.maxk).astype("float32")
 
     def update(self, correct: Any, *args: Any) -> Any:
         """Returns this batch's own accuracy."""
@@ -108,7 +110,8 @@ def accuracy(
     """The share of rows whose label is among the k best classes. `correct` and `total` receive the two counts."""
     Arguments("accuracy").count("k", k)
     found = _hits("accuracy", input, label, k).any(-1)
-    for target, number in ((correct, found.sum()), (total, found.size)):
+    counts = found.sum(), found.numel()
+    for target, number in zip((correct, total), counts):
         if target is not None:
-            target.fill_(int(number))
-    return to_tensor(np.array(found.mean() if found.size else 0, np.float32))
+            inplace.overwrite("accuracy", target, number.astype(target.dtype))
+    return counts[0].astype("float32") / counts[1].clip(1).astype("float32")

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from sampan._checks import Arguments
 from sampan._engine import ops
 from sampan._engine.autodiff.sparse import RowSparse
-from sampan._engine.core import dtypes, tape, views
+from sampan._engine.core import dtypes, graph, tape, views
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.tensor import scalar
 from sampan._engine.ops import updates
@@ -146,7 +146,7 @@ class ClipGradByGlobalNorm(ClipGradBase):
         pairs = _each(params_grads, _merged)
         if grads := [_values(g) for p, g in pairs if getattr(p, "need_clip", True)]:
             factor = _norm_and_factor(grads, self.clip_norm)[1]
-            if not self.auto_skip_clip or factor._read() < 1:
+            if not self.auto_skip_clip or graph.is_symbolic(factor) or factor < 1:
                 _scale(grads, factor)
         return pairs
 

@@ -12,6 +12,8 @@ from sampan._engine.core import dtypes, tape, views
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.tensor import from_array
 from sampan._engine.core.types import Shape, TensorType
+from sampan.framework._mode import static_builder
+from sampan.utils import unique_name
 
 MASTER_SUFFIX = "_fp32_master_0"
 
@@ -24,6 +26,14 @@ def working_dtype(param: Any) -> DType:
     return dtypes.float64 if param.dtype is dtypes.float64 else dtypes.float32
 
 
+def _declared(kind: str, param: Any, dtype: DType, initial: Any, shape: Sequence[int] | None) -> Any:
+    """In static mode, a variable for part of a parameter's state, which the startup program fills."""
+    if (builder := static_builder()) is None:
+        return None
+    name = unique_name.generate(f"{param.name}_{kind}")
+    return builder.state(name, param.shape if shape is None else shape, dtype, initial, belong_to_optimizer=True)
+
+
 class State:
     """A parameter's accumulators by kind and, for mixed precision, its float32 master weight."""
 
@@ -32,7 +42,9 @@ class State:
         self.master: Any = None
         if multi_precision and param.dtype in dtypes.HALVES:
             with tape.recording(False):
-                self.master = ops.cast(param, dtype=dtypes.float32)
+                self.master = _declared("fp32_master", param, dtypes.float32, param, None)
+                if self.master is None:
+                    self.master = ops.cast(param, dtype=dtypes.float32)
         # Kept ready for the update op, for as long as the parameter's type and layout are `fitted`.
         self.fitted: TensorType | None = None
         self.dtype = working_dtype(param)
@@ -42,10 +54,12 @@ class State:
         return vars(self) | {"fitted": None}
 
     def add(self, kind: str, param: Any, dtype: DType, value: float, shape: Sequence[int] | None) -> Any:
+        self.fitted = None
+        if (variable := _declared(kind, param, dtype, value, shape)) is not None:
+            return self.accumulators.setdefault(kind, variable)
         # full_like follows the parameter's physical order.
         array = np.full_like(param._read(), value, dtype.numpy) if shape is None else np.full(shape, value, dtype.numpy)
         self.accumulators[kind] = from_array(array)
-        self.fitted = None
         return self.accumulators[kind]
 
     def fit(self, param: Any, operands: Sequence[Any]) -> None:

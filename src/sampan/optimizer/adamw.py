@@ -73,7 +73,7 @@ class AdamW(_AdamFamily):
 
         def adjust(param: Any, inputs: list[Any], dtype: dtypes.DType) -> None:
             if ratio is not None:
-                inputs[_RATE] = scalar(self.get_lr() * _rate_factor(param) * float(ratio(param)), dtype)
+                inputs[_RATE] = self._live_rate(_rate_factor(param) * float(ratio(param)), dtype)
             if decay and (decays is None or decays(param.name)):
                 inputs[_DECAY] = scalar(decay, dtype)
 

@@ -16,6 +16,7 @@ from sampan._engine.core.dispatch import apply
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.op import Attrs, Op
 from sampan._engine.core.tensor import Tensor, scalar
+from sampan.framework._mode import in_dynamic_mode
 from sampan.nn.clip import ClipGradBase, _unwrapped
 from sampan.optimizer import _saved
 from sampan.optimizer._rows import update_rows
@@ -69,7 +70,8 @@ class Optimizer:
         name: str | None = None,
     ) -> None:
         check = Arguments(self).require
-        check(parameters is not None, "parameters", None, "given, as in parameters=model.parameters()", AttributeError)
+        known = parameters is not None or not in_dynamic_mode()  # a Program knows its own
+        check(known, "parameters", None, "given, as in parameters=model.parameters()", AttributeError)
         rule = "a list of tensors or of groups"
         check(not isinstance(parameters, Tensor | Mapping), "parameters", type(parameters), rule, TypeError)
         rule = "a float or an LRScheduler"
@@ -169,6 +171,8 @@ class Optimizer:
 
     def step(self) -> None:
         """Updates every trainable parameter that has a gradient."""
+        if not in_dynamic_mode():
+            raise AssertionError("step: in static mode, use minimize(loss).")
         self._optimize(None)
 
     def backward(
@@ -179,9 +183,13 @@ class Optimizer:
         no_grad_set: Any = None,
         callbacks: Any = None,
     ) -> _Pairs:
-        """The (parameter, gradient) pairs that `loss.backward()` left. It computes nothing itself."""
+        """The (parameter, gradient) pairs that `loss.backward()` left or, in static mode, from `append_backward`."""
+        if not in_dynamic_mode():
+            from sampan.base.backward import append_backward
+
+            return append_backward(loss, parameters or self._all_parameters(), no_grad_set, callbacks)
         if startup_program is not None or callbacks is not None:
-            raise NotImplementedError("startup_program and callbacks belong to static graphs, which Sampan lacks.")
+            raise NotImplementedError("startup_program and callbacks belong to static mode.")
         self._check_tensors(parameters or ())
         skipped = {entry if isinstance(entry, str) else id(entry) for entry in no_grad_set or ()}
         pairs = _with_gradients(parameters or self._all_parameters())
@@ -190,16 +198,29 @@ class Optimizer:
     def minimize(
         self, loss: Any, startup_program: Any = None, parameters: Sequence[Any] | None = None, no_grad_set: Any = None
     ) -> tuple[list[Any], _Pairs]:
-        """Like `step`, after `loss.backward()`. Returns an empty list and the (parameter, gradient) pairs."""
+        """Like `step`, after `loss.backward()`. Returns an empty list and the (parameter, gradient) pairs.
+
+        In static mode it adds the gradient ops and the updates to the loss's program, and the list holds the updates.
+        """
         Arguments("minimize").require(isinstance(loss, Tensor), "loss", loss, "a tensor", AssertionError)
         pairs = self.backward(loss, startup_program, parameters, no_grad_set)
+        if not in_dynamic_mode():
+            return self._append_step(pairs, startup_program), pairs
         self._optimize(_with_gradients(param for param, _ in pairs))
         return [], pairs
 
     def apply_gradients(self, params_grads: _Pairs) -> list[Any]:
         """Takes a step with the given gradients in place of the parameters' own."""
-        self._optimize([(p, _unwrapped(g)) for p, g in params_grads if g is not None and not p.stop_gradient])
+        pairs = [(p, _unwrapped(g)) for p, g in params_grads if g is not None and not p.stop_gradient]
+        if not in_dynamic_mode():
+            return self._append_step(pairs, None)
+        self._optimize(pairs)
         return []
+
+    def _append_step(self, pairs: _Pairs, startup_program: Any) -> list[Any]:
+        from sampan.base._training import append_step
+
+        return append_step(self._optimize, pairs, startup_program)
 
     def _optimize(self, chosen: _Pairs | None) -> None:
         work: list[tuple[_Group, _Pairs]]

@@ -11,7 +11,7 @@ import numpy as np
 from sampan._engine.core import errors
 from sampan._engine.core.tensor import Number
 from sampan._engine.core.tensor import Tensor as EngineTensor
-from sampan._engine.core.types import Shape
+from sampan._engine.core.types import UNKNOWN, Shape
 from sampan.framework._dtypes import DTypeLike, as_dtype
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "DTypeLike", "Ints", "as_axes", "as_axis", "as_dtype", "as_int", "as_ints", "as_number", "as_shape",
-    "as_tensors", "check_choice", "check_tensor",
+    "as_tensors", "check_choice", "check_tensor", "known_extent", "known_shape",
 ]  # fmt: skip
 
 Ints: TypeAlias = "int | Sequence[int | Tensor] | Tensor"
@@ -30,6 +30,19 @@ def check_tensor(call: str, name: str, value: object) -> None:
         raise errors.invalid_argument(
             call, f"argument '{name}' must be Tensor, but got {type(value).__name__}. Use paddle.to_tensor()."
         )
+
+
+def known_shape(x: Any) -> Shape:
+    """The shape, for arithmetic. In a Program with unknown extents this fails, which puts a `deferrable` call off."""
+    for axis in range(x.ndim) if x._type.size == UNKNOWN else ():
+        known_extent(x, axis)
+    return x._type.shape
+
+
+def known_extent(x: Any, axis: int) -> int:
+    if (extent := x._type.shape[axis]) == UNKNOWN:
+        raise errors.NotKnownYet(f"axis {axis} of this {x._type} has no extent until the program runs.")
+    return extent
 
 
 def check_choice(call: str, name: str, value: object, *choices: object) -> None:
@@ -63,6 +76,8 @@ def as_int(call: str, name: str, value: Any) -> int:
         return value
     try:
         return int(operator.index(as_number(call, name, value)))
+    except errors.NotKnownYet:
+        raise
     except TypeError:
         raise errors.invalid_type(call, f"{name} must be an integer, but is {value!r:.80}.") from None
 

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 from sampan._engine import ops
 from sampan._engine.autodiff import inplace
 from sampan._engine.core import dtypes, errors
+from sampan._engine.core.types import UNKNOWN
 from sampan._engine.ops import complex as parts
 from sampan._engine.ops import shapes
+from sampan._engine.ops.extents import shape_of
 from sampan.tensor._arguments import DTypeLike, as_dtype
 from sampan.tensor._calling import api
 from sampan.tensor._conversion import to_tensor
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 @api
 def shape(input: Tensor) -> Tensor:
     """The shape, as an int64 tensor."""
-    return to_tensor(input._type.shape, dtypes.int64)
+    return shape_of(input) if input._type.size == UNKNOWN else to_tensor(input._type.shape, dtypes.int64)
 
 
 @api

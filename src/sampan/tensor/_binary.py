@@ -166,7 +166,7 @@ def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:
 @api
 def increment(x: Tensor, value: float = 1.0, name: str | None = None) -> Tensor:
     """Adds a number to a tensor of one element, in place."""
-    if x._type.size != 1:
+    if x._type.size not in (1, types.UNKNOWN):
         raise errors.invalid_argument("increment", f"x must have one element, but its shape is {list(x.shape)}.")
     return add_(x, like("increment", value, x))
 

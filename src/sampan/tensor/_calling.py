@@ -2,7 +2,7 @@
 
 `@api` gives a function PyTorch's spellings of its keywords, and honours `out`, `device`, `requires_grad` and
 `pin_memory` where the signature has them. When the function fails, it first looks for an argument that is annotated
-`Tensor` and is not one, which spares every successful call that check.
+`Tensor` and is not one, which spares every successful call that check. Such a function is also `deferrable`.
 """
 
 from __future__ import annotations
@@ -17,7 +17,9 @@ import numpy as np
 from sampan._engine import ops
 from sampan._engine.autodiff import inplace as writes
 from sampan._engine.core import errors, tape
+from sampan._engine.core.modes import mode
 from sampan._engine.core.tensor import Tensor as EngineTensor
+from sampan.framework._mode import static_builder
 from sampan.framework._places import as_place
 from sampan.tensor._arguments import check_tensor
 
@@ -65,6 +67,17 @@ _SPELLINGS = {
 _CREATION = ("device", "requires_grad", "pin_memory")
 
 
+def deferrable(function: F) -> F:
+    """Lets a Program put the call off until it runs, if the function needs extents or values that it lacks so far."""
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        builder = mode.tracer and static_builder()
+        return builder.call(function, args, kwargs) if builder else function(*args, **kwargs)
+
+    return cast(F, wrapper)
+
+
 def api(function: F) -> F:
     """Wraps a public function as the module's docstring describes."""
     code, call = function.__code__, function.__name__
@@ -77,15 +90,17 @@ def api(function: F) -> F:
     special = {*renames, *[name for name in ("out", *_CREATION) if name in names]}
     out_at = names.index("out") if "out" in names[: code.co_argcount] else code.co_argcount + 1000
 
+    patient = deferrable(function)
+
     def elaborate(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         for spelling in renames.keys() & kwargs.keys():
             if renames[spelling] in kwargs:
                 raise ValueError(f"{call}: '{renames[spelling]}' and its alias '{spelling}' were both given.")
             kwargs[renames[spelling]] = kwargs.pop(spelling)
         as_place(call, kwargs.get("device"))
-        if kwargs.get("pin_memory"):
+        if "pin_memory" in special and kwargs.get("pin_memory"):
             raise RuntimeError(f"{call}: pin_memory=True needs a GPU, and this build has none.")
-        result = function(*args, **kwargs)
+        result = patient(*args, **kwargs)
         if (out := args[out_at] if len(args) > out_at else kwargs.get("out")) is not None:
             result = deliver(call, result, out)
         if kwargs.get("requires_grad"):
@@ -95,7 +110,7 @@ def api(function: F) -> F:
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         try:
-            if len(args) <= out_at and (not kwargs or special.isdisjoint(kwargs)):
+            if mode.tracer is None and len(args) <= out_at and (not kwargs or special.isdisjoint(kwargs)):
                 return function(*args, **kwargs)
             return elaborate(args, kwargs)
         except Exception:

@@ -15,10 +15,21 @@ from sampan._engine.core.tensor import Number, from_array, scalar
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.core.types import Shape, TensorType
 from sampan._engine.ops import filling, matrices
+from sampan._engine.ops.extents import fill_like
 from sampan.framework._dtypes import default
 from sampan.framework._places import PlaceLike
-from sampan.tensor._arguments import DTypeLike, Ints, as_dtype, as_int, as_number, as_shape, as_tensors, check_choice
-from sampan.tensor._calling import api, deliver, inplace, named, spread
+from sampan.tensor._arguments import (
+    DTypeLike,
+    Ints,
+    as_dtype,
+    as_int,
+    as_number,
+    as_shape,
+    as_tensors,
+    check_choice,
+    known_shape,
+)
+from sampan.tensor._calling import api, deferrable, deliver, inplace, named, spread
 from sampan.tensor._conversion import from_numpy, to_tensor
 
 if TYPE_CHECKING:
@@ -30,8 +41,10 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _filled(call: str, shape: Shape, value: Any, dtype: DType) -> Tensor:
+def _filled(call: str, shape: Shape, value: Any, dtype: DType, like: Tensor | None = None) -> Tensor:
     value = float(value) if isinstance(value, str) else as_number(call, "fill_value", value)
+    if like is not None and like._type.size == types.UNKNOWN:
+        return fill_like(scalar(value, dtype), like).detach()
     return filling.fill(scalar(value, dtype), shape=shape)
 
 
@@ -51,7 +64,7 @@ def full_like(
     device: PlaceLike | None = None, requires_grad: bool = False, pin_memory: bool = False,
 ) -> Tensor:  # fmt: skip
     """`full`, with the shape and by default the dtype of `x`."""
-    return _filled("full_like", x._type.shape, fill_value, as_dtype("full_like", dtype, x.dtype))
+    return _filled("full_like", x._type.shape, fill_value, as_dtype("full_like", dtype, x.dtype), x)
 
 
 def _constant(call: str, value: int, doc: str) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
@@ -65,7 +78,7 @@ def _constant(call: str, value: int, doc: str) -> tuple[Callable[..., Tensor], C
         x: Tensor, dtype: DTypeLike | None = None, name: str | None = None, *,
         device: PlaceLike | None = None, requires_grad: bool = False, pin_memory: bool = False,
     ) -> Tensor:  # fmt: skip
-        return _filled(call, x._type.shape, value, as_dtype(f"{call}_like", dtype, x.dtype))
+        return _filled(call, x._type.shape, value, as_dtype(f"{call}_like", dtype, x.dtype), x)
 
     like_doc = f"`{call}`, with the shape and by default the dtype of `x`."
     return spread(0)(api(named(function, call, doc))), api(named(like, f"{call}_like", like_doc))
@@ -165,10 +178,11 @@ def diag(x: Tensor, offset: int = 0, padding_value: float = 0, name: str | None 
         raise errors.invalid_argument("diag", f"x must be a vector or a matrix, but its shape is {list(x.shape)}.")
     if x.ndim == 2:
         return ops.copy(matrices.diagonal(x, offset=offset))
-    padding = _filled("diag", (x._type.size + abs(offset),) * 2, padding_value, x.dtype)
+    padding = _filled("diag", (math.prod(known_shape(x)) + abs(offset),) * 2, padding_value, x.dtype)
     return ops.replace_view(padding, x, chain=((matrices.diagonal, (("offset", offset),)),))
 
 
+@deferrable
 def meshgrid(*args: Any, **kwargs: Any) -> list[Tensor]:
     """Each of n vectors, repeated over the n-dimensional grid that they span. `indexing` is "ij" or "xy"."""
     indexing = kwargs.pop("indexing", None) or "ij"

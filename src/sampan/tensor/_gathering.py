@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ from sampan._engine.core import dtypes, errors
 from sampan._engine.core.tensor import Number, scalar
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.ops import filling, shapes
-from sampan.tensor._arguments import Ints, as_axis, as_shape, check_choice
+from sampan.tensor._arguments import Ints, as_axis, as_shape, check_choice, known_shape
 from sampan.tensor._calling import api, inplace, overloaded
 from sampan.tensor._points import check_index, grid, picked, placed
 from sampan.tensor._promotion import like
@@ -63,7 +64,7 @@ def take_along_axis(
 
 
 def _along(call: str, x: Tensor, index: Tensor, axis: int, broadcast: bool) -> tuple[Tensor, list[Any]]:
-    axis, extents = as_axis(call, axis, x.ndim), index._type.shape
+    axis, extents = as_axis(call, axis, x.ndim), index._type.shape if broadcast else known_shape(index)
     if (
         broadcast
         and len(extents) == x.ndim
@@ -129,7 +130,7 @@ def take(x: Tensor, index: Tensor, mode: str = "raise", name: str | None = None)
     """Elements of the flattened tensor. An index out of bounds is an error, or with `mode` wraps or is clipped."""
     check_choice("take", "mode", mode, "raise", "wrap", "clip")
     check_index("take", index)
-    if mode != "raise" and (count := x._type.size):
+    if mode != "raise" and (count := math.prod(known_shape(x))):
         index = index.long() % count if mode == "wrap" else index.clip(0, count - 1)
     return picked("take", shaped(x, (-1,)), [index])
 

@@ -158,7 +158,8 @@ def put(x: Tensor, key: Any, value: Any, combine: str = "assign") -> None:
     if position and values.ndim:
         padded = shaped(values, (1,) * (len(points) + len(rest) - values.ndim) + values._type.shape)
         values = _rotated(padded, position, position + len(points))
-    if combine != "assign" or (tape.mode.recording and not (writes.is_constant(view) and values.stop_gradient)):
+    tracked = tape.mode.recording and not (writes.is_constant(view) and values.stop_gradient)
+    if combine != "assign" or tracked or tape.mode.tracer is not None:
         writes.overwrite("index", view, placed("index", view, indices, values, combine))
     else:
         _store(view, indices, values)

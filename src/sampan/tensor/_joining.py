@@ -12,8 +12,19 @@ from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.tensor import from_array
 from sampan._engine.ops import filling, shapes
-from sampan.tensor._arguments import Ints, as_axis, as_int, as_ints, as_shape, as_tensors, check_tensor
-from sampan.tensor._calling import api, spread
+from sampan._engine.ops.extents import fill_like
+from sampan.tensor._arguments import (
+    Ints,
+    as_axis,
+    as_int,
+    as_ints,
+    as_shape,
+    as_tensors,
+    check_tensor,
+    known_extent,
+    known_shape,
+)
+from sampan.tensor._calling import api, deferrable, spread
 from sampan.tensor._gathering import index_select
 from sampan.tensor._shapes import shaped
 
@@ -48,7 +59,7 @@ def stack(x: Sequence[Tensor], axis: int = 0, name: str | None = None, *, out: T
 def _split(call: str, x: Tensor, sections: Any, axis: Any) -> list[Tensor]:
     axis = as_axis(call, axis, x.ndim)
     types.check_axes(call, [axis], x._type.shape)
-    extent = x._type.shape[axis]
+    extent = known_extent(x, axis)
     if isinstance(sections, list | tuple) or getattr(sections, "ndim", 0) > 0:
         sizes = as_ints(call, "num_or_sections", sections)
         if sizes.count(-1) == 1:
@@ -65,6 +76,7 @@ def _split(call: str, x: Tensor, sections: Any, axis: Any) -> list[Tensor]:
     return list(apply(filling.split_copies, (x,), (("sizes", sizes), ("axis", axis))))
 
 
+@deferrable
 def split(x: Tensor, num_or_sections: Ints, axis: int | Tensor = 0, name: str | None = None) -> list[Tensor]:
     """Cuts an axis into so many equal parts, or into parts of the listed sizes, one of which may be -1."""
     check_tensor("split", "x", x)  # no PyTorch spellings, since there the number is a part's size
@@ -82,7 +94,9 @@ def unstack(x: Tensor, axis: int = 0, num: int | None = None) -> list[Tensor]:
     """A copy of each position along an axis."""
     axis = as_axis("unstack", axis, x.ndim)
     types.check_axes("unstack", [axis], x._type.shape)
-    if num not in (None, x.shape[axis]):
+    if num is not None and x.shape[axis] == types.UNKNOWN:
+        return [piece.squeeze(axis) for piece in split(x, [1] * num, axis)]
+    if num not in (None, known_extent(x, axis)):
         raise errors.invalid_argument("unstack", f"num is {num}, but axis {axis} of {list(x.shape)} differs.")
     return list(filling.unstack(x, axis=axis)) if x.shape[axis] else []
 
@@ -111,13 +125,16 @@ def broadcast_to(x: Tensor, shape: Ints, name: str | None = None) -> Tensor:
 @api
 def expand_as(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """`expand` to the shape of another tensor."""
+    if y._type.size == types.UNKNOWN:
+        return fill_like(x, y)
     return _expanded("expand_as", x, y._type.shape)
 
 
+@deferrable
 def broadcast_tensors(input: Sequence[Tensor], name: str | None = None) -> list[Tensor]:
     """Each tensor expanded to the shape that they all broadcast to."""
     tensors = as_tensors("broadcast_tensors", "input", input)
-    shape = types.broadcast_shapes("broadcast_tensors", *[x._type.shape for x in tensors])
+    shape = types.broadcast_shapes("broadcast_tensors", *map(known_shape, tensors))
     return [filling.fill(x, shape=shape) for x in tensors]
 
 

@@ -9,7 +9,7 @@ from sampan._engine.core import dtypes, errors
 from sampan._engine.core.op import Op
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.ops import elementary, logic
-from sampan.tensor._arguments import as_number
+from sampan.tensor._arguments import as_number, known_shape
 from sampan.tensor._binary import Operand, binary
 from sampan.tensor._calling import api, inplace, named
 from sampan.tensor._conversion import to_tensor
@@ -90,13 +90,13 @@ def allclose(
 @api
 def equal_all(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """Whether two tensors have the same shape and elements."""
-    return equal(x, y).all() if x._type.shape == y._type.shape else to_tensor(False)
+    return equal(x, y).all() if known_shape(x) == known_shape(y) else to_tensor(False)
 
 
 @api
 def is_empty(x: Tensor, name: str | None = None) -> Tensor:
     """Whether the tensor has no elements, as a 0-D tensor."""
-    return to_tensor(x._type.size == 0)
+    return to_tensor(0 in known_shape(x))
 
 
 @api

@@ -13,8 +13,8 @@ from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.tensor import from_array
 from sampan._engine.core.types import Shape
-from sampan._engine.ops import points
-from sampan.tensor._arguments import check_tensor
+from sampan._engine.ops import basic, points
+from sampan.tensor._arguments import check_tensor, known_shape
 from sampan.tensor._shapes import shaped
 
 # Paddle raises IndexError for a bad index in some functions and ValueError in others.
@@ -37,7 +37,7 @@ def rows_of(call: str, x: Any, indices: Sequence[Any]) -> Any:
 
 def _table(x: Any, count: int) -> Any:
     shape = x._type.shape
-    return x if count == 1 else shaped(x, (math.prod(shape[:count]), *shape[count:]))
+    return x if count == 1 else shaped(x, (types.product(shape[:count]), *shape[count:]))
 
 
 def picked(call: str, x: Any, indices: Sequence[Any]) -> Any:
@@ -71,5 +71,9 @@ def grid(call: str, x: Any, index: Any, axis: int, extents: Sequence[int]) -> li
         raise errors.invalid_argument(
             call, f"indices of shape {list(extents)} do not fit shape {list(x.shape)} apart from axis {axis}."
         )
+    if types.UNKNOWN in extents:
+        if tuple(extents) != x._type.shape:
+            known_shape(index)
+        return [index if at == axis else basic.positions(x, axis=at, dtype=dtypes.int64) for at in range(x.ndim)]
     ranges = np.indices([1 if at == axis else n for at, n in enumerate(extents)], np.int64, sparse=True)
     return [index if at == axis else from_array(positions) for at, positions in enumerate(ranges)]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sampan._engine.core import errors
 from sampan._engine.core.dispatch import apply
 from sampan._engine.ops import matrices, products, summaries
-from sampan.tensor._arguments import DTypeLike, Ints, as_axis, as_dtype, as_ints, as_number
+from sampan.tensor._arguments import DTypeLike, Ints, as_axis, as_dtype, as_ints, as_number, known_shape
 from sampan.tensor._calling import api, inplace
 from sampan.tensor._points import fitted
 from sampan.tensor._promotion import converted, widest
@@ -101,7 +101,7 @@ def outer(x: Tensor, y: Tensor, name: str | None = None, *, out: Tensor | None =
 def kron(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """The Kronecker product."""
     rank = max(x.ndim, y.ndim)
-    left, right = ((1,) * (rank - each.ndim) + each._type.shape for each in (x, y))
+    left, right = ((1,) * (rank - each.ndim) + known_shape(each) for each in (x, y))
     blocks = shaped(x, [n for extent in left for n in (extent, 1)]) * shaped(
         y, [n for extent in right for n in (1, extent)]
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,8 +17,8 @@ from sampan._engine.core.types import Shape
 from sampan._engine.ops import complex as parts
 from sampan._engine.ops import ordering, random
 from sampan.framework._places import PlaceLike
-from sampan.tensor._arguments import DTypeLike, Ints, as_dtype, as_int, as_number, as_shape
-from sampan.tensor._calling import api, spread
+from sampan.tensor._arguments import DTypeLike, Ints, as_dtype, as_int, as_number, as_shape, known_shape
+from sampan.tensor._calling import api, deferrable, spread
 from sampan.tensor._conversion import to_tensor
 from sampan.tensor._promotion import converted, like
 
@@ -197,27 +198,27 @@ def multinomial(
     return to_tensor(np.array(drawn, np.int64).reshape(*x.shape[:-1], count))
 
 
-def _refilled(call: str, x: Tensor, values: Tensor) -> Tensor:
-    inplace.overwrite(call, x, values)
+def _refilled(call: str, x: Tensor, draw: Callable[..., Tensor], *arguments: Any) -> Tensor:
+    inplace.overwrite(call, x, deferrable(draw)(x, *arguments))
     return x
 
 
 @api
 def uniform_(x: Tensor, min: float = 0, max: float = 1.0, seed: int = 0, name: str | None = None) -> Tensor:
     """Fills the tensor as `uniform` would."""
-    return _refilled("uniform_", x, uniform(x._type.shape, x.dtype, min, max, seed))
+    return _refilled("uniform_", x, lambda x: uniform(known_shape(x), x.dtype, min, max, seed))
 
 
 @api
 def normal_(x: Tensor, mean: float = 0.0, std: float = 1.0, name: str | None = None) -> Tensor:
     """Fills the tensor as `normal` would."""
-    return _refilled("normal_", x, _gaussian(x._type.shape, x.dtype).scale(std, mean))
+    return _refilled("normal_", x, lambda x: _gaussian(x._type.shape, x.dtype).scale(std, mean))
 
 
 @api
 def bernoulli_(x: Tensor, p: float | Tensor = 0.5, name: str | None = None) -> Tensor:
     """Fills the tensor with 1 with probability `p`, and otherwise 0."""
-    return _refilled("bernoulli_", x, _coins("bernoulli_", x, p))
+    return _refilled("bernoulli_", x, lambda x, p: _coins("bernoulli_", x, p), p)
 
 
 @api
@@ -225,4 +226,4 @@ def exponential_(x: Tensor, lam: float = 1.0, name: str | None = None) -> Tensor
     """Fills the tensor with waiting times at rate `lam`."""
     if not lam > 0:
         raise errors.invalid_argument("exponential_", f"lam must be positive, but is {lam}.")
-    return _refilled("exponential_", x, (-_unit(x._type.shape, x.dtype)).log1p() / -lam)
+    return _refilled("exponential_", x, lambda x: (-_unit(x._type.shape, x.dtype)).log1p() / -lam)

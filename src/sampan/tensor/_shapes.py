@@ -14,7 +14,8 @@ from sampan._engine.core.dispatch import apply
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.types import Shape
 from sampan._engine.ops import matrices, shapes
-from sampan.tensor._arguments import DTypeLike, Ints, as_axis, as_dtype, as_int, as_ints
+from sampan.framework._mode import static_builder
+from sampan.tensor._arguments import DTypeLike, Ints, as_axis, as_dtype, as_int, as_ints, known_extent
 from sampan.tensor._calling import api, overloaded, reshaping, spread
 
 if TYPE_CHECKING:
@@ -57,7 +58,13 @@ def target_shape(call: str, x: Tensor, shape: Any) -> Shape:
 @api
 def reshape(x: Tensor, shape: Ints, name: str | None = None) -> Tensor:
     """The same elements in another shape: a view where strides allow. -1 is whatever is left, and 0 is unchanged."""
-    return apply(ops.reshape, (x,), (("shape", target_shape("reshape", x, shape)),))
+    try:
+        extents = target_shape("reshape", x, shape)
+    except errors.NotKnownYet:
+        if (builder := static_builder()) is None:
+            raise
+        return builder.reshaped(reshape, x, shape)  # variables of a Program give some extents
+    return apply(ops.reshape, (x,), (("shape", extents),))
 
 
 @api
@@ -164,7 +171,7 @@ def strided_slice(
 def unbind(input: Tensor, axis: int = 0) -> list[Tensor]:
     """A view of each position along an axis."""
     axis = as_axis("unbind", axis, input.ndim)
-    if input._type.shape[axis : axis + 1] == (0,):
+    if input.ndim and known_extent(input, axis) == 0:
         return []
     return list(apply(shapes.unbind, (input,), (("axis", axis),)))
 

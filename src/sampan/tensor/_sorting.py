@@ -15,7 +15,7 @@ from sampan._engine.core.op import Op
 from sampan._engine.core.tensor import Number, from_array
 from sampan._engine.ops import basic, filling, ordering, summaries
 from sampan.tensor._arguments import DTypeLike, as_axis, as_dtype, as_int, check_tensor
-from sampan.tensor._calling import api, inplace
+from sampan.tensor._calling import api, deferrable, inplace
 from sampan.tensor._points import grid, picked
 from sampan.tensor._promotion import converted, like, promote
 from sampan.tensor._shapes import moved, shaped
@@ -84,6 +84,7 @@ def argsort(
     return _ranking("argsort", x, axis, None, descending)
 
 
+@deferrable
 def sort(x: Tensor, axis: int = -1, descending: bool = False, stable: bool = False, name: str | None = None) -> Tensor:
     """The values in order along an axis."""
     check_tensor("sort", "x", x)  # no PyTorch spellings, since there it also returns indices
@@ -149,6 +150,7 @@ def masked_select(x: Tensor, mask: Tensor, name: str | None = None, *, out: Tens
     return values[flags]
 
 
+@deferrable
 def unique(
     x: Tensor, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False,
     axis: int | None = None, dtype: DTypeLike = "int64", sorted: bool = True, name: str | None = None,

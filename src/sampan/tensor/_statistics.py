@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sampan._engine.core import dtypes, errors
+from sampan._engine.core.types import UNKNOWN
 from sampan._engine.ops import basic, elementary, reductions, shapes, summaries, transcendental
-from sampan.tensor._arguments import DTypeLike, Ints, as_axes, as_dtype, check_choice
+from sampan._engine.ops.extents import shape_of
+from sampan.tensor._arguments import DTypeLike, Ints, as_axes, as_dtype, check_choice, known_shape
 from sampan.tensor._calling import api
 from sampan.tensor._conversion import to_tensor
 from sampan.tensor._promotion import converted, floating
@@ -27,7 +29,7 @@ __all__ = ["mean", "median", "numel", "quantile", "std", "var"]
 @api
 def numel(x: Tensor, name: str | None = None) -> Tensor:
     """The number of elements, as a 0-D int64 tensor."""
-    return to_tensor(x._type.size)
+    return shape_of(x).prod() if x._type.size == UNKNOWN else to_tensor(x._type.size)
 
 
 @api
@@ -65,7 +67,7 @@ def std(
 
 def _in_order(call: str, x: Tensor, axis: Any, keepdim: bool) -> tuple[Tensor, Tensor]:
     """The elements along the axes, sorted along one last axis, and where they were."""
-    axes, shape = as_axes(call, axis, x.ndim), x._type.shape
+    axes, shape = as_axes(call, axis, x.ndim), known_shape(x)
     kept = [at for at in range(x.ndim) if at not in axes]
     if (count := math.prod(shape[at] for at in axes)) == 0:
         raise errors.invalid_argument(call, f"axes {list(axes)} of shape {list(shape)} hold no element.")

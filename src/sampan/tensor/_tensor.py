@@ -14,6 +14,7 @@ from sampan._engine import ops
 from sampan._engine.core import dtypes, errors, views
 from sampan._engine.core import tensor as engine
 from sampan._engine.core.dtypes import DType
+from sampan._engine.core.modes import mode
 from sampan._engine.core.types import Array
 from sampan._engine.ops import products
 from sampan.framework._places import CPU, Place, PlaceLike, as_place
@@ -240,7 +241,9 @@ class Tensor(Methods, Operators, Gradients):
         return self._read().item()
 
     def __bool__(self) -> bool:
-        return bool(self._only("bool"))
+        # A recording can depend on a boolean, though not on a float.
+        compares = mode.tracer is not None and self._type.size == 1 and self._type.strides is not None
+        return bool((self.astype(dtypes.bool_) if compares else self)._only("bool"))
 
     def __int__(self) -> int:
         return int(self._only("int"))

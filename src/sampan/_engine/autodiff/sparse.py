@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sampan._engine import ops
-from sampan._engine.core import dtypes, tape
+from sampan._engine.core import dtypes, graph, tape
 from sampan._engine.core.tensor import Tensor, from_array, ghost
 from sampan._engine.core.types import TensorType
 
@@ -28,7 +28,7 @@ class RowSparse:
 
     def merged(self) -> RowSparse:
         """The same table with each row listed once, in ascending order."""
-        rows, places = np.unique(self.rows._data, return_inverse=True)
+        rows, places = np.unique(self.rows._read(), return_inverse=True)
         values = RowSparse(from_array(places.astype(np.int64)), self.values, len(rows)).dense()
         return RowSparse(from_array(rows), values, self.height)
 
@@ -54,13 +54,15 @@ class _Lookup(tape.GradNode):
         rows = ops.cast(ops.reshape(ids, shape=(count,)), dtype=dtypes.int64)
         values = ops.copy(ops.reshape(gradients[0], shape=(count, *self.table.shape[1:])))
         if self.padding is not None:
-            kept = from_array(np.flatnonzero(rows._data != self.padding))
+            kept = from_array(np.flatnonzero(rows._read() != self.padding))
             rows, values = ops.take_rows(rows, kept), ops.take_rows(values, kept)
         return [RowSparse(rows, values, self.table.shape[0])]
 
 
 def sparse_embedding(table: Tensor, ids: Tensor, padding: int | None) -> Any:
-    """`ops.embedding`, with a row-sparse gradient for the table."""
+    """`ops.embedding`, with a row-sparse gradient for the table. The gradients of a Program are all dense."""
+    if graph.is_symbolic(table) or graph.is_symbolic(ids):
+        return ops.embedding(table, ids, padding=padding)
     with tape.recording(False):
         result = ops.embedding(table, ids, padding=padding)
     if tape.mode.recording and not table.stop_gradient:

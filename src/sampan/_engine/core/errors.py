@@ -6,6 +6,10 @@ Each message names the call, the rule that was broken, the values and, where one
 from __future__ import annotations
 
 
+class NotKnownYet(TypeError):
+    """Python asked for a value, or for an extent, that only a run of a Program will tell."""
+
+
 def invalid_argument(call: str, problem: str) -> ValueError:
     return ValueError(f"{call}: {problem} (InvalidArgument)")
 

@@ -67,6 +67,9 @@ def class_label(label: V, classes: V, ignored: V, *, call: str) -> V:
     return dsl.select(label.eq(ignored), -1, label)
 
 
+class_label.fallible = True
+
+
 @composite(differentiable=False)
 def checked_labels(label: Any, like: Any, *, axis: int, ignore_index: int, call: str) -> Any:
     """`class_label` as int32, which is as wide as float32 and so shares its vectors, to broadcast against `like`."""
@@ -237,6 +240,9 @@ def probability(x: V) -> V:
     """x itself, or an error if an element is outside [0, 1]."""
     x.f.require((x >= 0) & (x <= 1))
     return x
+
+
+probability.fallible = True
 
 
 probability.derivative(lambda dy: dy)

@@ -33,6 +33,9 @@ def wrap_index(x: V, extent: V, *, call: str, error: str) -> V:
     return dsl.select(x < 0, x + extent, x)
 
 
+wrap_index.fallible = True
+
+
 @composite(differentiable=False)
 def row_numbers(like: Any, *indices: Any, call: str, error: str) -> Any:
     """Where broadcast coordinates along the leading axes of `like` fall, were those axes merged into one."""

@@ -9,7 +9,7 @@ from sampan._engine.ops import activations, basic, shapes, transcendental
 from sampan.nn.functional._arguments import channel_axis
 from sampan.tensor import Tensor
 from sampan.tensor._arguments import as_axis, as_dtype, check_tensor
-from sampan.tensor._calling import api, inplace
+from sampan.tensor._calling import api, deferrable, inplace
 from sampan.tensor._promotion import converted
 
 __all__ = [
@@ -64,6 +64,7 @@ def leaky_relu(x: Tensor, negative_slope: float = 0.01, name: str | None = None)
     return activations.leaky_relu(x, slope=float(negative_slope))
 
 
+@deferrable
 def prelu(x: Tensor, weight: Tensor, data_format: str = "NCHW", name: str | None = None) -> Tensor:
     """`leaky_relu` with learnt slopes: one for all of x, or one per channel."""
     check_tensor("prelu", "x", x)
@@ -191,6 +192,7 @@ def log_sigmoid(x: Tensor, name: str | None = None) -> Tensor:
     return activations.log_sigmoid(x)
 
 
+@deferrable
 def glu(x: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
     """The first half of x along an axis, times the sigmoid of the second."""
     check_tensor("glu", "x", x)

@@ -13,6 +13,7 @@ from sampan._engine.core import dtypes, tape
 from sampan._engine.core.tensor import from_array
 from sampan.tensor import Tensor
 from sampan.tensor._arguments import check_tensor
+from sampan.tensor._calling import deferrable
 
 __all__ = ["Initializer", "calculate_gain", "set_global_initializer"]
 
@@ -26,10 +27,14 @@ class Initializer:
             self.forward(param, block)
 
     def forward(self, param: Tensor, block: Any = None) -> None:
-        values = self._values(param._type.shape, param.dtype)
+        ops.assign(param, self._initial(param._type.shape, param.dtype))
+
+    @deferrable
+    def _initial(self, shape: tuple[int, ...], dtype: dtypes.DType) -> Any:
+        values = self._values(shape, dtype)
         if isinstance(values, np.ndarray):
-            values = from_array(values.astype(param.dtype.numpy))
-        ops.assign(param, values if values.dtype is param.dtype else ops.cast(values, dtype=param.dtype))
+            values = from_array(values.astype(dtype.numpy))
+        return values if values.dtype is dtype else ops.cast(values, dtype=dtype)
 
     def _values(self, shape: tuple[int, ...], dtype: dtypes.DType) -> Any:
         """A tensor or an array, of any dtype, that broadcasts to `shape`."""

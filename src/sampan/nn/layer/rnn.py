@@ -10,6 +10,7 @@ from sampan._engine import ops
 from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.tensor import scalar
 from sampan._engine.ops.basic import in_range, select
+from sampan._engine.ops.extents import shape_of
 from sampan._engine.ops.logic import less_than
 from sampan._engine.ops.products import matmul, swapped
 from sampan._engine.ops.recurrent import lstm, lstm_cell
@@ -60,6 +61,11 @@ def _lengths(call: str, lengths: Any, batch: int) -> Any:
     return ops.cast(lengths, dtype=dtypes.int64)
 
 
+def _extent(x: Tensor, axis: int) -> Any:
+    """A number or, where a Program does not know it yet, a variable."""
+    return shape_of(x)[axis] if x.shape[axis] == types.UNKNOWN else x.shape[axis]
+
+
 class RNNCellBase(Layer):
     """A layer that maps one step's inputs and the old states to outputs and new states."""
 
@@ -67,7 +73,7 @@ class RNNCellBase(Layer):
         self, batch_ref: Any, shape: Any = None, dtype: Any = None, init_value: float = 0.0, batch_dim_idx: int = 0
     ) -> Any:
         """States filled with `init_value`, nested as `shape` is, for the batch that `batch_ref` holds."""
-        batch = _first_leaf(batch_ref).shape[batch_dim_idx]
+        batch = _extent(_first_leaf(batch_ref), batch_dim_idx)
         if dtype is None:
             try:
                 dtype = self.state_dtype
@@ -186,6 +192,8 @@ def _unrolled(cell: Any, inputs: Any, states: Any, lengths: Any, time_axis: int,
         pair = (None, None) if states is None else _state_pair("RNN", states)
         outputs, *last = cell._sweep(inputs, *pair, None, time_axis, reverse)
         return outputs, tuple(last)
+    if first.ndim > 1 and first.shape[time_axis] == types.UNKNOWN:
+        raise errors.unimplemented("RNN", "a cell is unrolled, so a Program must know the number of steps.")
     if first.ndim < 2 or first.shape[time_axis] == 0:
         raise errors.invalid_argument("RNN", f"inputs need a batch axis and at least one step, but are {first._type}.")
     if states is None:
@@ -315,7 +323,8 @@ class LSTM(LayerList):
         time_axis, lengths = 0 if self.time_major else 1, sequence_length
         batch = inputs.shape[1 - time_axis]
         if lengths is not None:
-            limit = scalar(inputs.shape[time_axis] + 1, dtypes.int64)
+            limit = _extent(inputs, time_axis) + 1
+            limit = scalar(limit, dtypes.int64) if isinstance(limit, int) else limit
             lengths = in_range(_lengths("LSTM", lengths, batch), limit, call="LSTM", what="sequence_length")
         firsts, lasts = iter(self._split(initial_states, batch)), []
         for depth, layer in enumerate(self):

@@ -1,0 +1,65 @@
+"""Variables that no op makes, and the small helpers of `paddle.static`."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from sampan._checks import Arguments
+from sampan._engine.core import errors
+from sampan.base._builder import Builder, current_block
+from sampan.base._variable import Variable
+from sampan.framework._mode import static_builder
+from sampan.framework._places import CPUPlace, as_place
+from sampan.tensor._arguments import DTypeLike, as_dtype, as_shape
+from sampan.utils import unique_name
+
+
+def required_builder(call: str) -> Builder:
+    if (builder := static_builder()) is None:
+        raise AssertionError(f"{call}: this adds to a Program, so call paddle.enable_static() first.")
+    return builder
+
+
+def data(name: str, shape: Any, dtype: DTypeLike | None = None, lod_level: int = 0) -> Variable:
+    """A variable that `Executor.run` feeds. An extent of None or -1 may differ from one run to the next."""
+    required_builder("data")
+    check = Arguments("data").require
+    check(isinstance(name, str) and name, "name", name, "a string", TypeError)
+    check(isinstance(shape, list | tuple), "shape", shape, "a list or a tuple", TypeError)
+    check(all(n is None or (hasattr(n, "__index__") and n >= -1) for n in shape), "shape", shape, "of extents or None")
+    block = current_block().program.global_block()
+    options = {"lod_level": lod_level, "stop_gradient": True, "is_data": True, "need_check_feed": True}
+    return block.create_var(name=name, shape=shape, dtype=as_dtype("data", dtype), **options)
+
+
+def create_global_var(
+    shape: Any, value: float, dtype: DTypeLike, persistable: bool = False, force_cpu: bool = False,
+    name: str | None = None,
+) -> Variable:  # fmt: skip
+    """A variable that the startup program fills with `value`. It is always kept in the scope, where that puts it."""
+    call = "create_global_var"
+    name = name or unique_name.generate("global_var")
+    return required_builder(call).state(name, as_shape(call, shape), as_dtype(call, dtype), value)
+
+
+def cpu_places(device_count: int | None = None) -> list[CPUPlace]:
+    """That many places, by default one."""
+    return [CPUPlace() for _ in range(1 if device_count is None else device_count)]
+
+
+@contextlib.contextmanager
+def name_scope(prefix: str | None = None) -> Iterator[None]:
+    """Labels the ops inside for a reader of the source. It changes neither the names of variables nor any result."""
+    Arguments("name_scope").require(prefix, "prefix", prefix, "a string that is not empty", AssertionError)
+    yield
+
+
+@contextlib.contextmanager
+def device_guard(device: str | None = None) -> Iterator[None]:
+    """Asks for the ops inside to run on a device, which must be the CPU."""
+    if not isinstance(device, str | None):
+        raise errors.invalid_argument("device_guard", f"device must be a name such as 'cpu', but is {device!r}.")
+    as_place("device_guard", device or None)
+    yield
