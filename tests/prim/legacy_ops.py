@@ -27,7 +27,7 @@ def ints(*values):
 
 
 class Use(NamedTuple):
-    """`outputs` lists slots, the first of which is differentiated. "Out*2" has two variables, "Out=X" is written to X."""
+    """`outputs` lists slots. The first is differentiated. "Out*2" has two variables, "Out=X" is written to X."""
 
     type: str
     inputs: dict

@@ -1,6 +1,7 @@
 """Runs a program in every way, and compares."""
 
 import contextlib
+import warnings
 from unittest import mock
 
 import numpy as np
@@ -119,7 +120,9 @@ def check(program):
 
     with on("reference"):
         expected = call(program, eager, inputs)
-    with on("generated"):
+    with on("generated"), warnings.catch_warnings():
+        warnings.simplefilter("error")  # to_static may give up, but only for these two reasons
+        warnings.filterwarnings("ignore", "to_static: .* (changes the history of a tensor from outside|calls nonzero)")
         ways = {"eager kernels": call(program, eager, inputs)}
         compiled = paddle.jit.to_static(eager)
         for _ in range(2):  # it records on other values and draws, so that none can be built in unnoticed

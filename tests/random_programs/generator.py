@@ -25,8 +25,19 @@ BINARY = [
 ALONG = [
     "F.softmax({}, {axis})", "F.log_softmax({}, {axis})", "{}.cumsum({axis}) / {extent}", "{}.flip([{axis}])",
     "{}.roll(1, {axis})", "{0} - {0}.mean({axis}, keepdim=True)", "{}.sort({axis})",
+    "{}.tanh().cumprod({axis})", "{0} / ({0}.var({axis}, False, True) + 1)",
+    "{0} * {0}.argmax({axis}, True).astype({0}.dtype) / {extent}",
 ]  # fmt: skip
-REDUCTIONS = ["{}.sum({how}) / {count}", "{}.mean({how})", "{}.max({how})", "{}.min({how})", "{}.logsumexp({how})"]
+REDUCTIONS = [
+    "{}.sum({how}) / {count}", "{}.mean({how})", "{}.max({how})", "{}.min({how})", "{}.logsumexp({how})",
+]  # fmt: skip
+# Each keeps the shape of a matrix, whose rows are as long as `w`.
+LAYERS = [
+    "F.layer_norm({}, {columns}, w, w, 0.1)", "F.linear({}, paddle.outer(w, w), w).tanh()",
+    "F.avg_pool1d({}.unsqueeze(0), 3, 1, 1).squeeze(0)", "F.max_pool1d({}.unsqueeze(0), 3, 1, 1).squeeze(0)",
+    "F.conv1d({}.unsqueeze(1), w[:3].reshape([1, 1, 3]), padding=1).squeeze(1) / 2",
+    "{0} * F.cross_entropy({0}, {0}.argmin(1)).tanh()", "{0} + {0}[{0} > 0.2].sum().tanh()",
+]  # fmt: skip
 WRITES = {"{0}.add_({1})": "{0} + {1}", "{0}.subtract_({1})": "{0} - {1}", "{0}.scale_(0.5)": "{0} * 0.5"}
 # Rows and columns. The last is large enough for kernels to be shared among threads.
 SIZES = {(3, 5): 88, (4, 19): 10, (130, 259): 2}
@@ -130,6 +141,11 @@ class Writer:
         b = self.pick(lambda value: len(value.shape) in (1, 2) and value.shape[-1] == a.shape[-1])
         self.let(f"paddle.matmul({a}, {b}, transpose_y=True) / {a.shape[-1]}", a.shape[:1] + b.shape[:-1])
 
+    def layer(self):
+        columns = self.inputs[1].shape[0]
+        a = self.pick(lambda value: value.shape[1:] == (columns,))
+        self.let(self.rng.choice(LAYERS).format(a, columns=columns), a.shape)
+
     def join(self):
         a = self.pick(lambda value: 0 < len(value.shape) < 3 and 2 * np.prod(value.shape) <= self.room)
         b = self.pick(lambda value: value.shape == a.shape)
@@ -150,20 +166,25 @@ class Writer:
         key = self.rng.choice(["0", "-1", "::2", "::-1", "..., -1", "..., :1", *["1:"] * (shape[0] > 1)])
         return key, eval(f"array[{key}]", {"array": np.empty(shape, bool)}).shape
 
+    def expand(self):
+        a = self.pick(lambda value: len(value.shape) < 3 and 2 * np.prod(value.shape) <= self.room)
+        self.let(f"{a}.expand({[2, *a.shape]})", (2, *a.shape))
+
+    def split(self):
+        a = self.pick(lambda value: value.shape and value.shape[-1] > 1)
+        first = self.rng.randrange(1, a.shape[-1])
+        self.lines.append(f"pieces = paddle.split({a}, [{first}, -1], -1)")
+        for at, extent in enumerate((first, a.shape[-1] - first)):
+            self.let(f"pieces[{at}] * 1", (*a.shape[:-1], extent))
+
     def view(self, a=None, kind=None):
         a = a or self.pick(lambda value: value.shape, reads=False)
-        root, key, kind = (
-            a.root or a,
-            "",
-            kind or self.rng.choice(["subscript", "subscript", "transpose", "reshape", "expand"]),
-        )
+        root, key, kind = a.root or a, "", kind or self.rng.choice(["subscript", "subscript", "transpose", "reshape"])
         if kind == "subscript":
             key, shape = self.key(a.shape)
             formula = f"{a}[{key}]"
         elif kind == "transpose":
             formula, shape = f"{a}.transpose({list(range(len(a.shape)))[::-1]})", a.shape[::-1]
-        elif kind == "expand" and len(a.shape) < 3:
-            formula, shape = f"{a}.expand({[2, *a.shape]})", (2, *a.shape)
         else:
             shape = self.rng.choice([a.shape[::-1], (int(np.prod(a.shape)),)])
             formula = f"{a}.reshape({list(shape)})"
@@ -219,8 +240,8 @@ class Writer:
 
 STEPS = {
     Writer.unary: 5, Writer.binary: 6, Writer.along: 2, Writer.reduction: 3, Writer.product: 1, Writer.join: 1,
-    Writer.gather: 0.5, Writer.draw: 0.5, Writer.view: 4, Writer.write: 3, Writer.branch: 1, Writer.loop: 0.7,
-    Writer.gradient: 3,
+    Writer.layer: 1, Writer.gather: 0.5, Writer.expand: 0.7, Writer.split: 0.4,
+    Writer.draw: 0.5, Writer.view: 4, Writer.write: 3, Writer.branch: 1, Writer.loop: 0.7, Writer.gradient: 3,
 }  # fmt: skip
 # Most programs are short, since each new chain of fused ops is a kernel to compile.
 LENGTHS = {2: 30, 3: 30, 4: 20, 6: 15, 12: 5}

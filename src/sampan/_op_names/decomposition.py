@@ -130,10 +130,12 @@ def inlined(
 def decomposed(description: Description, type_of: TypeOf, fresh_name: Callable[[], str]) -> list[Description] | None:
     """An op as primitives, or None if it is one already, updates state, or needs what only a run will give."""
     form, attrs = resolve(description, type_of)
+    if is_primitive(form.op) or needs_key(description):
+        return None
     inputs, outputs = listed(form.inputs, description.inputs), listed(form.outputs, description.outputs)
     probes = probed([name and (type_of(name) or TensorType(None, None)) for name in inputs])
     stateful = any(slot.endswith("Out") and slot != "Out" for slot in form.outputs) and not form.op.differentiable
     unsure = _is_blank(probes[0]) or (len(probes) > 1 and form.op.name in _COMPARING)
-    if is_primitive(form.op) or stateful or unsure or needs_key(description):
+    if stateful or unsure:
         return None
     return inlined(opened(form.op, probes, attrs), inputs, outputs, fresh_name)

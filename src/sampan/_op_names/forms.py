@@ -8,6 +8,7 @@ more attributes say which gradients the lower orders gave.
 from __future__ import annotations
 
 import difflib
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -40,6 +41,7 @@ class Form:
     masks: tuple[Mask, ...] = ()  # for each order of gradient, the inputs that get one
 
     @staticmethod
+    @functools.lru_cache(maxsize=1024)
     def of(row: Row, inputs: int, outputs: int) -> Form:
         def spread(slots: tuple[str, ...], count: int) -> tuple[str, ...]:
             return slots[:-1] + slots[-1:] * (count - len(slots) + 1) if _has_list(slots) else slots
@@ -104,6 +106,7 @@ def describe(op: Op, attrs: Attrs | Mapping[str, Any], input_names: Names, outpu
     return form.described(written, input_names, output_names)
 
 
+@functools.lru_cache(maxsize=1024)
 def split_type(type_: str) -> tuple[Sequence[Row], int]:
     """The rows of the forward type (none if there is no such type), and the order of gradient."""
     order = 0
@@ -156,9 +159,8 @@ def _form_in(description: Description, row: Row, order: int) -> Form:
 
 def needs_key(description: Description) -> bool:
     """Whether the op draws random numbers, but its slot "Key" names no variable to hold a key for each run."""
-    candidates, order = split_type(description.type)
-    idle = order or description.inputs.get("Key") or description.attrs.get("seed") or description.attrs.get("is_test")
-    return not idle and any("Key" in row.inputs for row in candidates if row.type in rows.BY_TYPE)
+    draws = any("Key" in row.inputs for row in rows.BY_TYPE.get(description.type, ()))
+    return draws and not (description.inputs.get("Key") or any(map(description.attrs.get, ("seed", "is_test"))))
 
 
 def perform(

@@ -30,7 +30,7 @@ from sampan._engine.ops import (
 from sampan._engine.ops.basic import cast, cast_like, scalar_like
 from sampan._engine.ops.products import swapped
 from sampan._engine.ops.shapes import EVERYTHING, along, reshape, subscript, transpose
-from sampan._op_names.rows import BY_TYPE, dtype_of, means
+from sampan._op_names.rows import BY_TYPE, dtype_of, index_dtype, means
 from sampan._op_names.twins import read_pads
 from sampan.tensor._points import picked, placed
 
@@ -174,7 +174,7 @@ _reduction("reduce_mean", reductions.mean)
 def _flat_position(type_: str, op: Op) -> None:
     @means(type_, "X -> Out", differentiable=False)
     def _(x: Any, *, keepdims: bool = False, dtype: Any = 3) -> Any:
-        found = op(reshape(x, shape=(-1,)), axis=0, keepdim=False, dtype=dtype_of(3 if dtype == -1 else dtype))
+        found = op(reshape(x, shape=(-1,)), axis=0, keepdim=False, dtype=index_dtype(dtype))
         return reshape(found, shape=(1,) * x.ndim) if keepdims else found
 
 
@@ -239,7 +239,7 @@ def _(x: Any, *, start_axis: int = 1, stop_axis: int = 1) -> Any:
 
 @means("expand_v2", "X -> Out")
 def _(x: Any, *, shape: Shape) -> Any:
-    return shapes.expand(x, shape=tuple(x.shape[at - len(shape)] if n == -1 else n for at, n in enumerate(shape)))
+    return filling.fill(x, shape=tuple(x.shape[at - len(shape)] if n == -1 else n for at, n in enumerate(shape)))
 
 
 @means("tile", "X -> Out")

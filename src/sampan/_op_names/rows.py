@@ -51,7 +51,7 @@ class Operands(dict[str, "TensorType | None"]):
         return axis + (self.rank(*slots or ("X", "Out", "Out" + GRAD)) or 0) if axis < 0 else axis
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Row:
     """One meaning of a type. Of a type's rows, the first whose `read` gives attributes applies.
 
@@ -200,3 +200,8 @@ CODES = {dtype: code for code, dtype in _DTYPES.items()}
 def dtype_of(code: Any) -> DType:
     """The element type that an attribute names, by Paddle's number for it or in any other way."""
     return (isinstance(code, int) and _DTYPES.get(code)) or as_dtype("append_op", code)
+
+
+def index_dtype(code: Any) -> DType:
+    """That of a result that holds positions, where -1 stands for int64."""
+    return dtypes.int64 if code == -1 else dtype_of(code)

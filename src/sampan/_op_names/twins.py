@@ -32,7 +32,7 @@ from sampan._engine.ops import (
 from sampan._engine.ops.rows import embedding
 from sampan._engine.ops.shapes import EVERYTHING, Index
 from sampan._engine.ops.windows import Pads
-from sampan._op_names.rows import CODES, GRAD, Operands, dtype_of, twin
+from sampan._op_names.rows import CODES, GRAD, Operands, dtype_of, index_dtype, twin
 
 FAR = (1 << 31) - 1  # the end of a slice that has none
 
@@ -91,7 +91,7 @@ twin(
 
 
 def _reduction(type_: str, op: Op, *, keeps: bool = False, shares: bool = False) -> None:
-    """`keeps` is for a primitive, which always keeps its axes. `shares` is for an extreme whose ties share a gradient."""
+    """A primitive always `keeps` its axes. Among the ties for an extreme, an op that `shares` splits the gradient."""
 
     def write(*, axes: tuple[int, ...], keepdim: bool = True) -> dict[str, Any] | None:
         attrs = {"dim": list(axes), "keep_dim": keepdim, "reduce_all": False}
@@ -117,7 +117,7 @@ for _type, _op in {"arg_max": summaries.argmax, "arg_min": summaries.argmin}.ite
         _type, _op, "X -> Out",
         lambda *, axis, keepdim, dtype: {"axis": axis, "keepdims": keepdim, "flatten": False, "dtype": CODES[dtype]},
         lambda x, *, axis=0, keepdims=False, flatten=False, dtype=3:
-            None if flatten else {"axis": x.axis(axis), "keepdim": keepdims, "dtype": dtype_of(3 if dtype == -1 else dtype)},
+            None if flatten else {"axis": x.axis(axis), "keepdim": keepdims, "dtype": index_dtype(dtype)},
     )  # fmt: skip
 
 # Shapes
@@ -128,8 +128,10 @@ twin(
     lambda x, *, axis=0: {"axis": x.axis(axis) + (axis < 0) if "X" in x else x.axis(axis, "Y" + GRAD)}, saves="X",
 )  # fmt: skip
 twin(
-    "split", filling.split_copies, "X -> Out*", lambda *, sizes, axis: {"sections": list(sizes), "num": 0, "axis": axis},
-    lambda x, *, sections=(), axis=0: {"sizes": sections, "axis": x.axis(axis)} if sections and -1 not in sections else None,
+    "split", filling.split_copies, "X -> Out*",
+    lambda *, sizes, axis: {"sections": list(sizes), "num": 0, "axis": axis},
+    lambda x, *, sections=(), axis=0:
+        {"sizes": sections, "axis": x.axis(axis)} if sections and -1 not in sections else None,
 )  # fmt: skip
 twin(
     "reshape2", shapes.reshape, "X -> Out", lambda *, shape: None if 0 in shape else {"shape": list(shape)},
@@ -140,7 +142,7 @@ twin(
     lambda _, *, axis=(): {"perm": tuple(at + len(axis) * (at < 0) for at in axis)}, saves="XShape",
 )  # fmt: skip
 twin(
-    "expand_v2", shapes.expand, "X -> Out", lambda *, shape: {"shape": list(shape)},
+    "expand_v2", filling.fill, "X -> Out", lambda *, shape: {"shape": list(shape)},
     lambda _, *, shape=(): None if -1 in shape else {"shape": shape},
 )  # fmt: skip
 
@@ -190,10 +192,6 @@ twin(
     lambda x, *, value=0.0: {"value": value} if "Like" in x else None,
 )
 twin(
-    "fill_constant", filling.fill, "ValueTensor -> Out", lambda *, shape: {"shape": list(shape)},
-    lambda x, *, shape=(), dtype=None: {"shape": shape} if "ValueTensor" in x and dtype is None else None,
-)  # fmt: skip
-twin(
     "fill_constant", basic.constant, "-> Out", _filled,
     lambda x, *, shape=(), value=0.0, str_value="", dtype=5:
         None if x or shape or str_value else {"value": value, "dtype": dtype_of(dtype)},
@@ -215,7 +213,8 @@ twin(
         {"shape": shape, "dtype": dtype_of(dtype)} if (mean, std, seed) == (0, 1, 0) else None,
 )  # fmt: skip
 twin(
-    "one_hot_v2", losses.one_hot, "X -> Out", lambda *, classes: {"depth": classes, "dtype": 5, "allow_out_of_range": False},
+    "one_hot_v2", losses.one_hot, "X -> Out",
+    lambda *, classes: {"depth": classes, "dtype": 5, "allow_out_of_range": False},
     lambda _, *, depth=-1, dtype=5, allow_out_of_range=False:
         {"classes": depth} if dtype_of(dtype) is dtype_of(5) and not allow_out_of_range else None,
 )  # fmt: skip
@@ -227,7 +226,8 @@ twin(
     lambda x, *, trans_x=False, trans_y=False: None if trans_x or trans_y or 1 in (x.rank("X"), x.rank("Y")) else {},
 )  # fmt: skip
 twin(
-    "lookup_table_v2", embedding, "W Ids -> Out", lambda *, padding: {"padding_idx": -1 if padding is None else padding},
+    "lookup_table_v2", embedding, "W Ids -> Out",
+    lambda *, padding: {"padding_idx": -1 if padding is None else padding},
     lambda _, *, padding_idx=-1: {"padding": None if padding_idx == -1 else padding_idx},
 )  # fmt: skip
 
@@ -325,7 +325,8 @@ twin(
 )  # fmt: skip
 twin(
     "huber_loss", losses.huber_loss, "X Y -> Out", dict,
-    lambda _, *, delta=1.0, scale=1.0, reduction=None: reduction and {"delta": delta, "scale": scale, "reduction": reduction},
+    lambda _, *, delta=1.0, scale=1.0, reduction=None:
+        reduction and {"delta": delta, "scale": scale, "reduction": reduction},
 )  # fmt: skip
 
 # Optimizers
@@ -343,5 +344,6 @@ twin(
     f"{_STEP} Moment1 Moment2 Moment2Max? Beta1Pow Beta2Pow Decay? "
     f"-> {_STEPPED} Moment1Out Moment2Out Moment2MaxOut Beta1PowOut Beta2PowOut",
     lambda **attrs: attrs | {"lazy_mode": False},  # it concerns sparse gradients only
-    lambda _, *, norm=2, beta1=0.9, beta2=0.999, epsilon=1e-8: {"norm": norm, "beta1": beta1, "beta2": beta2, "epsilon": epsilon},
+    lambda _, *, norm=2, beta1=0.9, beta2=0.999, epsilon=1e-8:
+        {"norm": norm, "beta1": beta1, "beta2": beta2, "epsilon": epsilon},
 )  # fmt: skip

@@ -75,8 +75,8 @@ class Jacobian:
         for name, tensor in (("ys", ys), ("xs", xs)):
             if tensor.ndim - is_batched not in (0, 1):
                 raise ValueError(
-                    f"jacobian: {name} must be {'1-D or 2-D with' if is_batched else '0-D or 1-D without'} a batch axis, "
-                    f"but has shape {list(tensor.shape)}. Flatten it."
+                    f"jacobian: {name} must be {'1-D or 2-D with' if is_batched else '0-D or 1-D without'} a batch "
+                    f"axis, but has shape {list(tensor.shape)}. Flatten it."
                 )
         if is_batched and ys.shape[0] != xs.shape[0]:
             raise ValueError(f"jacobian: ys {list(ys.shape)} and xs {list(xs.shape)} have batches of different sizes.")

@@ -36,7 +36,7 @@ def pulled_back(outputs: Sequence[Any], inputs: Sequence[Any], seeds: Sequence[A
 
 
 def pushed_forward(outputs: Sequence[Any], inputs: Sequence[Any], tangents: Sequence[Any] | None = None) -> list[Any]:
-    """How fast each output changes as the inputs move along their tangents (by default, ones), or None if it does not."""
+    """How fast each output changes as the inputs move along their tangents (by default, ones). None is zero."""
     with tape.recording(True):
         probes = [filled(y, 1) for y in outputs]
         for probe in probes:

@@ -11,7 +11,7 @@ from sampan import _op_names
 from sampan._engine.autodiff.gradients import OpNode
 from sampan._engine.core import errors
 from sampan._engine.core.types import TensorType
-from sampan._op_names import decomposition, forms, gradients
+from sampan._op_names import forms, gradients
 from sampan.base import _meaning
 from sampan.base._desc import OpDesc, OpRole, names_in
 from sampan.framework import _prim
@@ -170,12 +170,11 @@ def lower(call: str, block: Block, blacklist: Any, whitelist: Any, span: slice) 
     type_of = functools.partial(_type_in, block)
     plans = {}
     for op in block.ops[span]:
-        if _op_names.is_known(op.type):
-            form = forms.resolve(op.desc._described(), type_of)[0]
-            names = {op.type, form.op.name}  # the second is, for most ops, what Paddle 3 calls them
-            fused = form.masks and not gradients.is_inlined(op.type.removesuffix("_grad"))
-            if not (fused or names & barred or (allowed and not names & allowed)):
-                plans[op] = decomposition.decomposed(op.desc._described(), type_of, lambda: _unused_name(block))
+        rows, order = forms.split_type(op.type)
+        names = {op.type, *[row.op.name + "_grad" * order for row in rows]}  # mostly what Paddle 3 calls the ops
+        fused = order and not gradients.is_inlined(op.type.removesuffix("_grad"))
+        if rows and not (fused or names & barred or (allowed and not names & allowed)):
+            plans[op] = _op_names.decomposed(op.desc._described(), type_of, lambda: _unused_name(block))
 
     ops, block.ops = block.ops, []
     for op in ops:
