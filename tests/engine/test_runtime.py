@@ -201,9 +201,18 @@ def test_a_block_is_reused_only_when_its_last_view_has_gone():
     allocate = floats(100_000)
     view = allocate()[10:].reshape(-1, 2).T
     address = view.ctypes.data - 40
-    assert (other := allocate()).ctypes.data != address
+    other = allocate()
+    assert other.ctypes.data != address
     del other, view
     assert address in [array.ctypes.data for array in (allocate(), allocate())]
+
+
+def test_freeing_runs_no_python_where_a_ctrl_c_would_be_lost():
+    garbage, frames = [floats(100_000)(), TensorType((12345, 67), dtypes.float32)], []
+    sys.setprofile(lambda frame, event, _: frames.append(frame.f_code.co_name) if event == "call" else None)
+    garbage.clear()
+    sys.setprofile(None)
+    assert frames == []
 
 
 def test_idle_memory_is_bounded(monkeypatch):

@@ -17,7 +17,23 @@ Shape: TypeAlias = tuple[int, ...]
 UNKNOWN = -1
 MAX_RANK = 32
 
-_interned: weakref.WeakValueDictionary[tuple[Any, ...], TensorType] = weakref.WeakValueDictionary()
+# Not a WeakValueDictionary: its callbacks are Python, and a Ctrl-C that lands in a callback is lost.
+_interned: dict[tuple[Any, ...], weakref.ref[TensorType]] = {}
+_sweep_at = 1024
+
+
+def _intern(key: tuple[Any, ...], fresh: TensorType) -> TensorType:
+    """`fresh`, unless another thread has just made the same type."""
+    global _sweep_at
+    if len(_interned) > _sweep_at:
+        for old, reference in _interned.copy().items():
+            if reference() is None and _interned.get(old) is reference:
+                _interned.pop(old, None)
+        _sweep_at = 2 * len(_interned) + 1024
+    if (earlier := _interned.setdefault(key, weakref.ref(fresh))()) is not None:
+        return earlier
+    _interned[key] = weakref.ref(fresh)
+    return fresh
 
 
 @final
@@ -41,13 +57,13 @@ class TensorType:
             empty = 0 in shape
             strides = tuple([0 if empty or n == 1 else s for n, s in zip(shape, strides, strict=True)])
         key: tuple[Any, ...] = (shape, dtype, strides)
-        if (self := _interned.get(key)) is None:
+        if (reference := _interned.get(key)) is None or (self := reference()) is None:
             self = object.__new__(cls)
             self.shape, self.dtype, self.strides = key
             self.size = UNKNOWN if shape is None or UNKNOWN in shape else math.prod(shape)
             self.contiguous = strides is not None and strides == dense_strides(self.shape)
             self.ghost = None
-            _interned[key] = self
+            self = _intern(key, self)
         return self
 
     @staticmethod

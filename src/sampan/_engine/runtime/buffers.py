@@ -26,8 +26,8 @@ _STAGGER = 4096
 _offsets = itertools.cycle(range(0, _STAGGER, 320))
 
 # Blocks come back from any thread at any time, so these are changed only by operations that the GIL makes atomic.
-_idle: dict[int, list[mmap.mmap]] = collections.defaultdict(list)
-_leases: dict[int, tuple[Any, mmap.mmap]] = {}
+_idle: dict[int, list[_Lease]] = collections.defaultdict(list)
+_leases: dict[int, _Lease] = {}  # the latest of each block, by the block's id
 _peak = _largest = 0
 
 
@@ -37,21 +37,25 @@ def _size_class(nbytes: int) -> int:
     return -(-nbytes // step) * step
 
 
-def _give_back(lease: Any, leases: Any = _leases, idle: Any = _idle, limit: int = _KEPT_UP_TO) -> None:
-    """The defaults keep this working while the interpreter shuts down."""
-    block = leases.pop(id(lease))[1]
-    if block.size_class <= limit:
-        idle[block.size_class].append(block)
-
-
 class _Block(mmap.mmap):
     size_class: int
     offset: int
 
 
+class _Lease(weakref.ref[Any]):
+    """Watches a block's array, and goes on a shelf when the array and all its views have gone.
+
+    The callback is the shelf's own `append`, since a Ctrl-C that lands in a Python callback is lost.
+    """
+
+    __slots__ = ("block", "size")
+    block: _Block | None  # None for one too large to keep
+    size: int
+
+
 def held() -> tuple[int, int]:
     """The bytes in use, and the bytes kept for reuse."""
-    busy = sum(len(block) for _, block in list(_leases.values()))
+    busy = sum(lease.size for lease in list(_leases.values()) if lease() is not None)
     return busy, sum(size * len(blocks) for size, blocks in list(_idle.items()))
 
 
@@ -59,7 +63,7 @@ def _trim(excess: int) -> None:
     for size, blocks in sorted(_idle.items(), key=lambda entry: -entry[0] * len(entry[1])):
         with contextlib.suppress(IndexError):
             while excess > 0:
-                blocks.pop(0)
+                _leases.pop(id(blocks.pop(0).block), None)
                 excess -= size
 
 
@@ -116,15 +120,18 @@ def allocator(type_: TensorType) -> Callable[[], Array]:
         for shelf in shelves:
             if shelf:
                 try:
-                    block = shelf.pop()  # the newest is the likeliest to be in cache
+                    block = shelf.pop().block  # the newest is the likeliest to be in cache
                     break
                 except IndexError:  # another thread was quicker
                     pass
         if block is None:
             block = _new_block(sizes[0], type_)
         array: Array = np.ndarray(shape, dtype, block, block.offset, strides)
-        lease = weakref.ref(array, _give_back)  # every view of the array keeps it alive
-        _leases[id(lease)] = lease, block
+        size = block.size_class
+        kept = size <= _KEPT_UP_TO
+        lease = _Lease(array, _idle[size].append if kept else None)
+        lease.block, lease.size = block if kept else None, size
+        _leases[id(block)] = lease
         return array
 
     return allocate
