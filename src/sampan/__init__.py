@@ -3,6 +3,10 @@
 import importlib as _importlib
 import types as _types
 import typing as _typing
+from math import e as e
+from math import inf as inf
+from math import nan as nan
+from math import pi as pi
 
 from sampan import autograd as autograd
 from sampan import device as device
@@ -43,6 +47,8 @@ from sampan.utils.dlpack import *
 # Programs test `paddle.__version__` for features, so it names the release of Paddle whose behaviour they get.
 __version__ = version.full_version
 __sampan_version__ = "0.1.0"
+
+newaxis = None
 
 # Loaded on first use, so that `import paddle` stays quick.
 _LAZY_SUBMODULES = frozenset(

@@ -226,3 +226,9 @@ def test_randperm():
     paddle.seed(0)
     order = paddle.randperm(50).tolist()
     assert order != sorted(order) == list(range(50))
+
+
+def test_the_constants_work_in_expressions():
+    assert paddle.ones([2])[paddle.newaxis].shape == [1, 2]
+    values = paddle.to_tensor([paddle.pi, paddle.e, paddle.inf, paddle.nan], "float64")
+    np.testing.assert_array_equal(values.numpy(), [np.pi, np.e, np.inf, np.nan])

@@ -32,7 +32,6 @@ from sampan.nn.functional.activation import (
     thresholded_relu,
     thresholded_relu_,
 )
-from sampan.nn.functional.attention import scaled_dot_product_attention
 from sampan.nn.functional.common import (
     alpha_dropout,
     dropout,
@@ -73,6 +72,7 @@ from sampan.nn.functional.pooling import (
     max_pool2d,
     max_pool3d,
 )
+from sampan.nn.functional.sdpa import scaled_dot_product_attention
 from sampan.tensor._unary import sigmoid, tanh
 
 __all__ = [

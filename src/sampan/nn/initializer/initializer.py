@@ -15,7 +15,7 @@ from sampan.tensor import Tensor
 from sampan.tensor._arguments import check_tensor
 from sampan.tensor._calling import deferrable
 
-__all__ = ["Initializer", "calculate_gain", "set_global_initializer"]
+__all__ = ["Initializer", "calculate_gain"]
 
 
 class Initializer:
