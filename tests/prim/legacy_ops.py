@@ -198,12 +198,15 @@ USES = [
 ]
 
 
-def build(paddle, use):
+def build(paddle, use, batched):
     """Returns the op, its feed, and its outputs, each with a mark: ? compares only its type, and ! nothing."""
     block, feed, inputs, outputs, marked = paddle.static.default_main_program().global_block(), {}, {}, {}, []
     for slot, given in use.inputs.items():
         for number, array in enumerate(given if isinstance(given, list) else [given]):
-            variable = paddle.static.data(f"{slot}{number}", array.shape, array.dtype)
+            unknown = batched and slot in ("X", "Input", "Logits", "Label", "Ids", "Index", "Updates")
+            variable = paddle.static.data(
+                f"{slot}{number}", [-1, *array.shape[1:]] if unknown else array.shape, array.dtype
+            )
             variable.stop_gradient = slot not in use.gradients.split()
             inputs.setdefault(slot, []).append(variable)
             feed[variable.name] = array.copy()
@@ -215,11 +218,11 @@ def build(paddle, use):
     return block.append_op(type=use.type, inputs=inputs, outputs=outputs, attrs=dict(use.attrs)), inputs, feed, marked
 
 
-def run(paddle, use, prepare=lambda block: None):
+def run(paddle, use, prepare=lambda block: None, batched=False):
     """The outputs and then the gradients, as [dtype, shape, values], and the types and slots of the gradient ops."""
     main = paddle.static.Program()
     with paddle.static.program_guard(main, paddle.static.Program()):
-        op, inputs, feed, marked = build(paddle, use)
+        op, inputs, feed, marked = build(paddle, use, batched)
         fetches, slots = [(variable, mark) for variable, mark in marked if mark != "!"], []
         if use.gradients:
             for desc in paddle.base.core.get_grad_op_desc(op.desc, set(), [])[0]:

@@ -14,12 +14,13 @@ from sampan.incubate.autograd.primapi import to_prim
 PAIRS = list(zip(legacy_ops.USES, json.loads(legacy_ops.RECORDED.read_text()), strict=True))
 
 
+@pytest.mark.parametrize("batched", [False, True], ids=["known", "unknown batch"])
 @pytest.mark.parametrize("prim", [False, True], ids=["fused", "prim"])
 @pytest.mark.parametrize(("use", "recorded"), PAIRS, ids=[use.type for use, _ in PAIRS])
-def test_values_and_gradients(block, use, recorded, prim):
+def test_values_and_gradients(block, use, recorded, prim, batched):
     core._set_prim_all_enabled(prim)
     with harness.running("reference"):
-        ours = legacy_ops.run(paddle, use, to_prim)
+        ours = legacy_ops.run(paddle, use, to_prim, batched)
     for (*type_, values), (*expected_type, expected) in zip(ours["values"], recorded["values"], strict=True):
         assert type_ == expected_type
         if expected is not None:

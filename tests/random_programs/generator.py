@@ -244,7 +244,7 @@ STEPS = {
     Writer.draw: 0.5, Writer.view: 4, Writer.write: 3, Writer.branch: 1, Writer.loop: 0.7, Writer.gradient: 3,
 }  # fmt: skip
 # Most programs are short, since each new chain of fused ops is a kernel to compile.
-LENGTHS = {2: 30, 3: 30, 4: 20, 6: 15, 12: 5}
+LENGTHS = {1: 12, 2: 48, 3: 26, 5: 10, 10: 4}
 
 
 def generate(seed):

@@ -13,11 +13,9 @@ from typing import Any
 from sampan._engine import ops
 from sampan._engine.core.graph import Graph, Node, Value
 from sampan._engine.core.op import Attrs, Op, Types
-from sampan._engine.core.types import UNKNOWN, TensorType
+from sampan._engine.core.types import TensorType
 from sampan._op_names.forms import Names, TypeOf, describe, listed, needs_key, resolve
-from sampan._op_names.rows import Description
-
-_STAND_INS = (24, 60)
+from sampan._op_names.rows import Description, is_blank, probed
 
 # Composites that count as primitives.
 _KEPT = frozenset({
@@ -28,32 +26,17 @@ _KEPT = frozenset({
     # They have kernels of their own.
     "attention", "attention_backward", "attention_mask_backward", "lstm", "lstm_backward",
 })  # fmt: skip
-# These compare extents, and two unknown ones need not be equal.
-_COMPARING = frozenset({"sum_like", "expand_like", "reshape_like"})
+# These compare extents, but an unknown one may be 1, or differ from another.
+_COMPARING = frozenset({"sum_like", "expand_like", "reshape_like", "squeeze2"})
 
 
 def is_primitive(op: Op) -> bool:
     return op.body is None or op.name in _KEPT or op.name.removesuffix("_grad") in ("attention", "lstm")
 
 
-def _is_blank(types: Types) -> bool:
-    return any(type_ is not None and None in (type_.shape, type_.dtype) for type_ in types)
-
-
-def probed(types: Sequence[Any]) -> list[Types]:
-    """The types with each stand-in for their unknown extents, or as they are if there is none."""
-    known = tuple(type_.abstract() if type_ else None for type_ in types)
-    if _is_blank(known) or all(type_ is None or type_.size != UNKNOWN for type_ in known):
-        return [known]
-    return [
-        tuple(t and TensorType(tuple(extent if n == UNKNOWN else n for n in t.shape), t.dtype) for t in known)
-        for extent in _STAND_INS
-    ]
-
-
 def opened(op: Op, probes: Sequence[Types], attrs: Attrs) -> list[Graph]:
     """The op's body for each probe, or nothing if it cannot be had until the types are known."""
-    if len(probes) == 1 and not _is_blank(probes[0]):
+    if len(probes) == 1 and not is_blank(probes[0]):
         return [op.open(probes[0], attrs)]
     try:
         return [op.open(types, attrs) for types in probes]
@@ -89,7 +72,7 @@ def _flatten(bodies: Sequence[Graph], inputs: Sequence[Any], steps: list[_Step])
     for nodes in zip(*[body.nodes for body in bodies]):
         node, operands = nodes[0], [value and known[value] for value in nodes[0].inputs]
         probes = list(dict.fromkeys(tuple(value and value.type for value in twin.inputs) for twin in nodes))
-        whole = is_primitive(node.op) or _is_blank(probes[0]) or (len(probes) > 1 and node.op.name in _COMPARING)
+        whole = is_primitive(node.op) or is_blank(probes[0]) or (len(probes) > 1 and node.op.name in _COMPARING)
         if not whole and _agree(inner := opened(node.op, probes, node.attrs)):
             results = _flatten(inner, operands, steps)
         else:
@@ -135,7 +118,7 @@ def decomposed(description: Description, type_of: TypeOf, fresh_name: Callable[[
     inputs, outputs = listed(form.inputs, description.inputs), listed(form.outputs, description.outputs)
     probes = probed([name and (type_of(name) or TensorType(None, None)) for name in inputs])
     stateful = any(slot.endswith("Out") and slot != "Out" for slot in form.outputs) and not form.op.differentiable
-    unsure = _is_blank(probes[0]) or (len(probes) > 1 and form.op.name in _COMPARING)
+    unsure = is_blank(probes[0]) or (len(probes) > 1 and form.op.name in _COMPARING)
     if stateful or unsure:
         return None
     return inlined(opened(form.op, probes, attrs), inputs, outputs, fresh_name)

@@ -46,7 +46,7 @@ def gradient_descriptions(
     grad = form.gradient(tuple(name is not None for name in wanted))
     saved = form.operands(inputs, outputs)
     sources = [name if seed else None for name, seed in zip(outputs, given)] + saved
-    probes = decomposition.probed([name and (type_of(name) or TensorType(None, None)) for name in sources])
+    probes = rows.probed([name and (type_of(name) or TensorType(None, None)) for name in sources])
     bodies = decomposition.opened(grad.op, probes, attrs)
     if bodies:  # a rule gives some inputs no gradient
         wanted = [name if value else None for name, value in zip(wanted, bodies[0].outputs)]

@@ -91,7 +91,7 @@ means("logical_not", "X -> Out", differentiable=False)(lambda x: ~cast(x, dtype=
 
 
 @means("clip", "X Min? Max? -> Out")
-def _(x: Any, low: Any, high: Any, *, min: float | None = None, max: float | None = None) -> Any:
+def _clip(x: Any, low: Any, high: Any, *, min: float | None = None, max: float | None = None) -> Any:
     low, high = (
         cast_like(tensor, x) if tensor is not None else None if number is None else scalar_like(x, value=number)
         for tensor, number in ((low, min), (high, max))
@@ -100,18 +100,18 @@ def _(x: Any, low: Any, high: Any, *, min: float | None = None, max: float | Non
 
 
 @means("scale", "X ScaleTensor? -> Out")
-def _(x: Any, factor: Any, *, scale: float = 1.0, bias: float = 0.0, bias_after_scale: bool = True) -> Any:
+def _scale(x: Any, factor: Any, *, scale: float = 1.0, bias: float = 0.0, bias_after_scale: bool = True) -> Any:
     factor = scale if factor is None else cast_like(reshape(factor, shape=()), x)
     return x * factor + bias if bias_after_scale else (x + bias) * factor
 
 
 @means("cast", "X -> Out")
-def _(x: Any, *, out_dtype: Any) -> Any:
+def _cast(x: Any, *, out_dtype: Any) -> Any:
     return cast(x, dtype=dtype_of(out_dtype))
 
 
 @means("sum", "X* -> Out")
-def _(*xs: Any) -> Any:
+def _sum(*xs: Any) -> Any:
     return sum(xs[1:], xs[0])
 
 
@@ -131,7 +131,7 @@ means("matmul_v2", "X Y -> Out")(lambda x, y, *, trans_x=False, trans_y=False: _
 
 
 @means("matmul", "X Y -> Out")
-def _(x: Any, y: Any, *, transpose_X: bool = False, transpose_Y: bool = False, alpha: float = 1.0) -> Any:
+def _matmul(x: Any, y: Any, *, transpose_X: bool = False, transpose_Y: bool = False, alpha: float = 1.0) -> Any:
     out = _product(x, y, transpose_X, transpose_Y)
     return out if alpha == 1 else out * alpha
 
@@ -145,7 +145,7 @@ def _as_matrix(x: Any, leading: int) -> Any:
 
 
 @means("mul", "X Y -> Out")
-def _(x: Any, y: Any, *, x_num_col_dims: int = 1, y_num_col_dims: int = 1) -> Any:
+def _mul(x: Any, y: Any, *, x_num_col_dims: int = 1, y_num_col_dims: int = 1) -> Any:
     out = products.matmul(_as_matrix(x, x_num_col_dims), _as_matrix(y, y_num_col_dims), None)
     shape = x.shape[:x_num_col_dims] + y.shape[y_num_col_dims:]
     return out if len(shape) == 2 else reshape(out, shape=shape)
@@ -183,7 +183,7 @@ _flat_position("arg_min", summaries.argmin)
 
 
 @means("cumsum", "X -> Out")
-def _(x: Any, *, axis: int = -1, flatten: bool = False, exclusive: bool = False, reverse: bool = False) -> Any:
+def _cumsum(x: Any, *, axis: int = -1, flatten: bool = False, exclusive: bool = False, reverse: bool = False) -> Any:
     x, axis = (reshape(x, shape=(-1,)), 0) if flatten else (x, _axis(axis, x.ndim))
     if exclusive:  # shifted rather than subtracted afterwards, which would round
         front, back = along(axis, (None, -1, 1)), along(axis, (1, None, 1))
@@ -192,7 +192,7 @@ def _(x: Any, *, axis: int = -1, flatten: bool = False, exclusive: bool = False,
 
 
 @means("top_k_v2", "X -> Out ~Indices", saves="Indices")
-def _(x: Any, *, k: int = 1, axis: int = -1, largest: bool = True) -> Any:
+def _top_k_v2(x: Any, *, k: int = 1, axis: int = -1, largest: bool = True) -> Any:
     axis, last = _axis(axis, x.ndim), x.ndim - 1
     x = _moved(x, axis, last)
     order = ordering.ranking(x, count=k, descending=largest)
@@ -204,7 +204,7 @@ def _(x: Any, *, k: int = 1, axis: int = -1, largest: bool = True) -> Any:
 
 
 @means("split", "X -> Out*")
-def _(x: Any, *, sections: Shape = (), num: int = 0, axis: int = 0) -> Any:
+def _split(x: Any, *, sections: Shape = (), num: int = 0, axis: int = 0) -> Any:
     axis = _axis(axis, x.ndim)
     if not sections and (num < 1 or x.shape[axis] % num):
         raise errors.invalid_argument("split", f"num={num} must divide axis {axis} of shape {list(x.shape)}.")
@@ -214,36 +214,36 @@ def _(x: Any, *, sections: Shape = (), num: int = 0, axis: int = 0) -> Any:
 
 
 @means("reshape2", "X -> Out", saves="XShape")
-def _(x: Any, *, shape: Shape) -> Any:
+def _reshape2(x: Any, *, shape: Shape) -> Any:
     return reshape(x, shape=tuple(extent or x.shape[axis] for axis, extent in enumerate(shape)))
 
 
 @means("squeeze2", "X -> Out", saves="XShape")
-def _(x: Any, *, axes: Shape = ()) -> Any:
+def _squeeze2(x: Any, *, axes: Shape = ()) -> Any:
     asked = [_axis(axis, x.ndim) for axis in axes] or range(x.ndim)
     return reductions.drop_axes(x, tuple(axis for axis in asked if x.shape[axis] == 1))
 
 
 @means("unsqueeze2", "X -> Out", saves="XShape")
-def _(x: Any, *, axes: Shape) -> Any:
+def _unsqueeze2(x: Any, *, axes: Shape) -> Any:
     for axis in axes:
         x = subscript(x, index=along(_axis(axis, x.ndim + 1), None))
     return x
 
 
 @means("flatten_contiguous_range", "X -> Out", saves="XShape")
-def _(x: Any, *, start_axis: int = 1, stop_axis: int = 1) -> Any:
+def _flatten_contiguous_range(x: Any, *, start_axis: int = 1, stop_axis: int = 1) -> Any:
     start, stop = _axis(start_axis, x.ndim), _axis(stop_axis, x.ndim) + 1
     return reshape(x, shape=(*x.shape[:start], types.product(x.shape[start:stop]), *x.shape[stop:]))
 
 
 @means("expand_v2", "X -> Out")
-def _(x: Any, *, shape: Shape) -> Any:
+def _expand_v2(x: Any, *, shape: Shape) -> Any:
     return filling.fill(x, shape=tuple(x.shape[at - len(shape)] if n == -1 else n for at, n in enumerate(shape)))
 
 
 @means("tile", "X -> Out")
-def _(x: Any, *, repeat_times: Shape) -> Any:
+def _tile(x: Any, *, repeat_times: Shape) -> Any:
     rank = max(x.ndim, len(repeat_times))
     pairs = list(zip(((1,) * rank + repeat_times)[-rank:], ((1,) * rank + x.shape)[-rank:]))
     spaced = reshape(x, shape=tuple(n for _, extent in pairs for n in (1, extent)))
@@ -251,7 +251,7 @@ def _(x: Any, *, repeat_times: Shape) -> Any:
 
 
 @means("shape", "Input -> Out", differentiable=False)
-def _(like: Any) -> Any:
+def _shape(like: Any) -> Any:
     extents = [_number(extent, dtypes.int32) for extent in like.shape]
     return shapes.stack(*extents, axis=0) if extents else filling.fill(_number(0, dtypes.int32), shape=(0,))
 
@@ -266,7 +266,7 @@ def _vector(index: Any) -> Any:
 
 
 @means("gather", "X Index -> Out")
-def _(x: Any, index: Any, *, axis: int = 0) -> Any:
+def _gather(x: Any, index: Any, *, axis: int = 0) -> Any:
     axis = _axis(axis, x.ndim)
     found = picked("gather", _moved(x, axis, 0), [_vector(index)])
     return _moved(found, 0, axis) if index.ndim else found
@@ -276,7 +276,7 @@ means("gather_nd", "X Index -> Out")(lambda x, index: picked("gather_nd", x, sha
 
 
 @means("scatter", "X Ids Updates -> Out")
-def _(x: Any, ids: Any, rows: Any, *, overwrite: bool = True) -> Any:
+def _scatter(x: Any, ids: Any, rows: Any, *, overwrite: bool = True) -> Any:
     if overwrite:
         return placed("scatter", x, [_vector(ids)], rows)
     return placed("scatter", placed("scatter", x, [_vector(ids)], scalar_like(x, value=0)), [_vector(ids)], rows, "add")
@@ -286,7 +286,7 @@ def _(x: Any, ids: Any, rows: Any, *, overwrite: bool = True) -> Any:
 
 
 @means("fill_constant", "ValueTensor? -> Out", differentiable=False)
-def _(given: Any, *, shape: Shape = (), value: Any = 0.0, str_value: str = "", dtype: Any = 5) -> Any:
+def _fill_constant(given: Any, *, shape: Shape = (), value: Any = 0.0, str_value: str = "", dtype: Any = 5) -> Any:
     if given is not None:
         return filling.fill(cast(reshape(given, shape=()), dtype=dtype_of(dtype)), shape=shape)
     if str_value:  # it is exact, where `value` is a float32
@@ -295,7 +295,7 @@ def _(given: Any, *, shape: Shape = (), value: Any = 0.0, str_value: str = "", d
 
 
 @means("fill_any_like", "X -> Out", differentiable=False)
-def _(like: Any, *, value: Any = 0.0, dtype: Any) -> Any:
+def _fill_any_like(like: Any, *, value: Any = 0.0, dtype: Any) -> Any:
     return shapes.expand_like(_number(value, dtype_of(dtype)), like)
 
 
@@ -305,17 +305,21 @@ def _key(key: Any, seed: int) -> Any:
 
 
 @means("uniform_random", "Key? -> Out", differentiable=False)
-def _(key: Any, *, shape: Shape, dtype: Any = 5, min: float = -1.0, max: float = 1.0, seed: int = 0) -> Any:
+def _uniform_random(
+    key: Any, *, shape: Shape, dtype: Any = 5, min: float = -1.0, max: float = 1.0, seed: int = 0
+) -> Any:
     return random.uniform(_key(key, seed), shape=shape, dtype=dtype_of(dtype)) * (max - min) + min
 
 
 @means("gaussian_random", "Key? -> Out", differentiable=False)
-def _(key: Any, *, shape: Shape, dtype: Any = 5, mean: float = 0.0, std: float = 1.0, seed: int = 0) -> Any:
+def _gaussian_random(
+    key: Any, *, shape: Shape, dtype: Any = 5, mean: float = 0.0, std: float = 1.0, seed: int = 0
+) -> Any:
     return random.normal(_key(key, seed), shape=shape, dtype=dtype_of(dtype)) * std + mean
 
 
 @means("one_hot_v2", "X -> Out", differentiable=False)
-def _(ids: Any, *, depth: int, dtype: Any = 5, allow_out_of_range: bool = False) -> Any:
+def _one_hot_v2(ids: Any, *, depth: int, dtype: Any = 5, allow_out_of_range: bool = False) -> Any:
     if not allow_out_of_range:
         return cast(losses.one_hot(ids, classes=depth), dtype=dtype_of(dtype))
     classes = graph.emit(basic.iota, shape=(depth,), steps=(1,), dtype=ids.dtype)
@@ -323,7 +327,7 @@ def _(ids: Any, *, depth: int, dtype: Any = 5, allow_out_of_range: bool = False)
 
 
 @means("range", "Start End Step -> Out", differentiable=False)
-def _(start: Any, end: Any, step: Any) -> Any:
+def _range(start: Any, end: Any, step: Any) -> Any:
     return ordering.progression(*[reshape(bound, shape=()) for bound in (start, end, step)])
 
 
@@ -339,7 +343,7 @@ def _channels_back(x: Any, layout: str) -> Any:
 
 
 @means("conv2d", "Input Filter Bias? -> Output")
-def _(
+def _conv2d(
     x: Any, w: Any, bias: Any, *, strides: Shape = (1, 1), paddings: Shape = (0, 0), dilations: Shape = (1, 1),
     padding_algorithm: str = "EXPLICIT", groups: int = 1, data_format: str = "NCHW",
 ) -> Any:  # fmt: skip
@@ -349,7 +353,7 @@ def _(
 
 
 @means("pool2d", "X -> Out", saves="Out")
-def _(
+def _pool2d(
     x: Any, *, pooling_type: str, ksize: Shape, strides: Shape = (1, 1), paddings: Shape = (0, 0),
     padding_algorithm: str = "EXPLICIT", ceil_mode: bool = False, exclusive: bool = True, adaptive: bool = False,
     global_pooling: bool = False, data_format: str = "NCHW",
@@ -370,7 +374,7 @@ def _(
     "batch_norm", "X Scale? Bias? Mean Variance -> Y ~MeanOut ~VarianceOut ~SavedMean ~SavedVariance ~ReserveSpace",
     saves="MeanOut VarianceOut SavedMean SavedVariance ReserveSpace",
 )  # fmt: skip
-def _(
+def _batch_norm(
     x: Any, weight: Any, bias: Any, old_mean: Any, old_variance: Any, *, is_test: bool = False, momentum: float = 0.9,
     epsilon: float = 1e-5, data_layout: str = "NCHW", use_global_stats: bool = False,
 ) -> Any:  # fmt: skip
@@ -388,7 +392,7 @@ def _(
 
 
 @means("layer_norm", "X Scale? Bias? -> Y ~Mean ~Variance", saves="Mean Variance")
-def _(x: Any, weight: Any, bias: Any, *, epsilon: float = 1e-5, begin_norm_axis: int = 1) -> Any:
+def _layer_norm(x: Any, weight: Any, bias: Any, *, epsilon: float = 1e-5, begin_norm_axis: int = 1) -> Any:
     axes = tuple(range(_axis(begin_norm_axis, x.ndim), x.ndim))
     out, mean, _ = normalization.layer_norm(x, weight, bias, shape=x.shape[axes[0] :], epsilon=epsilon)
     variance = summaries.variance(normalization.widened(x), axes=axes, keepdim=False, correction=0)
@@ -422,12 +426,12 @@ def _(dy: Any, *, Mask: Any, p: Any, dropout_prob: float, is_test: bool, dropout
 
 
 @means("huber_loss", "X Y -> Out ~Residual", saves="Residual")
-def _(x: Any, y: Any, *, delta: float) -> Any:
+def _huber_loss(x: Any, y: Any, *, delta: float) -> Any:
     return losses.huber_loss(x, y, delta=delta, scale=1.0, reduction="none"), y - x
 
 
 @means("softmax_with_cross_entropy", "Logits Label -> ~Softmax Loss", saves="Softmax")
-def _(
+def _softmax_with_cross_entropy(
     x: Any, label: Any, *, soft_label: bool = False, use_softmax: bool = True, ignore_index: int = -100, axis: int = -1
 ) -> Any:
     axis = _axis(axis, x.ndim)

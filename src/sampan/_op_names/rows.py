@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import pkgutil
@@ -14,13 +15,14 @@ import numpy as np
 from sampan._engine import ops
 from sampan._engine.core import dtypes, errors
 from sampan._engine.core.dtypes import DType
-from sampan._engine.core.op import Function, Op, parameters
+from sampan._engine.core.op import Attrs, Function, Op, Types, parameters
 from sampan._engine.core.tensor import OPS
-from sampan._engine.core.types import TensorType
+from sampan._engine.core.types import UNKNOWN, TensorType
 from sampan.framework._dtypes import as_dtype
 
 EMPTY = "@EMPTY@"  # holds an absent variable's place in a list slot
 GRAD = "@GRAD"
+_STAND_INS = (24, 60)
 
 Slots: TypeAlias = dict[str, list[str]]
 
@@ -103,13 +105,42 @@ def twin(
     BY_TYPE.setdefault(type_, []).insert(sum(row.write is not None for row in BY_TYPE[type_]), row)
 
 
+def probed(types: Sequence[Any]) -> list[Types]:
+    """The types with each of two stand-ins for their unknown extents, or as they are if there is none."""
+    known = tuple(type_.abstract() if type_ else None for type_ in types)
+    if is_blank(known) or all(type_ is None or type_.size != UNKNOWN for type_ in known):
+        return [known]
+    return [
+        tuple(t and TensorType(tuple(extent if n == UNKNOWN else n for n in t.shape), t.dtype) for t in known)
+        for extent in _STAND_INS
+    ]
+
+
+def is_blank(types: Types) -> bool:
+    return any(type_ is not None and None in (type_.shape, type_.dtype) for type_ in types)
+
+
+class _LegacyOp(Op):
+    """Its body may compute with extents. An output's extent is unknown if it changes with the stand-ins."""
+
+    def infer(self, inputs: Types, attrs: Attrs) -> Types:
+        if len(probes := probed(inputs)) > 1:
+            with contextlib.suppress(ValueError):  # an unknown extent may have to equal a known one
+                pairs: Any = zip(*[Op.infer(self, types, attrs) for types in probes])
+                return tuple(
+                    TensorType(tuple(m if m == n else UNKNOWN for m, n in zip(a.shape, b.shape)), a.dtype)
+                    for a, b in pairs
+                )
+        return super().infer(inputs, attrs)
+
+
 def means(type_: str, signature: str, *, differentiable: bool = True, saves: str = "") -> Callable[[Function], Op]:
     """A row for what no one op expresses: a body of ops, whose keyword parameters are the legacy attributes."""
 
     def define(body: Function) -> Op:
         names, defaults = parameters(body)[1], body.__kwdefaults__ or {}
         outputs = ["*" * slot.endswith("*") + slot.strip("~*") for slot in signature.split("->")[1].split()]
-        op = Op(type_, parameters(body)[0], outputs)
+        op = _LegacyOp(type_, parameters(body)[0], outputs)
         op.body, op.differentiable = body, differentiable
         row = _row(type_, op, signature, functools.partial(_with_defaults, type_, names, defaults), None, saves)
         BY_TYPE.setdefault(type_, []).append(_Whole(**vars(row)))

@@ -61,7 +61,7 @@ def to_prim(
     """
     if not _switches.forward:
         return
-    listed = list(blocks) if isinstance(blocks, list | tuple) else [blocks]
+    listed: list[_Any] = list(blocks) if isinstance(blocks, list | tuple) else [blocks]
     if not all(isinstance(block, _Block) for block in listed):
         raise TypeError(f"to_prim: blocks must be a Block or a sequence of them, not {type(blocks).__name__}.")
     span = slice(max(start_idx, 0), -backward_length if backward_length > 0 else None)
