@@ -2,85 +2,22 @@
 
 import copy
 import gc
+import os
 import pickle
 import random
 import time
 import types
-import warnings
 import weakref
 
 import numpy as np
 import pytest
 
 import sampan as paddle
+from jit.agreement import agree, data, labels, network, replays, training_step
 from sampan import nn
-from sampan.jit._spec import InputSpec
+from sampan.static import InputSpec
 
 F = nn.functional
-
-
-def data(seed, *shape):
-    return paddle.to_tensor(np.random.default_rng(seed).standard_normal(shape or (6, 4)).astype("float32"))
-
-
-def labels(seed, count=6):
-    return paddle.to_tensor(np.random.default_rng(seed).integers(0, 3, count))
-
-
-def network(*middle):
-    return nn.Sequential(nn.Linear(4, 8), *middle, nn.Tanh(), nn.Linear(8, 3))
-
-
-def replays(function):
-    return (function.forward if isinstance(function, nn.Layer) else function)._compiled.replays
-
-
-def snapshot(value):
-    if isinstance(value, list | tuple):
-        return [leaf for item in value for leaf in snapshot(item)]
-    return [(value.numpy(), value.stop_gradient) if isinstance(value, paddle.Tensor) else (value, None)]
-
-
-def agree(scenario, at_least=1, warning=None):
-    """`scenario(compile)` yields what it observes. It must use recordings, or else stay eager with one warning."""
-    compiled, runs = [], []
-
-    def compile_(function):
-        compiled.append(paddle.jit.to_static(function))
-        return compiled[-1]
-
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        for how in (lambda function: function, compile_):
-            paddle.seed(0)
-            np.random.seed(0)
-            random.seed(0)
-            runs.append([leaf for observed in scenario(how) for leaf in snapshot(observed)])
-    assert len(runs[0]) == len(runs[1]) > 0
-    for (expected, stops), (actual, also_stops) in zip(*runs):
-        assert stops == also_stops
-        assert (actual is None) == (expected is None)
-        if expected is not None:
-            np.testing.assert_allclose(actual, expected, rtol=2e-4, atol=2e-5)
-    messages = [str(each.message) for each in caught]
-    if warning:
-        assert len(messages) == 1
-        assert warning in messages[0]
-        assert caught[0].filename == __file__
-    else:
-        assert messages == []
-        assert sum(map(replays, compiled)) >= at_least
-
-
-def training_step(net, optimizer):
-    def step(x, y):
-        loss = F.cross_entropy(net(x), y)
-        loss.backward()
-        optimizer.step()
-        optimizer.clear_grad()
-        return loss
-
-    return step
 
 
 def scenario_of_steps(make_optimizer=None, middle=tuple, between=lambda *_: None, steps=12):
@@ -444,7 +381,10 @@ EAGER = {
     "iterator": lambda: (lambda numbers: lambda x: x * next(numbers))(iter(range(99))),
     "seed": lambda: seeding,
     "PyLayer": lambda: Doubled.apply,
-    "returns a new": lambda: lambda x: types.SimpleNamespace(y=x + 1),
+    "returns a new": lambda: lambda x: types.SimpleNamespace(y=x + 1, later=lambda: 0),
+    "random state": lambda: lambda x: paddle.set_rng_state([(1, 0)]) or x + paddle.rand([4]),
+    "NumPy's random seed": lambda: lambda x: np.random.seed(0) or x * float(np.random.rand()),
+    "calls stat()": lambda: lambda x: x * os.path.exists(__file__),
 }
 
 

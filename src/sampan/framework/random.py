@@ -7,6 +7,7 @@ import typing as _typing
 
 from sampan._engine.core import errors as _errors
 from sampan._engine.core import random as _random
+from sampan._engine.core import tracing as _tracing
 from sampan.framework import _places
 
 __all__ = ["get_rng_state", "seed", "set_rng_state"]
@@ -28,12 +29,14 @@ class _Generator:
         return _random.generator.state[0]
 
     def get_state(self) -> _State:
+        _tracing.refuse("reads the random state")
         return _random.generator.state
 
     def set_state(self, state: _typing.Sequence[int]) -> None:
         words = tuple(state) if isinstance(state, tuple | list) else ()
         if len(words) != 2 or not all(isinstance(word, int) and 0 <= word < 1 << 64 for word in words):
             raise _errors.invalid_argument("set_rng_state", f"{state!r:.80} is not a state from get_rng_state().")
+        _tracing.refuse("sets the random state")
         _random.generator.state = (words[0], words[1])
 
 

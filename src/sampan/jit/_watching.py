@@ -1,69 +1,28 @@
-"""Learns which Python code a run executes, and so which names it can depend on."""
+"""Watches the Python between a run's ops: what it mentions, and whether it touches the outside world."""
 
 from __future__ import annotations
 
-import functools
-import os
 import random
 import sys
-import sysconfig
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any
 
-from sampan._engine.capture.recorder import Recorder
+from sampan._engine.capture.recorder import Holder, Recorder
+from sampan._engine.core import tracing
 from sampan._engine.core.op import Attrs, Op
 from sampan._engine.core.tensor import Tensor
+from sampan.jit._vocabulary import Vocabulary, origin_of_frame
 
-_STANDARD = (sysconfig.get_path("stdlib"), "<frozen")
-_INSTALLED = ("site-packages", "dist-packages")
-_DYNAMIC = frozenset({"getattr", "hasattr", "vars", "__dict__", "attrgetter", "asdict"})
-# Built-in functions whose effect or result no graph can repeat, by module.
-_OUTSIDE_WORLD = {"time", "_io", "io", "_random", "random", "_socket", "_queue"}
-_OUTSIDE_FUNCTIONS = {print, input, os.urandom, os.system}
-
-
-def package_of(module: str | None) -> str:
-    return (module or "").partition(".")[0]
-
-
-def is_library(module: str | None, filename: str | None) -> bool:
-    """Whether code is Sampan's, NumPy's or Python's own, whose globals do not change under a program."""
-    if package_of(module) in ("sampan", "numpy", "builtins"):
-        return True
-    if filename is None:
-        return package_of(module) in sys.stdlib_module_names
-    return filename.startswith(_STANDARD) and not any(folder in filename for folder in _INSTALLED)
-
-
-@dataclass
-class Vocabulary:
-    """What a function's runs so far have mentioned. It only grows."""
-
-    attributes: set[str] = field(default_factory=set)
-    globals: dict[int, tuple[dict[str, Any], set[str]]] = field(default_factory=dict)
-    is_dynamic: bool = False  # the user's code looks attributes up by computed names
-    uses_gradients: bool = False
-    seen: set[CodeType] = field(default_factory=set)
-
-    def size(self) -> int:
-        names = len(self.attributes) + sum(len(names) for _, names in self.globals.values())
-        return names + self.is_dynamic + self.uses_gradients
-
-    def learn(self, frame: FrameType) -> None:
-        code, module = frame.f_code, frame.f_globals.get("__name__", "")
-        self.seen.add(code)
-        ours, library = package_of(module) == "sampan", is_library(module, code.co_filename)
-        if module.startswith("sampan.jit") or (library and not ours):
-            return
-        self.uses_gradients |= "_grad" in code.co_names
-        if not module.startswith("sampan._engine"):
-            self.attributes.update(code.co_names, (text for text in code.co_consts if isinstance(text, str)))
-        if not library:
-            self.is_dynamic |= not _DYNAMIC.isdisjoint(code.co_names)
-            self.globals.setdefault(id(frame.f_globals), (frame.f_globals, set()))[1].update(code.co_names)
+# Built-in functions whose effect or result no graph can repeat: whole modules, and single ones by qualified name.
+_OUTSIDE_MODULES = frozenset(
+    {"time", "posix", "nt", "_io", "io", "_random", "random", "_socket", "_queue", "sqlite3", "_csv"}
+)
+_OUTSIDE_FUNCTIONS = frozenset(
+    {"print", "input", "datetime.now", "datetime.utcnow", "date.today", "start_new_thread", "start_joinable_thread"}
+)
+_HARMLESS = frozenset({"fspath"})
 
 
 def _callers(frame: FrameType | None) -> Iterator[FrameType]:
@@ -80,10 +39,10 @@ def _is_importing(frame: FrameType) -> bool:
 def _random_states(generators: Sequence[Any]) -> list[str]:
     numpy_random = sys.modules.get("numpy.random")
     states = []
-    for generator in (random, *([numpy_random] if numpy_random else []), *generators):
+    for generator in (random, *generators, *([numpy_random] if numpy_random else [])):
         read = getattr(generator, "getstate", None) or getattr(generator, "get_state", None)
         state = read() if read else generator.bit_generator.state
-        states.append(repr([getattr(part, "tobytes", lambda part=part: part)() for part in _parts(state)]))
+        states.append(repr([part.tobytes() if hasattr(part, "tobytes") else part for part in _parts(state)]))
     return states
 
 
@@ -105,44 +64,52 @@ def _profiling(function: Any) -> Iterator[None]:
             previous.enable()  # cProfile's
 
 
+def _unwatched(function: Callable[..., Any], *arguments: Any) -> Any:
+    with _profiling(None):
+        return function(*arguments)
+
+
 class Watcher(Recorder):
     """Records a run's ops, and profiles the Python between them."""
 
-    vocabulary: Vocabulary
-    where: str = ""  # the user's line at which the problem arose
+    def __init__(
+        self, vocabulary: Vocabulary, known: Mapping[int, Holder], arguments: Sequence[Tensor], problem: str | None
+    ) -> None:
+        self._vocabulary = vocabulary
+        super().__init__(known, arguments, problem)
 
     def run(self, function: Callable[[], Any], generators: Sequence[Any]) -> Any:
         before = _random_states(generators)
-        with _profiling(self._event):
+        with tracing.using(self), _profiling(self._event):
             result = function()
-        if _random_states(generators)[: len(before)] != before:
-            self.refuse("draws from Python's or NumPy's random numbers")
+        self.finish()
+        if _random_states(generators) != before:
+            super().refuse("draws from Python's or NumPy's random numbers")
         return result
 
     def _event(self, frame: FrameType, event: str, target: Any) -> None:
         if event == "call":
-            if frame.f_code not in self.vocabulary.seen and not _is_importing(frame):
-                self.vocabulary.learn(frame)
-        elif event == "c_call":
-            module = target.__module__ or type(target.__self__).__module__
-            if (module in _OUTSIDE_WORLD or target in _OUTSIDE_FUNCTIONS) and not _is_importing(frame):
-                self.refuse(f"calls {target.__qualname__}()")
+            if not self._vocabulary.knows(frame) and not _is_importing(frame):
+                self._vocabulary.learn(frame)
+        elif event == "c_call" and self.problem is None:
+            name = target.__qualname__
+            module = getattr(target, "__module__", None) or type(getattr(target, "__self__", None)).__module__
+            outside = name in _OUTSIDE_FUNCTIONS or (module in _OUTSIDE_MODULES and name not in _HARMLESS)
+            if outside and not _is_importing(frame):
+                self.refuse(f"calls {name}()")
 
     def refuse(self, deed: str) -> None:
         if self.problem is None:
-            for frame in _callers(sys._getframe()):
-                if not is_library(frame.f_globals.get("__name__"), frame.f_code.co_filename):
-                    self.where = f" ({frame.f_code.co_filename}, line {frame.f_lineno})"
-                    break
-        super().refuse(deed)
+            frame = next((each for each in _callers(sys._getframe()) if origin_of_frame(each) == "user"), None)
+            super().refuse(f"{deed} ({frame.f_code.co_filename}, line {frame.f_lineno})" if frame else deed)
 
     def apply(self, op: Op, inputs: Sequence[Tensor | None], attrs: Attrs) -> Any:
-        return self._unwatched(functools.partial(super().apply, op, inputs, attrs))
+        return _unwatched(super().apply, op, inputs, attrs)
+
+    # What these two read is read again at every run, so it needs no guard.
 
     def live(self, produce: Callable[[], Tensor]) -> Any:
-        """What `produce` reads is read again at every run, so it needs no guard."""
-        return self._unwatched(functools.partial(super().live, produce))
+        return _unwatched(super().live, produce)
 
-    def _unwatched(self, function: Callable[[], Any]) -> Any:
-        with _profiling(None):
-            return function()
+    def repeated(self, owner: object, action: Callable[[], None]) -> None:
+        _unwatched(super().repeated, owner, action)

@@ -29,8 +29,10 @@ def enable_to_static(enable_to_static_bool: bool) -> None:
     _enabled = enable_to_static_bool
 
 
-class _Methods(dict[str, Any]):
+class _Methods(dict[Any, Any]):
     """An instance's compiled methods. A copy of the instance starts with none."""
+
+    instance: Any = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Methods, ()
@@ -62,11 +64,14 @@ class _StaticFunction:
             return self
         if not hasattr(instance, "__dict__"):
             return types.MethodType(self, instance)
-        methods = vars(instance).setdefault("_static_methods", _Methods())
-        if self._name not in methods:
+        methods = vars(instance).get("_static_methods")
+        # A shallow copy of an instance comes with the methods of the original.
+        if methods is None or methods.instance is not instance:
+            methods = vars(instance)["_static_methods"] = _Methods()
+        if self not in methods:
             bound = types.MethodType(self._function, instance)
-            methods[self._name] = _StaticFunction(bound, self._input_spec, self._sequential)
-        return methods[self._name]
+            methods.instance, methods[self] = instance, _StaticFunction(bound, self._input_spec, self._sequential)
+        return methods[self]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy starts with no graphs."""

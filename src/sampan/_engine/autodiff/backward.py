@@ -17,6 +17,8 @@ Roots = Sequence[tuple[Tensor, Tensor]]  # tensors, each with the gradient to st
 
 def backward(roots: Roots, *, retain_graph: bool = False, create_graph: bool = False) -> None:
     """Adds to the gradient of every leaf. No leaf changes unless the whole walk succeeds."""
+    if tape.mode.tracer is not None:
+        tape.mode.tracer.walking([tensor for tensor, _ in roots], None)
     with tape.recording(create_graph):
         arrived = _walk(roots, None, {}, retain_graph)
         totals = [(leaf, _hooked(leaf._hooks, gradient)) for leaf, gradient in arrived]
@@ -34,6 +36,8 @@ def gradients(
     blocked: Iterable[Tensor] = (),
 ) -> list[Any]:
     """The gradient of each input, or None where none reaches it. Nothing flows through `blocked` tensors."""
+    if tape.mode.tracer is not None:
+        tape.mode.tracer.walking([tensor for tensor, _ in roots], inputs)
     edges = [tape.edge_to(tensor) for tensor in inputs]
     found: dict[tuple[int, int], Any] = {_key(edge): None for edge in edges if edge}
     walls = {_key(edge) for tensor in blocked if (edge := tape.edge_to(tensor))}

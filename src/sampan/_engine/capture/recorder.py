@@ -7,12 +7,12 @@ that value, and a write gives the cell a new one.
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from sampan._engine import ops
-from sampan._engine.core import dispatch, tracing
+from sampan._engine.core import dispatch, random, tape, tracing
 from sampan._engine.core.graph import Node, Value
 from sampan._engine.core.modes import mode
 from sampan._engine.core.op import Attrs, Op
@@ -54,6 +54,11 @@ def _leads_to(prefix: Chain, chain: Chain) -> bool:
     return chain[: len(prefix)] == prefix
 
 
+def _shares_history(a: Tensor, b: Tensor | None) -> bool:
+    """Whether two tensors on one storage are a base and its views. A detached alias is neither."""
+    return b is not None and any(x is y is not None for x in (a, a._base) for y in (b, b._base))
+
+
 def _output(op: Op, *inputs: Value, **attrs: Any) -> Value:
     return Node(op, inputs, tuple(attrs.items())).output
 
@@ -68,6 +73,10 @@ class Recorder(tracing.Tracer):
         self.outside: list[Cell] = []
         self.expectations: list[Value] = []
         self.history_problem: str | None = None  # matters only if backward can reach the run from its results
+        self.actions: list[tuple[object, Callable[[], None]]] = []
+        self.has_walked = False  # a backward pass ran
+        self._settings: list[tuple[Callable[[], Tensor], Tensor]] = []  # the live tensors that are not random keys
+        self._start = tape.GradNode("start", (), ()).serial
         self._known = known
         self._cells: dict[int, tuple[Any, list[Cell]]] = {}
         self._adopted: set[int] = set()
@@ -84,6 +93,23 @@ class Recorder(tracing.Tracer):
             except Untraceable as reason:
                 self.refuse(str(reason))
         return None
+
+    def history(self, tensors: Iterable[Tensor]) -> Iterator[tuple[Any, int]]:
+        """The edges that lead back from the tensors, as far as leaves and nodes from before the run."""
+        seen, pending = set(), [tape.edge_to(tensor) for tensor in tensors]
+        while pending:
+            if edge := pending.pop():
+                yield edge
+                if self.is_own(node := edge[0]) and node not in seen:
+                    seen.add(node)
+                    pending += node.edges  # type: ignore[union-attr]
+
+    def is_own(self, node: tape.GradNode | Tensor) -> bool:
+        return isinstance(node, tape.GradNode) and node.serial > self._start
+
+    def is_older(self, end: tape.GradNode | Tensor) -> bool:
+        """Whether a node or a leaf is from before the run."""
+        return id(end) in self._known if isinstance(end, Tensor) else not self.is_own(end)
 
     # Finding values
 
@@ -148,7 +174,11 @@ class Recorder(tracing.Tracer):
         differentiable = op is ops.assign or (op.differentiable and not (op.restride or op.pieces))
         operands = self._attempt(lambda: [self._operand(tensor, differentiable) for tensor in inputs])
         viewed = [(tensor, _root(tensor)) for tensor in inputs if op.restride and tensor is not None]
-        result = dispatch.apply(op, inputs, attrs)
+        try:
+            result = dispatch.apply(op, inputs, attrs)
+        except Exception:  # the function may go on, along a path that no graph would know to take
+            self.refuse(f"catches an error from {op.name}")
+            raise
         for tensor, root in viewed:  # a reshape may have rearranged it
             if _root(tensor) is not root:
                 self.moved(root, _root(tensor))
@@ -163,7 +193,7 @@ class Recorder(tracing.Tracer):
             if all(result._storage is inputs[0]._storage is not UNSHARED for result in results):
                 cell = self.cell(inputs[0])
                 for result, value in zip(results, Node(op, operands, attrs).outputs, strict=True):
-                    cell.views[result._chain[len(cell.prefix) :]] = value
+                    cell.views.setdefault(result._chain[len(cell.prefix) :], value)
                 return
             operands = [self._operand(inputs[0], True)]  # a reshape that had to copy
         literal = all(tensor is None or self.cell(tensor).literal for tensor in inputs)
@@ -185,7 +215,7 @@ class Recorder(tracing.Tracer):
             keeps_history = assigns and mode.recording and not target.stop_gradient
             if (cell.tracked and not keeps_history) or (cell.tensor is not None and (tracks or cell.tracked)):
                 self.history_problem = "changes a tensor that has a history in place, outside that history"
-            if cell.tensor is not None and (tracks or keeps_history):
+            if (tracks or keeps_history) and _shares_history(target, cell.tensor):
                 raise Untraceable("changes the history of a tensor from outside, by writing to it in place")
             chain = target._chain[len(cell.prefix) :]
             cell.value = _output(ops.replace_view, cell.value, value, chain=chain) if chain else value
@@ -200,7 +230,41 @@ class Recorder(tracing.Tracer):
         tensor = produce()
         tensor = wrap(tensor._data.copy(), tensor._type)  # it may be a shared scalar
         self._cells_of(tensor._data).append(Cell(self._input(produce, tensor)))
+        if getattr(produce, "__self__", None) is not random.generator:
+            if self.actions:
+                self.refuse("steps a scheduler before an optimizer")
+            self._settings.append((produce, tensor))
         return tensor
+
+    def repeated(self, owner: object, action: Callable[[], None]) -> None:
+        self.finish()
+        self.actions.append((owner, action))
+        action()
+
+    def finish(self) -> None:
+        """A graph's live inputs are all produced at one moment, which must give what the run got."""
+        while self._settings:
+            produce, tensor = self._settings.pop()
+            if produce()._data != tensor._data:
+                self.refuse("changes a learning rate after using it")
+
+    def rehoused(self, tensor: Tensor, source: Tensor) -> None:
+        self.notice(source)
+        same_memory = _root(tensor) is _root(source)
+        if id(tensor) in self._known and not (same_memory and tensor._chain == source._chain):
+            self.refuse("gives a tensor from outside another shape, dtype or memory")
+        elif not (same_memory or tensor.stop_gradient):
+            self.history_problem = "moves a tensor that has a history onto other memory"
+
+    def walking(self, roots: Sequence[Tensor], targets: Sequence[Tensor | None] | None) -> None:
+        """History from before the run differs from call to call, so a walk may only end where that begins."""
+        self.has_walked = True
+        ends: list[Any] = [x for x in self.history(roots) if isinstance(x[0], tape.GradNode) and self.is_older(x[0])]
+        older = [edge for tensor in targets or () if (edge := tape.edge_to(tensor)) and self.is_older(edge[0])]
+        # An older target may lie behind any of the ends, unless it is itself the only one.
+        alone = len({(id(end), slot) for end, slot in (*ends, *older)}) == 1
+        if ends and (targets is None or (older and (not alone or ends[0][0].hooks))):
+            self.refuse("runs backward through history from before the call")
 
     def notice(self, tensor: Tensor) -> None:
         self._attempt(self.cell, tensor)

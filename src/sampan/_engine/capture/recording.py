@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from sampan._engine.autodiff.gradients import OpNode
 from sampan._engine.backends.planner import CheckFailed
@@ -19,6 +22,7 @@ class _Result(NamedTuple):
     place: int  # of its root, among the graph's inputs and then its results
     chain: Chain
     detached: bool
+    hollow: bool  # it has stop_gradient=False, as `.grad` does, but its history leads nowhere
 
 
 class _Spent(tape.GradNode):
@@ -34,19 +38,33 @@ class _Spent(tape.GradNode):
 _ANY_LEAF = Tensor()
 
 
-def _has_live_history(tensor: Tensor, boundary: set[Any]) -> bool:
-    """Whether backward could still run from the tensor. `boundary` holds the nodes from before the run."""
-    seen, pending, foreign = set(boundary), [tensor._node], None
-    while pending:
-        if isinstance(node := pending.pop(), tape.GradNode) and node not in seen:
-            seen.add(node)
-            if node.saved is None:
-                return False
-            foreign = foreign or (node if node.hooks or type(node) is not OpNode else None)
-            pending += [edge[0] for edge in node.edges if edge]  # type: ignore[misc]
-    if foreign is not None:
-        raise Untraceable(f"returns a tensor whose backward would run a hook, a PyLayer or a sparse {foreign.name}")
-    return True
+def _history_of(recorder: Recorder, tensor: Tensor) -> str:
+    """What backward from a result would do: be "spent", be "hollow", or "flow" to something from before the run."""
+    ends = [end for end, _ in recorder.history([tensor])]
+    nodes = [node for node in ends if recorder.is_own(node)]
+    if any(node.saved is None for node in nodes):
+        return "spent"
+    for node in nodes:
+        if node.hooks or (node.edges and type(node) is not OpNode):
+            raise Untraceable(f"returns a tensor whose backward would run a hook, a PyLayer or a sparse {node.name}")
+    older = list(filter(recorder.is_older, ends))
+    if any(isinstance(end, Tensor) and end.stop_gradient for end in older):
+        raise Untraceable("clears stop_gradient of a tensor from outside for a while")
+    return "flow" if older else "hollow"
+
+
+def _own_cells(recorder: Recorder, tensors: list[Tensor], cells: list[Cell], flowing: list[int]) -> None:
+    """Gives a view from which another result was computed memory of its own, so that gradients pass through it."""
+    views_ = [at for at in flowing if tensors[at]._chain != cells[at].prefix]
+    edges = recorder.history(tensors[at] for at in flowing) if views_ else ()
+    nodes = {node for node, _ in edges if recorder.is_own(node)}
+    used = {(id(edge[0]), edge[1]) for node in nodes for edge in node.edges if edge}
+    for at in views_:
+        if (id((view := tensors[at])._node), view._slot) in used:
+            overlaps = any(x is not view and np.shares_memory(x._data, view._data) for x in tensors)
+            if overlaps or cells[at].position is not None:
+                raise Untraceable("returns a view of an input or a result, and a tensor computed from that view")
+            cells[at] = Cell(recorder.value(view), view._chain, tracked=True)
 
 
 class Recording:
@@ -65,34 +83,29 @@ class Recording:
         self._name = name
         self._cleared: list[tuple[int, bool]] = []  # a holder, and whether its gradient becomes zeros or None
         self._given: list[int] = []  # the holders whose new gradients follow the results
-        tensors = list(results)
-        for number, (holder, before) in enumerate(zip(holders, gradients, strict=True)):
-            after = holder._grad
-            if after is before:
-                continue
-            if after is None or getattr(after, "_literal", False):
-                self._cleared.append((number, after is not None))
-            elif not isinstance(after, Tensor) or not after.stop_gradient:
-                raise Untraceable("leaves a gradient that is sparse, or has a history")
-            else:
-                self._given.append(number)
-                tensors.append(after)
-
+        tensors = [*results, *self._new_gradients(holders, gradients)]
         cells = [recorder.cell(tensor) for tensor in tensors]
-        inner = list(dict.fromkeys(cell for cell in cells if cell.position is None))
-        flows, self._spent = self._histories(recorder, tensors, cells, inner)
+        histories = list(map(functools.partial(self._history, recorder), tensors, cells))
+        _own_cells(recorder, tensors, cells, [at for at, history in enumerate(histories) if history == "flow"])
+
         inputs = recorder.inputs
+        inner = {cell: at for at, cell in enumerate(dict.fromkeys(cell for cell in cells if cell.position is None))}
+        fates = {(cell, history) for cell, history in zip(cells, histories, strict=True)}
+        flows = [(cell, "flow") in fates for cell in inner]
+        self._spent = [at for cell, at in inner.items() if (cell, "spent") in fates]
         self._results = [
             _Result(
-                len(inputs) + inner.index(cell) if cell.position is None else cell.position,
+                len(inputs) + inner[cell] if cell.position is None else cell.position,
                 tensor._chain[len(cell.prefix) :],
-                tensor.stop_gradient and tensor is not cell.tensor and (cell.tracked or cell.position is not None),
+                history == "hollow"
+                or (tensor.stop_gradient and tensor is not cell.tensor and (cell.tracked or cell.position is not None)),
+                history == "hollow",
             )
-            for tensor, cell in zip(tensors, cells, strict=True)
+            for tensor, cell, history in zip(tensors, cells, histories, strict=True)
         ]
         written: list[Any] = [cell for cell in recorder.outside if cell.value is not inputs[cell.position or 0]]
         self._written = [cell.position for cell in written]
-        outputs = [cell.value for cell in written + inner] + recorder.expectations
+        outputs = [cell.value for cell in (*written, *inner)] + recorder.expectations
         self.graph = Graph(inputs, outputs, self._written)
         self._run: Callable[[Sequence[Any]], Sequence[Any]]
         if any(flows):
@@ -109,24 +122,28 @@ class Recording:
         self._template = [source if isinstance(source, Tensor) else None for _, source in sources]
         self._held = [(at, x.number, x.gradient) for at, x in sources if isinstance(x, Holder)]
         self._live = [(at, x) for at, x in sources if not isinstance(x, Tensor | Holder)]
+        self._actions = [action for _, action in recorder.actions]
+        self._draws = any(getattr(produce, "__self__", None) is random.generator for _, produce in self._live)
+
+    def _new_gradients(self, holders: Sequence[Tensor], gradients: Sequence[Any]) -> list[Tensor]:
+        for number, (holder, before) in enumerate(zip(holders, gradients, strict=True)):
+            if (after := holder._grad) is before:
+                continue
+            if after is None or getattr(after, "_literal", False):
+                self._cleared.append((number, after is not None))
+            elif not isinstance(after, Tensor) or not after.stop_gradient:
+                raise Untraceable("leaves a gradient that is sparse, or has a history")
+            else:
+                self._given.append(number)
+        return [holders[number]._grad for number in self._given]
 
     @staticmethod
-    def _histories(
-        recorder: Recorder, tensors: list[Tensor], cells: list[Cell], inner: list[Cell]
-    ) -> tuple[list[bool], list[int]]:
-        """Whether gradients flow back from each of the `inner` cells, and which of them had a history that is spent."""
-        boundary = {cell.tensor._node for cell in recorder.outside if cell.tensor is not None}
-        flows, spent = [False] * len(inner), set()
-        for tensor, cell in zip(tensors, cells, strict=True):
-            if tensor.stop_gradient or tensor is cell.tensor:
-                continue
-            if tensor._node is None or not cell.tracked:
-                raise Untraceable("returns a tensor that it made a leaf")
-            if cell.position is None and _has_live_history(tensor, boundary):
-                flows[inner.index(cell)] = True
-            elif cell.position is None:
-                spent.add(inner.index(cell))
-        return flows, sorted(spent)
+    def _history(recorder: Recorder, tensor: Tensor, cell: Cell) -> str | None:
+        if tensor.stop_gradient or tensor is cell.tensor:
+            return None
+        if tensor._node is None:
+            raise Untraceable("returns a tensor that it made a leaf")
+        return _history_of(recorder, tensor)
 
     def __call__(self, holders: Sequence[Tensor]) -> list[Any] | None:
         """The results, or None, with nothing changed, if the values take another path or an op refuses them."""
@@ -138,15 +155,18 @@ class Recording:
             inputs[position] = produce()
         outputs = None if self._written and self._writes_alias(inputs) else self._attempt(inputs)
         if outputs is None:
-            random.generator.state = draws
+            if self._draws:
+                random.generator.state = draws
             return None
 
         for position in self._spent:
             _ANY_LEAF._type, _ANY_LEAF.stop_gradient = outputs[position]._type, False
             _Spent(self._name, [_ANY_LEAF], [outputs[position]])
         roots, results = (*inputs, *outputs), []
-        for place, chain, detached in self._results:
+        for place, chain, detached, hollow in self._results:
             tensor = views.detach(roots[place]) if detached else roots[place]
+            if hollow:
+                tape.GradNode(self._name, (), (tensor,))
             for op, attrs in chain:
                 tensor = dispatch.apply(op, (tensor,), attrs)
             results.append(tensor)
@@ -154,6 +174,8 @@ class Recording:
             holders[number]._grad = results.pop()
         for number, to_zero in self._cleared:
             holders[number]._grad = ghost(holders[number]._type) if to_zero else None
+        for action in self._actions:
+            action()
         return results
 
     def _attempt(self, inputs: list[Any]) -> Sequence[Any] | None:

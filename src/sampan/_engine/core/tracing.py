@@ -29,6 +29,10 @@ class Tracer:
         """A tensor that must be produced anew for every run, such as a random key or a learning rate."""
         return produce()
 
+    def repeated(self, owner: object, action: Callable[[], None]) -> None:
+        """A change to the state behind live tensors, such as a scheduler's step, that every run must make."""
+        action()
+
     def rebind(self, target: Tensor, value: Tensor) -> None:
         """A symbolic tensor is to stand for a value of any shape and dtype from now on."""
         raise NotImplementedError
@@ -38,6 +42,12 @@ class Tracer:
 
     def notice(self, tensor: Tensor) -> None:
         """A second handle on the tensor's memory is about to be made, by no op."""
+
+    def rehoused(self, tensor: Tensor, source: Tensor) -> None:
+        """A tensor with data is about to move onto the memory of `source`."""
+
+    def walking(self, roots: Sequence[Tensor], targets: Sequence[Tensor | None] | None) -> None:
+        """A backward pass is about to start, towards `targets` or else every leaf."""
 
     def moved(self, old: Array, new: Array) -> None:
         """A storage's root was rearranged."""
@@ -68,6 +78,11 @@ def live(produce: Callable[[], Tensor]) -> Any:
     with using(None) as tracer:
         assert tracer is not None
         return tracer.live(produce)
+
+
+def repeated(owner: object, action: Callable[[], None]) -> None:
+    with using(None) as tracer:
+        action() if tracer is None else tracer.repeated(owner, action)
 
 
 def notice(tensor: Tensor) -> None:

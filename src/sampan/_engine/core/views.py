@@ -29,6 +29,8 @@ def link(view: Tensor, source: Tensor, steps: Chain) -> None:
 
 def detach(tensor: Tensor) -> Any:
     """An alias with no history."""
+    if tensor._type.strides is None and tape.mode.tracer is not None:  # a variable of a Program
+        return OPS["stop_gradient"](tensor)
     alias = wrap(tensor._data, tensor._type)
     alias._share(tensor)
     return alias
@@ -36,7 +38,8 @@ def detach(tensor: Tensor) -> Any:
 
 def rebind(tensor: Tensor, source: Tensor) -> None:
     """Makes `tensor` an alias of `source`, whose shape and element type may differ. Its history stays."""
-    tracing.refuse("gives a tensor another shape, dtype or memory in place")
+    if tape.mode.tracer is not None:
+        tape.mode.tracer.rehoused(tensor, source)
     storage = storage_of(source)
     # Whoever saved the tensor compares versions, and must find that it changed.
     storage.version = max(storage.version, tensor._storage.version + 1)
@@ -114,6 +117,8 @@ def prefer_order(tensor: Tensor, order: Shape) -> None:
 def pin(tensor: Tensor) -> Array:
     """The tensor's memory, laid out as a user sees it and fixed there, for sharing with another library."""
     tracing.refuse("shares a tensor's memory with another library")
+    if tensor._type.strides is None:
+        tensor._read()  # raises, since there is no memory
     if is_hidden(tensor):
         rearrange(tensor)
     storage_of(tensor).pinned = True

@@ -30,7 +30,7 @@ def clip_grad_norm_(
     grads = [param._grad for param in _having_gradients("clip_grad_norm_", parameters)]
     with tape.recording(False):
         norm, factor = clip._norm_and_factor(grads, max_norm, float(norm_type), margin=1e-6)
-        if error_if_nonfinite and not math.isfinite(float(norm)):
+        if error_if_nonfinite and not norm.isfinite():
             raise RuntimeError(
                 f"clip_grad_norm_: the gradients' norm is {float(norm)}, and a non-finite norm cannot be clipped. "
                 "Skip this step, or pass error_if_nonfinite=False to scale by it anyway."

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sampan._checks import Arguments
+from sampan._engine.core import tracing
 from sampan._engine.core.tensor import Tensor
 
 
@@ -37,6 +38,9 @@ class LRScheduler:
 
     def step(self, epoch: int | None = None) -> None:
         """Move to the next epoch, or jump to `epoch`."""
+        tracing.repeated(self, lambda: self._move(epoch))
+
+    def _move(self, epoch: int | None) -> None:
         if epoch is None:
             self.last_epoch += 1
             self._set_rate(self.get_lr())
