@@ -7,6 +7,7 @@ import functools
 import time
 
 import numpy as np
+
 import paddle
 from paddle import static
 
@@ -53,8 +54,8 @@ def main():
         runs = build(shape, 512)
         if runs[0]()[0].tobytes() != runs[1]()[0].tobytes():
             raise SystemExit("The two schedules gave different bits.")
-        rounds = [[min(timed(run)[0] for _ in range(10)) for run in runs] for _ in range(30)]
-        sequential, parallel = 1e3 * np.median(rounds, axis=0)
+        rounds = [[min(timed(run)[0] for _ in range(10)) for run in runs] for _ in range(50)]
+        sequential, parallel = 1e3 * np.min(rounds, axis=0)
         print(f"{shape.__name__:12} {sequential:9.2f} ms {parallel:7.2f} ms {sequential / parallel:9.2f}x")
 
     print("\n             ops      build   first run   later runs")

@@ -16,6 +16,7 @@ from sampan._engine.core.tensor import from_array
 from sampan._engine.core.types import TensorType
 from sampan._engine.ops import arithmetic, basic, convolution, reductions, shapes
 from sampan._engine.ops.products import matmul, swapped
+from sampan._engine.ops.reductions import reduce_sum
 from sampan._engine.ops.transcendental import exp, tanh
 from sampan._engine.runtime import jit, scheduler, stretch
 
@@ -125,7 +126,7 @@ def test_folded_constants_compile_nothing_new():
         lambda x, y: tanh(reshape(exp(x), 48, 16)) * 2,
         lambda x, y: reshape(exp(x) + 1, 48, 16) * reshape(y, 48, 16),
         lambda x, y: swapped(exp(x)) * reshape(y, 32, 24),
-        lambda x, y: reductions.reduce_sum(reshape(x * y, 24, 4, 8), axes=(2,)),
+        lambda x, y: reduce_sum(reshape(x * y, 24, 4, 8), axes=(2,)),
         lambda x, y: x - ops.expand(reductions.reduce_max(x * y, axes=(1,)), shape=(24, 32)),
         lambda x, y: exp(reductions.sum_(x * y, axes=(1,), keepdim=False)),
     ],
@@ -267,7 +268,7 @@ def random_step(seed):
             lambda a, b: shapes.reshape_like(reshape(a + reductions.mean(b, axes=(0,), keepdim=True), 2, -1) * 0.5, a),
             lambda a, b: shapes.expand_like(reductions.mean(a, axes=(1,), keepdim=True), b),
             lambda a, b: a - reductions.reduce_max(b, axes=(1,)),
-            lambda a, b: shapes.reshape_like(reductions.mean(reshape(a, -1, 2), axes=(0,), keepdim=True) + reshape(b, -1, 2), a),
+            lambda a, b: reshape(tanh(reduce_sum(reshape(a, -1, 2), axes=(0,))) + reshape(b, -1, 2), side, -1),
             lambda a, b: swapped(a + basic.cast_like(basic.positions(a, axis=1, dtype=dtypes.int32), a) / side) - b,
             lambda a, b: ops.subscript(a, index=((None, None, -1),)),
             lambda a, b: shapes.full_like(a, value=0.5) * b,

@@ -39,10 +39,10 @@ class Runner:
         assert [type_ and type_.abstract() for type_ in types] == expected, f"{self._name} takes {expected}"
         for position in self.graph.writes:
             views.check_writable(self._name, types[position])
+        buffers.release()  # the plan will have one block of its own, and eager runs left many others
         with tracing.using(None):
             plan = planner.plan_graph(
                 self.graph, types, self._name, single=False, lends=self._lends, whole=True, sequential=self._sequential
             )
-        buffers.release()  # the plan has one block of its own, and eager runs that came before left many others
         self._plans[types] = plan
         return plan

@@ -57,7 +57,7 @@ def view_of_uniform(build: Rewriter, node: Node) -> Value | None:
 def merge_twins(build: Rewriter, node: Node) -> Value | None:
     """Only the last of two reshapes, or of two expansions, matters."""
     inner = _made_by(node.inputs[0], node.op)
-    return inner and build(node.op, inner.inputs[0], shape=node.output.type.shape)
+    return build(node.op, inner.inputs[0], shape=node.output.type.shape) if inner else None
 
 
 @RULES.on(ops.transpose)
@@ -125,7 +125,7 @@ def drop_zero_term(build: Rewriter, node: Node) -> Value | None:
 @RULES.on(negative)
 def cancel_negations(build: Rewriter, node: Node) -> Value | None:
     inner = _made_by(node.inputs[0], negative)
-    return inner and inner.inputs[0]
+    return inner.inputs[0] if inner else None
 
 
 @RULES.on(ops.cast)

@@ -41,7 +41,8 @@ def _loop_shape(node: Node) -> Shape:
 def _viewed(term: Term, view: Node) -> Term | None:
     """The term with a reshape or transpose applied to each load and index, unless one of them would need a copy."""
     assert view.op.restride is not None
-    shape, done = view.output.type.shape, {}
+    shape = view.output.type.shape
+    done: dict[Term, Term] = {}
     for each in walk([term]):
         if (strides := each.strides(term.shape)) is None:
             operands = tuple(done[operand] for operand in each.operands)

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from enum import IntEnum
 
 from sampan._engine.core.dtypes import int32, int64
-from sampan._engine.dsl import Pointer, V, maximum, minimum, select
+from sampan._engine.dsl import Pointer, V, maximum, select
 from sampan._engine.runtime.kernel import Routine, routine
 from sampan._engine.runtime.threads import MAX_THREADS
 

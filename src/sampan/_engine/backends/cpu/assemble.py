@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sampan._engine.backends.cpu.lower import lower
-from sampan._engine.backends.cpu.steps import KernelStep, Origin, PythonStep, Step
+from sampan._engine.backends.cpu.steps import KernelStep, Origin, PythonStep
 from sampan._engine.compiler import memory
 from sampan._engine.compiler.layout import Buffer, Ref
 from sampan._engine.core import dtypes

@@ -69,7 +69,8 @@ class Builder:
 
     def finishes(self, matrix: Ref, rows: int, columns: int) -> None:
         """Says that each task of the last launch finishes a block of the matrix, so that it can take an epilogue."""
-        assert isinstance(step := self.steps[-1], KernelStep)
+        step = self.steps[-1]
+        assert isinstance(step, KernelStep)
         step.blocks = Blocks(matrix, rows, columns)
 
     def loop(self, loop: Loop) -> None:
