@@ -94,6 +94,8 @@ def _make_plan(op: Op, attrs: Attrs, key: tuple[Any, ...]) -> Plan:
     for result in op.infer(inputs, attrs):
         if result is not None and result.size != types.UNKNOWN:
             types.check_allocation(op.name, result)
+            if not (op.restride or op.pieces or op.updates):
+                types.check_room(op.name, result)
     for position in op.updates:
         if inputs[position] is not None:
             views.check_writable(op.name, inputs[position])

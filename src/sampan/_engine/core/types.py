@@ -146,6 +146,16 @@ def check_axes(call: str, axes: Iterable[int], shape: Shape) -> None:
         raise errors.invalid_argument(call, f"{axes} are not distinct axes of a tensor of shape {list(shape)}.")
 
 
+def check_room(call: str, type_: TensorType) -> None:
+    """Asks the system for a huge result before planning, whose own tables could exhaust memory and end the process."""
+    if (nbytes := type_.size * type_.dtype.itemsize) >= 8 << 30:
+        try:
+            np.empty(nbytes, np.uint8)  # never touched, so it costs nothing
+        except MemoryError:
+            problem = f"no memory for a {type_} result ({nbytes:,} bytes). Check the sizes, strides and padding."
+            raise errors.resource_exhausted(call, problem) from None
+
+
 def check_allocation(call: str, type_: TensorType) -> None:
     """Refuses what no machine could hold, before a size overflows an index."""
     if any(extent < 0 for extent in type_.shape) or type_.ndim > MAX_RANK:
