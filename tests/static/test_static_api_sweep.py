@@ -43,7 +43,8 @@ SPECIAL = {
     "put_along_axis": (X, integers(5, 1), floats(5, 1), 1), "put_along_axis_": (X, integers(5, 1), floats(5, 1), 1),
     "where_": (X > 0.5, X, -X), "as_complex": (floats(5, 2),), "real": (X + 1j,), "imag": (X + 1j,),
     "as_real": (X + 1j,), "embedding": (integers(5, 2), SQUARE), "randint": (0, 9, [3]), "randint_like": (X, 0, 9),
-    "normal": (X, X), "increment": (floats(1),), "broadcast_shape": ([2, 1], [3]), "arange": (5,), "to_tensor": (X,), "batch_norm": (X, *[floats(4)] * 4),
+    "normal": (X, X), "arange": (5,), "to_tensor": (X,), "batch_norm": (X, *[floats(4)] * 4),
+    "increment": (floats(1),), "broadcast_shape": ([2, 1], [3]), "fill_diagonal_": (X, 2.0),
     "scaled_dot_product_attention": (floats(5, 3, 2, 4),) * 3, "softmax_with_cross_entropy": (X, ROWS[:, None]),
     **{f"conv{n}d{t}": (floats(5, 2, *[6] * n), floats(2, 2, *[3] * n)) for n in (1, 2, 3) for t in ("", "_transpose")},
 }  # fmt: skip
@@ -51,6 +52,7 @@ SPECIAL = {
 ASIDE = {
     "create_parameter", "disable_static", "enable_static", "enable_grad", "no_grad", "set_grad_enabled", "grad", "load",
     "save", "seed", "in_dynamic_mode", "from_dlpack", "to_dlpack", "from_numpy", "tolist", "get_rng_state", "summary",
+    "backward", "copy_", "cuda", "data_ptr", "item", "numpy", "register_hook", "rows", "set_value",
 }  # fmt: skip
 FUNCTIONS = {
     f"{module.__name__.rpartition('.')[2]}.{name}": getattr(module, name)
@@ -60,9 +62,42 @@ FUNCTIONS = {
     and name not in ASIDE
     and not name.startswith(("set_", "get_", "is_co"))
 }
+FUNCTIONS |= {
+    f"Tensor.{name}": method
+    for name, method in inspect.getmembers(paddle.Tensor, inspect.isfunction)
+    if name[0] != "_" and name not in ASIDE and method not in FUNCTIONS.values()
+}
+IMAGES = floats(5, 2, 7, 9)
+VARIANTS = {
+    "pool_ceil": lambda x: F.avg_pool2d(x, 2, ceil_mode=True, exclusive=False),
+    "pool_same": lambda x: F.max_pool2d(x, 3, 2, "SAME", return_mask=True),
+    "pool_adaptive": lambda x: F.adaptive_avg_pool2d(x, [3, None]),
+    "conv_same": lambda x: F.conv2d(x, x[:2, :, :3, :3].detach(), stride=2, padding="SAME"),
+    "conv_size": lambda x: F.conv2d_transpose(x, paddle.ones([2, 2, 3, 3], x.dtype), stride=2, output_size=[16, 20]),
+    "pad_reflect": lambda x: F.pad(x, [1, 2, 2, 1], "reflect") + F.pad(x, [1, 2, 2, 1], "circular"),
+    "dropout_axis": lambda x: F.dropout(x, axis=[0, 2]),
+    "soft_labels": lambda x: F.cross_entropy(x, x.flip(0).detach(), soft_label=True, axis=1, label_smoothing=0.1),
+    "smoothing": lambda x: F.cross_entropy(x, x.argmax(1), axis=1, label_smoothing=0.1, reduction="none"),
+    "label_smooth": lambda x: F.label_smooth(x),
+    "take_wrap": lambda x: x.take(paddle.to_tensor([700, -3]), "wrap"),
+    "roll": lambda x: x.roll([1, 2], [0, 2]),
+    "flatten": lambda x: x.flatten(1, 2) + x.flatten(1, 2).sum([0, 1]),
+    "squeeze": lambda x: x[:1].squeeze(0),
+    "split": lambda x: x.split([2, -1]),
+    "unstack": lambda x: x.unstack(0, 5),
+    "sorted": lambda x: x.sort(0) + x.topk(2, 2)[0].sum(),
+    "picks": lambda x: x[[0, 2], :, [1, 3]] + x[x > 0.5].sum() + x[-1, :, ::-2].sum(),
+    "listed": lambda x: paddle.to_tensor([x.sum().detach(), 1.0]) * x.max(),
+    "compared": lambda x: (x.equal_all(x[1:]), x[:0].is_empty(), x[5:].is_empty(), x.allclose(x)),
+    "moments": lambda x: x.std(0) + x.mean(0) + x.norm(axis=0) + x.median(0),
+    "transposed": lambda x: x.T + x.mT.sum(),
+}
+FUNCTIONS |= {f"variant.{name}_": function for name, function in VARIANTS.items()}
 
 
 def candidates(name, function):
+    if function in VARIANTS.values():
+        yield (IMAGES,)
     if name in SPECIAL:
         yield SPECIAL[name]
     needed = [p.name for p in inspect.signature(function).parameters.values() if p.default is p.empty]
@@ -118,8 +153,9 @@ def in_a_program(function, arguments, unknown):
         paddle.disable_static()
 
 
-# How many leading extents may be unknown, where not all may: these decide how many results there are, or their rank.
+# How many leading extents may be unknown, where not all may. docs/static-graphs.md lists these.
 MOST_UNKNOWN = {"unbind": 0, "unstack": 0, "gather_nd": 1, "scatter_nd": 1, "scatter_nd_add": 1}
+MOST_UNKNOWN |= {"fill_diagonal_": 0, "conv_size_": 2}
 
 
 @pytest.mark.parametrize("label", FUNCTIONS)

@@ -88,6 +88,12 @@ def test_a_loop_may_write_in_place(programs, run):
     assert_array_equal(actual[1], [0, 1, 4, 9])
 
 
+def test_a_loop_variable_may_outgrow_its_shape(programs, run):
+    (y,) = while_loop(lambda y: y.numel() < 7, lambda y: paddle.concat([y, paddle.zeros_like(y)]), [paddle.ones([1])])
+    assert y.shape == (-1,)
+    assert_array_equal(run(y)[0], [1] + [0] * 7)
+
+
 def test_parameters_inside_control_flow_train(programs, run):
     x = static.data("x", [None, 3], "float64")
     y = while_loop(lambda i, h: i < 3, lambda i, h: (i + 1, static.nn.fc(h, 3)), [0, x])[1]

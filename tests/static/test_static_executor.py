@@ -135,6 +135,19 @@ def test_a_fetched_parameter_is_a_copy_taken_after_the_update(programs, run):
     assert_array_equal([run([before, weight]) for _ in range(2)], [[[1], [0.75]], [[0.75], [0.5]]])
 
 
+def test_persistable_variables_can_be_swapped_and_saved(programs, run, tmp_path):
+    a, b = (static.create_parameter([2], "float32", name) for name in "ab")
+    run()
+    first, second = stored(programs[0]).values()
+    paddle.save(programs[0].state_dict(), tmp_path / "state")
+    spare = a.clone()
+    paddle.assign(b, a)
+    paddle.assign(spare, b)
+    assert_array_equal(run([a, b]), [second, first])
+    programs[0].set_state_dict(paddle.load(tmp_path / "state"))
+    assert_array_equal(a.get_value(), first)
+
+
 def test_pruning(programs, run):
     a, b = static.data("a", [1, 2]), static.data("b", [1, 2])
     first, second = static.nn.fc(a, 1).sum(), static.nn.fc(b, 1).sum()

@@ -131,6 +131,13 @@ def test_variables_can_be_shapes_and_bounds(programs, run):
             assert_array_equal(ours, theirs)
 
 
+def test_a_deferred_call_has_unknown_extents_and_may_not_write(programs):
+    ids = static.data("ids", [5], "int64")
+    assert ids.unique().shape == (-1,)
+    with pytest.raises(NotImplementedError, match="embedding: in a Program"):
+        nn.functional.embedding(ids, static.create_parameter([9, 2], "float32"), max_norm=1.0)
+
+
 def test_gradients_to_the_third_order(programs, run):
     x, unused = leaf(), leaf("unused")
     derivatives = [x.tanh() * x]

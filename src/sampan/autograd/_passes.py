@@ -11,6 +11,7 @@ from sampan._engine.autodiff import leaves
 from sampan._engine.core import errors, tape
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.core.tensor import scalar
+from sampan.framework._mode import in_dynamic_mode
 
 if TYPE_CHECKING:
     from sampan.tensor import Tensor
@@ -36,6 +37,8 @@ def _seed(call: str, output: Tensor, gradient: Tensor | None) -> Any:
 
 
 def _roots(call: str, outputs: Any, gradients: Any, dump_path: str | None) -> walk.Roots:
+    if not in_dynamic_mode():
+        raise AssertionError(f"{call}: in static mode, use optimizer.minimize or paddle.static.gradients.")
     if dump_path is not None:
         raise errors.unimplemented(call, "dump_backward_graph_path is not supported.")
     outputs = _listed(call, "what is differentiated", outputs)

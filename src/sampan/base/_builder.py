@@ -98,6 +98,9 @@ class Builder(tracing.Tracer):
         block = current_block()
         ops_before, variables_before = len(block.ops), len(block.vars)
         try:
+            if isinstance(name := kwargs.get("name"), str):
+                with self.layer(name, name):
+                    return function(*args, **kwargs)
             return function(*args, **kwargs)
         except Exception as error:
             failure = error
@@ -106,7 +109,7 @@ class Builder(tracing.Tracer):
             block.vars.popitem()
         call = _deferred.Call(function, args, kwargs)
         waiting = isinstance(failure, errors.NotKnownYet)
-        if function.__name__.endswith("_") or not (waiting or any(x._type.size == UNKNOWN for x in call.tensors)):
+        if not (waiting or any(x._type.size == UNKNOWN for x in call.tensors)):
             raise failure
         try:
             nest, results = _deferred.result_types(call)
@@ -116,7 +119,8 @@ class Builder(tracing.Tracer):
 
     def defer(self, call: _deferred.Call, results: Sequence[TensorType]) -> list[Any]:
         inputs = [self.variable(tensor) for tensor in call.tensors]
-        outputs = [self.temporary(call.name, type_) for type_ in results]
+        constant = not any(x.dtype.inexact for x in inputs)
+        outputs = [self.temporary(call.name, type_, constant) for type_ in results]
         self.add_control(_meaning.CALL, [x.name for x in inputs], [x.name for x in outputs], {"function": call})
         return outputs
 

@@ -23,6 +23,7 @@ from sampan.base import _nests
 _STAND_INS = (2, 6, 12, 60)
 _ENOUGH = 3
 _FEW = 8  # an integer tensor of up to this many elements is probably a size, a bound or a count
+_WRITES = "in a Program, it cannot change an argument by values or extents that are not known yet."
 
 
 class Call:
@@ -65,7 +66,7 @@ def _sample(tensor: Any, extent: int, variety: int, number: int) -> Any:
     if tensor.dtype.inexact:
         values = (values + 1) / (variety + 1)
     elif tensor.dtype.kind != "b" and tensor._type.size in range(_FEW + 1):
-        values = np.full(size, number)
+        values = values + number
     return from_array(values.astype(tensor.dtype.numpy).reshape(shape))
 
 
@@ -86,11 +87,15 @@ def result_types(call: Call) -> tuple[Any, list[TensorType]]:
     failures, state = [], generator.state
     with tracing.using(None), tape.recording(False):
         for extent, tensors in _trials(call, known):
+            versions = [tensor._storage.version for tensor in tensors]
             try:
                 if extent not in results:
                     results[extent] = call(tensors)
             except Exception as error:  # this sample does not suit, but the next may
                 failures.append(error)
+            if versions != [tensor._storage.version for tensor in tensors]:
+                results, failures = {}, [errors.unimplemented(call.name, _WRITES)]
+                break
             if len(results) == (_ENOUGH if call.tensors else 1):
                 break
     generator.state = state

@@ -32,7 +32,7 @@ def is_known(type_: str) -> bool:
 
 def given_values(attrs: Mapping[str, Any]) -> Any:
     """The tensor of an assign_value op. Older programs name the list after its dtype, as in fp32_values."""
-    values = next((value for name, value in attrs.items() if name.endswith("values") and np.size(value)), [])
+    values: Any = next((value for name, value in attrs.items() if name.endswith("values") and np.size(value)), [])
     return from_array(np.array(values, as_dtype(VALUES, attrs["dtype"]).numpy).reshape(attrs["shape"]))
 
 

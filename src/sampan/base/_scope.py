@@ -6,6 +6,8 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from sampan._checks import Arguments
 from sampan._engine.core import errors, tracing
 from sampan.framework._places import PlaceLike, as_place
@@ -42,6 +44,10 @@ class DenseTensor:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return self._held().__array__(dtype)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """It is saved as a plain array."""
+        return np.asarray(self).__reduce__()
 
     def __repr__(self) -> str:
         return f"DenseTensor({'' if self._tensor is None else self._tensor.numpy()})"

@@ -8,7 +8,6 @@ import numpy as np
 
 from sampan._engine.core import errors, tracing
 from sampan._engine.core.types import UNKNOWN, Array, TensorType
-from sampan._engine.ops import basic
 from sampan._op_names import GRAD
 from sampan.base._scope import Scope, global_scope
 from sampan.nn._parameter import EagerParamBase
@@ -57,6 +56,10 @@ class Variable(Tensor):
     def shape(self) -> Any:
         return self._type.shape or ()
 
+    def size(self) -> Tensor:  # type: ignore[override]
+        """The number of elements, as a variable. Unlike a tensor's, this is a method."""
+        return self.numel()
+
     @property
     def lod_level(self) -> int:
         return 0
@@ -84,14 +87,8 @@ class Variable(Tensor):
             "on it with paddle.static.nn.cond."
         )
 
-    def backward(self, *args: Any, **kwargs: Any) -> None:
-        raise AssertionError("backward: in static mode, use optimizer.minimize or paddle.static.append_backward.")
-
     def register_hook(self, hook: Any) -> Any:
         raise errors.unimplemented("register_hook", "the variables of a Program take no hooks.")
-
-    def detach(self) -> Tensor:
-        return basic.stop_gradient(self)
 
     def is_contiguous(self) -> bool:
         return True
@@ -122,7 +119,7 @@ class Variable(Tensor):
 
         return builder.call(_indexing.get, (self, key), {})
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: Any, value: Any) -> None:  # type: ignore[override]
         from sampan.base._builder import builder
 
         builder.rebind(self, builder.call(_indexing.replaced, (self, key, value), {}))

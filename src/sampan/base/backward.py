@@ -145,7 +145,7 @@ class _Sweep:
             self.visit(step, useful)
         for version in list(self.parts):
             self.total(version)
-        found = {}
+        found: dict[str, Variable] = {}
         for (name, _), total in self.totals.items():  # of a variable that is written twice, the last that matters
             found.setdefault(name, self.block.vars[total])
         self.append()

@@ -34,7 +34,7 @@ _OFF = """
 
 
 class BuildStrategy(_Options):
-    """`sequential_run`, or `force_sequential_run`, runs kernels one after another. The other fields are tuning hints."""
+    """`sequential_run`, or `force_sequential_run`, runs kernels one after another. The other fields are hints."""
 
     sequential_run: bool
     num_trainers: int
@@ -47,8 +47,8 @@ class BuildStrategy(_Options):
         super().__init__(
             **dict.fromkeys(_ON.split(), True), **dict.fromkeys(_OFF.split(), False), remove_unnecessary_lock=True,
             memory_optimize=None, reduce_strategy=self.ReduceStrategy.AllReduce, debug_graphviz_path="", num_trainers=1,
-            trainer_id=0, trainers_endpoints=[], nccl_comm_num=1, bkcl_comm_num=1, hierarchical_allreduce_inter_nranks=0,
-            mkldnn_enabled_op_types=set(), onednn_enabled_op_types=set(),
+            trainer_id=0, trainers_endpoints=[], nccl_comm_num=1, bkcl_comm_num=1,
+            hierarchical_allreduce_inter_nranks=0, mkldnn_enabled_op_types=set(), onednn_enabled_op_types=set(),
         )  # fmt: skip
 
     @property

@@ -115,7 +115,7 @@ class Executor:
             raise RuntimeError(f"{_CALL}: this executor has been closed.")
         program, sequential = default_main_program() if program is None else program, False
         if isinstance(program, CompiledProgram):
-            program, sequential = program._program, bool(program._build_strategy.sequential_run)
+            sequential, program = bool(program._build_strategy.sequential_run), program._program
         feed = feed[0] if isinstance(feed, list | tuple) and len(feed) == 1 else {} if feed is None else feed
         scope = global_scope() if scope is None else scope
         check = Arguments(_CALL).require

@@ -49,6 +49,11 @@ def _rate_factor(param: Any) -> float:
     return float(attributes.get("learning_rate", 1.0)) if attributes else 1.0
 
 
+def _require_eager(call: str, instead: str) -> None:
+    if not in_dynamic_mode():
+        raise AssertionError(f"{call}: in static mode, use {instead}.")
+
+
 class Optimizer:
     """Updates parameters from their gradients: clips them, adds the regularizer's term and takes a step.
 
@@ -171,8 +176,7 @@ class Optimizer:
 
     def step(self) -> None:
         """Updates every trainable parameter that has a gradient."""
-        if not in_dynamic_mode():
-            raise AssertionError("step: in static mode, use minimize(loss).")
+        _require_eager("step", "minimize(loss)")
         self._optimize(None)
 
     def backward(
@@ -374,6 +378,7 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """The live accumulators, keyed by tensor name as in Paddle, the master weights and the scheduler's state."""
+        _require_eager("state_dict", "Program.state_dict")
         result: dict[str, Any] = {}
         masters = {}
         stateful = [param for param, state in self._states.items() if state.accumulators or state.master is not None]
@@ -396,6 +401,7 @@ class Optimizer:
 
         A state that does not fit raises an error and changes nothing.
         """
+        _require_eager("set_state_dict", "Program.set_state_dict")
         Arguments("set_state_dict").require(
             isinstance(state_dict, Mapping), "state_dict", state_dict, "a dict", TypeError
         )

@@ -13,8 +13,8 @@ from sampan.static import nn
 from sampan.static._inputs import cpu_places, create_global_var, data, device_guard, name_scope
 
 __all__ = [
-    "BuildStrategy", "CompiledProgram", "ExecutionStrategy", "Executor", "InputSpec", "Program", "Scope", "Variable", "accuracy",
-    "append_backward", "cpu_places", "create_global_var", "create_parameter", "data", "default_main_program",
-    "default_startup_program", "device_guard", "global_scope", "gradients", "name_scope", "nn", "program_guard",
-    "scope_guard",
+    "BuildStrategy", "CompiledProgram", "ExecutionStrategy", "Executor", "InputSpec", "Program", "Scope", "Variable",
+    "accuracy", "append_backward", "cpu_places", "create_global_var", "create_parameter", "data",
+    "default_main_program", "default_startup_program", "device_guard", "global_scope", "gradients", "name_scope", "nn",
+    "program_guard", "scope_guard",
 ]  # fmt: skip

@@ -72,7 +72,7 @@ def deferrable(function: F) -> F:
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        builder = mode.tracer and static_builder()
+        builder = None if mode.tracer is None else static_builder()
         return builder.call(function, args, kwargs) if builder else function(*args, **kwargs)
 
     return cast(F, wrapper)

@@ -15,7 +15,7 @@ from sampan._engine.core.types import Array
 from sampan.framework._dtypes import complex_of, default
 from sampan.framework._places import PlaceLike, as_place
 from sampan.tensor._arguments import DTypeLike, as_dtype
-from sampan.tensor._calling import api
+from sampan.tensor._calling import api, deferrable
 
 if TYPE_CHECKING:
     from sampan.tensor import Tensor
@@ -44,6 +44,12 @@ def _from_python(data: Any, dtype: DType | None) -> tuple[Array, DType | None]:
     return array, dtype
 
 
+@deferrable
+def _from_variables(data: Any, dtype: DType | None) -> Tensor:
+    array, dtype = _from_python(data, dtype)
+    return to_tensor(array, dtype)
+
+
 def to_tensor(
     data: Any, dtype: DTypeLike | None = None, place: PlaceLike | None = None, stop_gradient: bool = True
 ) -> Tensor:
@@ -58,7 +64,10 @@ def to_tensor(
         if isinstance(data, np.ndarray | np.generic):
             array = np.asarray(data) if wanted and wanted is not dtypes.bfloat16 else _imported(np.asarray(data))
         elif isinstance(data, Number | list | tuple | range):
-            array, wanted = _from_python(data, wanted)
+            try:
+                array, wanted = _from_python(data, wanted)
+            except errors.NotKnownYet:  # the list holds variables of a Program
+                return _from_variables(data, wanted)
         else:
             raise errors.invalid_type(
                 "to_tensor", f"the data must be a number, list, tuple, array or Tensor, not {type(data).__name__}."

@@ -59,13 +59,12 @@ def stack(x: Sequence[Tensor], axis: int = 0, name: str | None = None, *, out: T
 def _split(call: str, x: Tensor, sections: Any, axis: Any) -> list[Tensor]:
     axis = as_axis(call, axis, x.ndim)
     types.check_axes(call, [axis], x._type.shape)
-    extent = known_extent(x, axis)
     if isinstance(sections, list | tuple) or getattr(sections, "ndim", 0) > 0:
         sizes = as_ints(call, "num_or_sections", sections)
         if sizes.count(-1) == 1:
-            sizes = tuple(extent - sum(sizes) - 1 if size == -1 else size for size in sizes)
+            sizes = tuple(known_extent(x, axis) - sum(sizes) - 1 if size == -1 else size for size in sizes)
     else:
-        count = as_int(call, "the number of parts", sections)
+        count, extent = as_int(call, "the number of parts", sections), known_extent(x, axis)
         if count < 1 or extent % count:
             raise errors.invalid_argument(
                 call, f"axis {axis} of shape {list(x.shape)} does not divide into {count} equal parts. List the sizes."

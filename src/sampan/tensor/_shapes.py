@@ -89,6 +89,10 @@ def squeeze(x: Tensor, axis: Ints | None = None, name: str | None = None) -> Ten
     """Removes the given axes, by default all, where their extent is 1."""
     shape = x._type.shape
     axes = [as_axis("squeeze", at, len(shape)) for at in as_ints("squeeze", "axis", () if axis is None else axis)]
+    for at in axes if x._type.size == types.UNKNOWN else ():
+        if shape[at] == types.UNKNOWN:  # a Program must know the rank, so it takes the caller's word, and checks later
+            (x,) = shapes.split(x, sizes=(1,), axis=at)
+            shape = (*shape[:at], 1, *shape[at + 1 :])
     dropped = [extent == 1 and (at in axes or not axes) for at, extent in enumerate(shape)]
     return apply(ops.subscript, (x,), (("index", tuple([0 if drop else shapes.EVERYTHING for drop in dropped])),))
 

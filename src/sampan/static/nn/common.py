@@ -67,7 +67,7 @@ def fc(
     activation: str | None = None, name: str | None = None,
 ) -> Tensor:  # fmt: skip
     """A linear map of all the axes after the first `num_flatten_dims`. Several inputs each get a weight, and add up."""
-    inputs = list(x) if isinstance(x, list | tuple) and x else [x]
+    inputs: list[Any] = list(x) if isinstance(x, list | tuple) and x else [x]
     attrs = list(weight_attr) if isinstance(weight_attr, list | tuple) else [weight_attr] * len(inputs)
     Arguments("fc").require(len(attrs) == len(inputs), "weight_attr", weight_attr, "one, or one for each input")
     with _layer("fc", name, inputs[0]) as layer:

@@ -90,7 +90,8 @@ def cond(
     (true_block, first), (false_block, second) = _built(true_fn), _built(false_fn)
     if _outline(first) != _outline(second):
         raise ValueError(f"cond: the branches must return alike, not {_outline(first)} and {_outline(second)}.")
-    program, results = default_main_program(), []
+    program = default_main_program()
+    results: list[Any] = []
     for at, pair in enumerate(zip(leaves(first), leaves(second))):
         if (
             not any(isinstance(leaf, Tensor) for leaf in pair)
@@ -137,7 +138,7 @@ def while_loop(
         results = results if isinstance(results, list | tuple) else [results]
         if _outline(results) != _outline(values):
             raise ValueError(f"while_loop: body must return {_outline(values)}, not {_outline(results)}.")
-        return type(loop_vars)(results)
+        return tuple(results) if isinstance(loop_vars, tuple) else list(results)
 
     if in_dynamic_mode():
         while holds(loop_vars):
@@ -158,7 +159,12 @@ def while_loop(
             _assign(target, value)
         _assign(condition, holds(rebuilt(loop_vars, iter(carried))))
 
-    _append(WHILE, condition, sub_block=_built(build)[0])
+    while True:  # an extent that the body changes is unknown, so the body is built again without relying on it
+        assumed, block = [variable._type for variable in carried], _built(build)[0]
+        if assumed == [variable._type for variable in carried]:
+            break
+        del block.program.blocks[block.idx :]
+    _append(WHILE, condition, sub_block=block)
     return rebuilt(loop_vars, iter(carried))
 
 
