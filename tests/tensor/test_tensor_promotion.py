@@ -52,3 +52,14 @@ def test_gradients_keep_the_dtype_of_their_leaf():
     x = paddle.ones([2], "float32", requires_grad=True)
     (x * paddle.full([2], 3, "float64") + x.astype("int64").astype("float64")).sum().backward()
     assert (x.grad.dtype, x.grad.tolist()) == (paddle.float32, [3, 3])
+
+
+def test_true_division_does_not_wrap_a_number_into_the_integer_dtype():
+    pixels = paddle.to_tensor([64, 128], "uint8")
+    assert (pixels / 256).tolist() == (pixels / paddle.to_tensor(256)).tolist() == [0.25, 0.5]
+    assert (512 / pixels).tolist() == [8, 4]
+    assert (pixels.astype("int32") / 2**33).tolist() == [2**-27, 2**-26]
+
+
+def test_a_range_is_counted_in_its_own_dtype():
+    assert [len(paddle.arange(1, 1.3, 0.1, dtype)) for dtype in (None, "float64")] == [3, 4]

@@ -61,8 +61,10 @@ def subtract(x: Tensor, y: Operand, name: str | None = None, *, alpha: Number = 
 
 
 def quotient(x: Any, y: Any) -> Tensor:
-    x, y = promote("divide", x, y)
-    return apply(arithmetic.divide, (x, y) if x._type.dtype.inexact else (floating(x), floating(y)))
+    a, b = promote("divide", x, y)
+    if not a._type.dtype.inexact:  # from the operands as given, since 256 would wrap round beside uint8
+        a, b = (like("divide", value, scalar(0, dtypes.float32)) for value in (x, y))
+    return apply(arithmetic.divide, (a, b))
 
 
 @api

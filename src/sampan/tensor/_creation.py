@@ -94,6 +94,13 @@ def _steps(call: str, count: int, dtype: DType) -> Any:
     return np.arange(count, dtype=np.int64 if dtype.kind in "iu" else np.float64)
 
 
+def _count_steps(first: float, last: float, by: float, dtype: DType) -> int:
+    """Paddle counts a float32 range in float32, and with decimal steps the length often turns on that rounding."""
+    with np.errstate(all="ignore"):
+        rounded = float((np.float32(last) - np.float32(first)) / np.float32(by))
+    return math.ceil(rounded if dtype is dtypes.float32 and math.isfinite(rounded) else (last - first) / by)
+
+
 @api
 def arange(
     start: float | Tensor = 0, end: float | Tensor | None = None, step: float | Tensor = 1,
@@ -106,8 +113,8 @@ def arange(
     whole = isinstance(first + last + by, int)
     if by == 0 or not math.isfinite(first + last + by):
         raise errors.invalid_argument("arange", f"cannot go from {first} to {last} in steps of {by}.")
-    count = max(0, -((first - last) // by) if whole else math.ceil((last - first) / by))
     kind = as_dtype("arange", dtype, dtypes.int64 if whole else default.dtype)
+    count = max(0, -((first - last) // by) if whole else _count_steps(first, last, by, kind))
     return from_array((_steps("arange", count, kind) * by + first).astype(kind.numpy, copy=False))
 
 
