@@ -17,13 +17,15 @@ from sampan._engine.compiler.ordering import Stage
 from sampan._engine.compiler.terms import Loop, Term, has_whole_rows, load, walk
 from sampan._engine.core.graph import Graph, Node, Value
 from sampan._engine.core.types import Shape, TensorType, dense_strides
+from sampan._engine.ops.arithmetic import negative
 
 _MAX_INLINED = 48  # terms under one root
 _MAX_WAITING = 4  # full-size operands under one root: each stays alive until the root is computed
 _MAX_TERMS = 160  # in one loop; these limits bound the time to compile it
 _MAX_STORES = 8
+_MAX_REPEATED = 6  # cheap ops, on at most two full-size operands, that each user computes for itself
 _LOOKBACK = 8  # stages
-_CHEAP = (ops.add, ops.subtract, ops.multiply, ops.cast, ops.copy)
+_CHEAP = (ops.add, ops.subtract, ops.multiply, negative, ops.cast, ops.copy)
 
 
 def is_fusible(node: Node) -> bool:
@@ -114,7 +116,7 @@ class Fuser:
         big_loads = sum(each.ref is not None and each.shape == term.shape for each in under)
         if len(users) == 1:
             return big_loads <= _MAX_WAITING
-        return len(steps) <= 3 and big_loads <= 1 and all(op in _CHEAP for op in steps)
+        return len(steps) <= _MAX_REPEATED and big_loads <= 2 and all(op in _CHEAP for op in steps)
 
     def root(self, term: Term, order: Shape | None = None) -> Ref:
         """Finds a loop for the term, and returns where its result will be."""
