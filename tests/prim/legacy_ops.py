@@ -143,7 +143,7 @@ USES = [
     unary("reshape2", outputs=SHAPED, shape=[6, 4]),
     unary("transpose2", outputs=SHAPED, axis=[2, 0, 1]),
     unary("squeeze2", real(1, 3, 1), SHAPED, axes=[-1, 1]),
-    unary("squeeze2", real(1, 3, 1), SHAPED, axes=[]),
+    unary("squeeze2", real(3, 1, 1), SHAPED, axes=[]),
     unary("unsqueeze2", real(3), SHAPED, axes=[0, -1]),
     unary("flatten_contiguous_range", outputs=SHAPED, start_axis=1, stop_axis=-1),
     Use("slice", {"Input": real(3, 4)}, "Out", {"axes": [1], "starts": [-3], "ends": [99]}, "Input"),

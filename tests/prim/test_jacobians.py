@@ -139,3 +139,10 @@ def test_static_mode(block, prim, batch):
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call(leaf(X))
+
+
+def test_a_second_gradient_is_zero_for_an_input_that_only_lent_its_unknown_shape(block):
+    x = paddle.static.data("x", [-1, 3], "float64")
+    x.stop_gradient = False
+    second = autograd.grad(autograd.grad(x.reshape([3, 2]).sin(), x), x)
+    close(paddle.static.Executor().run(feed={"x": X}, fetch_list=[second])[0], -np.sin(X))

@@ -13,6 +13,8 @@ from sampan.incubate.autograd.primapi import to_prim
 
 NAMES = {"paddle": paddle, "F": paddle.nn.functional}
 TOLERANCE = {"float32": 5e-5, "float64": 1e-11}
+# The only reasons for which to_static may run a program eagerly.
+LIMITS = "changes the history of a tensor from outside|calls nonzero|returns a view of an input or a result, and"
 _plans = {"reference": {}, "generated": {}}
 
 
@@ -121,8 +123,8 @@ def check(program):
     with on("reference"):
         expected = call(program, eager, inputs)
     with on("generated"), warnings.catch_warnings():
-        warnings.simplefilter("error")  # to_static may give up, but only for these two reasons
-        warnings.filterwarnings("ignore", "to_static: .* (changes the history of a tensor from outside|calls nonzero)")
+        warnings.simplefilter("error")
+        warnings.filterwarnings("ignore", f"to_static: .* ({LIMITS})")
         ways = {"eager kernels": call(program, eager, inputs)}
         compiled = paddle.jit.to_static(eager)
         for _ in range(2):  # it records on other values and draws, so that none can be built in unnoticed

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import difflib
 import functools
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -20,7 +21,7 @@ from sampan._engine.core.op import Attrs, Op
 from sampan._engine.core.random import generator
 from sampan._engine.core.tensor import Tensor
 from sampan._engine.core.types import TensorType
-from sampan._engine.ops.shapes import subscript
+from sampan._engine.ops.shapes import full_like, subscript
 from sampan._op_names import rows
 from sampan._op_names.rows import EMPTY, GRAD, Description, Operands, Row, Slots
 
@@ -187,6 +188,11 @@ def perform(
         results = list(map(graph.symbolic, graph.Node(form.op, operands, attrs).outputs))
     else:
         results = [apply(form.op, operands, attrs)] if form.op.single else list(apply(form.op, operands, attrs))
+    if form.masks:  # a gradient that was promised before the types were known may turn out to be zero
+        likes = listed([re.sub(r"@GRAD\d*(\*?)$", r"\1", slot) for slot in form.outputs], description.inputs)
+        for at, (needed, like) in enumerate(zip(form.masks[-1], map(tensors.get, likes))):
+            if needed and results[at] is None and like is not None:
+                results[at] = full_like(like, value=0)
     slots = form.outputs if form.masks else Form.of(form.row, 0, len(results)).outputs
     outputs: dict[str, list[Any]] = {}
     for slot, result in zip(slots, results):

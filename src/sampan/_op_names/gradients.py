@@ -62,6 +62,8 @@ def gradient_descriptions(
     if not form.masks:
         forward = description.inputs | description.outputs
         whole.inputs |= {slot: list(forward[slot]) for slot in form.row.saves if forward.get(slot)}
+    if not bodies:  # `perform` shapes the zeros of an input that gets no gradient after it
+        whole.inputs |= {slot: list(description.inputs[slot]) for slot in form.described({}, inputs, outputs).inputs}
     for slot, name in zip(grad.outputs, inputs):
         if name is not None:
             whole.outputs.setdefault(slot.rstrip("*"), [])

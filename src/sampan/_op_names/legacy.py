@@ -312,9 +312,7 @@ def _uniform_random(
 
 
 @means("gaussian_random", "Key? -> Out", differentiable=False)
-def _gaussian_random(
-    key: Any, *, shape: Shape, dtype: Any = 5, mean: float = 0.0, std: float = 1.0, seed: int = 0
-) -> Any:
+def _gaussian(key: Any, *, shape: Shape, dtype: Any = 5, mean: float = 0.0, std: float = 1.0, seed: int = 0) -> Any:
     return random.normal(_key(key, seed), shape=shape, dtype=dtype_of(dtype)) * std + mean
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from sampan._engine.core import errors
 from sampan._engine.core.dispatch import apply
+from sampan._engine.core.types import same_shape
 from sampan._engine.ops import matrices, products, summaries
 from sampan.tensor._arguments import DTypeLike, Ints, as_axis, as_dtype, as_ints, as_number, known_shape
 from sampan.tensor._calling import api, inplace
@@ -32,8 +33,8 @@ def product(x: Any, y: Any) -> Tensor:
         x, y = converted(x, dtype), converted(y, dtype)
     if len(a.shape) > 1 and len(b.shape) > 1:
         return apply(products.matmul, (x, y, None))
-    inner = b.shape[-2:][:1]
-    _require("matmul", inner and a.shape[-1:] == inner, "x's last extent must equal y's first or second to last", x, y)
+    fits = b.shape and same_shape(a.shape[-1:], b.shape[-2:][:1])
+    _require("matmul", fits, "x's last extent must equal y's first or second to last", x, y)
     result = products.matmul(x if x.ndim > 1 else x[None], y if y.ndim > 1 else y[:, None], None)
     return result[..., slice(None) if x.ndim > 1 else 0, slice(None) if y.ndim > 1 else 0]
 
