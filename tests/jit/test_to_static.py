@@ -473,3 +473,20 @@ def test_switches_and_arguments():
     assert isinstance(net.forward, types.MethodType)
     with pytest.raises(TypeError, match="fullgraph"):
         paddle.jit.to_static(scaled, fullgraph=True)
+
+
+def test_a_bad_batch_raises_even_if_the_loss_is_not_returned():
+    net = network()
+    inner = training_step(net, paddle.optimizer.SGD(0.1, parameters=net.parameters()))
+
+    @paddle.jit.to_static
+    def step(x, y):
+        inner(x, y)
+
+    for number in range(5):
+        step(data(number), labels(number))
+    before = net[0].weight.numpy()
+    with pytest.raises(IndexError, match="77"):
+        step(data(0), paddle.to_tensor([0, 1, 2, 77, 1, 0]))
+    assert replays(step) > 0
+    np.testing.assert_array_equal(net[0].weight.numpy(), before)

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import linecache
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from sampan._engine import ops
 from sampan._engine.backends import planner
 from sampan._engine.backends.runner import Runner
 from sampan._engine.core import dispatch, dtypes, errors, graph, tape
 from sampan._engine.core.graph import Graph, Value
-from sampan._engine.core.op import Attrs, Op, Types
+from sampan._engine.core.op import Op
 from sampan._engine.core.types import UNKNOWN
 from sampan._engine.ops import basic
 from sampan.base import _meaning
@@ -47,17 +45,6 @@ def _read(values: Mapping[str, Any], name: str) -> Any:
     return tensor
 
 
-def _may_fail(node: graph.Node) -> bool:
-    return _checks_values(node.op, tuple([value and value.type for value in node.inputs]), node.attrs)
-
-
-@functools.lru_cache(maxsize=2048)
-def _checks_values(op: Op, inputs: Types, attrs: Attrs) -> bool:
-    if op.body is None:
-        return op.fallible or op is ops.take_rows
-    return any(map(_may_fail, op.open(inputs, attrs).nodes))
-
-
 class _Trace:
     """Applies ops to symbolic stand-ins for `values`, which become the graph's inputs as they are first read."""
 
@@ -84,7 +71,7 @@ class _Trace:
     def accept(self, desc: OpDesc, results: Values) -> None:
         self.written |= results
         value = next((tensor._data for tensor in results.values()), None)
-        if desc._role is OpRole.Forward and value is not None and value.node is not None and _may_fail(value.node):
+        if desc._role is OpRole.Forward and value is not None and value.node is not None and value.node.may_fail():
             self.checked.append(value)
 
     def graph(self, reads: Sequence[str], writes: Sequence[str], owned: Collection[str]) -> tuple[Graph, list[str]]:

@@ -13,7 +13,7 @@ from typing import Any
 
 from sampan._engine import ops
 from sampan._engine.core import dispatch, random, tape, tracing
-from sampan._engine.core.graph import Node, Value
+from sampan._engine.core.graph import Graph, Node, Value
 from sampan._engine.core.modes import mode
 from sampan._engine.core.op import Attrs, Op
 from sampan._engine.core.tensor import UNSHARED, Chain, Tensor, wrap
@@ -71,7 +71,8 @@ class Recorder(tracing.Tracer):
         self.inputs: list[Value] = []
         self.sources: list[Holder | Tensor | Callable[[], Tensor]] = []
         self.outside: list[Cell] = []
-        self.expectations: list[Value] = []
+        self._expectations: list[Value] = []
+        self._results: list[Value] = []
         self.history_problem: str | None = None  # matters only if backward can reach the run from its results
         self.actions: list[tuple[object, Callable[[], None]]] = []
         self.has_walked = False  # a backward pass ran
@@ -197,7 +198,10 @@ class Recorder(tracing.Tracer):
                 return
             operands = [self._operand(inputs[0], True)]  # a reshape that had to copy
         literal = all(tensor is None or self.cell(tensor).literal for tensor in inputs)
-        for result, value in zip(results, Node(op, operands, attrs).outputs, strict=True):
+        node = Node(op, operands, attrs)
+        if not op.lends:  # a gradient op repeats its forward op's checks at most
+            self._results.append(node.output)
+        for result, value in zip(results, node.outputs, strict=True):
             if result is not None and value.type.size == UNKNOWN:
                 raise Untraceable(f"calls {op.name}, whose result has a shape that depends on values")
             if result is not None and not (cells := self._cells_of(result._data)):  # else it is an input, lent back
@@ -220,6 +224,14 @@ class Recorder(tracing.Tracer):
             chain = target._chain[len(cell.prefix) :]
             cell.value = _output(ops.replace_view, cell.value, value, chain=chain) if chain else value
             cell.tracked, cell.literal, cell.views = cell.tracked or tracks, False, {}
+
+    def checks(self, outputs: Sequence[Value]) -> list[Value]:
+        """What a graph with these outputs must compute as well, so that it fails wherever the run would."""
+        used = {
+            *outputs,
+            *[value for node in Graph((), [*outputs, *self._expectations]).nodes for value in node.inputs],
+        }
+        return self._expectations + [x for x in self._results if x not in used and x.node and x.node.may_fail()]
 
     def made(self, tensor: Tensor) -> Any:
         if self.problem is None and not (cells := self._cells_of(tensor._data)):
@@ -282,4 +294,4 @@ class Recorder(tracing.Tracer):
             return
         if tensor.dtype.inexact or tensor._type.size > _MAX_EXPECTED:
             raise Untraceable(f"reads the values of a {tensor._type} tensor into Python")
-        self.expectations.append(_output(basic.expect, self.value(tensor), self._constant(tensor)))
+        self._expectations.append(_output(basic.expect, self.value(tensor), self._constant(tensor)))

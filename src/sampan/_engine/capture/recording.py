@@ -105,7 +105,8 @@ class Recording:
         ]
         written: list[Any] = [cell for cell in recorder.outside if cell.value is not inputs[cell.position or 0]]
         self._written = [cell.position for cell in written]
-        outputs = [cell.value for cell in (*written, *inner)] + recorder.expectations
+        outputs = [cell.value for cell in (*written, *inner)]
+        outputs += (checks := recorder.checks(outputs))
         self.graph = Graph(inputs, outputs, self._written)
         self._run: Callable[[Sequence[Any]], Sequence[Any]]
         if any(flows):
@@ -113,7 +114,7 @@ class Recording:
                 raise Untraceable(recorder.history_problem)
             needy = {cell.position for cell in recorder.outside if tape.edge_to(cell.tensor)}
             needs = tuple(position in needy for position in range(len(inputs)))
-            tracked = (*flows, *[False] * len(recorder.expectations))
+            tracked = (*flows, *[False] * len(checks))
             self._run = DifferentiableRunner(self.graph, name, needs, tracked, sequential=sequential)
         else:
             self._run = Runner(self.graph, name, sequential=sequential)

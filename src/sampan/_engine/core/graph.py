@@ -47,6 +47,10 @@ class Node:
     def output(self) -> Value:
         return self.outputs[0]
 
+    def may_fail(self) -> bool:
+        """Whether it checks its inputs' values. If so, it must run even when nothing uses its result."""
+        return self.op.checks_values(tuple([value and value.type for value in self.inputs]), self.attrs)
+
 
 class Graph:
     """The nodes that `outputs` depend on, in the order in which they were made.

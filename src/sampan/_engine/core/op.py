@@ -47,7 +47,7 @@ class Op:
         self.gradient_of: tuple[Op, tuple[bool, ...], int] | None = None  # `<op>_grad`: what `gradient_op` was given
         # What the fuser needs to know.
         self.element: Function | None = None  # elementwise ops: the formula on the DSL's values
-        self.fallible = False  # the formula checks its operands
+        self.fallible = False  # it refuses some values
         self.quick_reference = True  # on tiny tensors, the reference is about as fast as a kernel
         self.reduction: tuple[Op, Callable[[DType], Any]] | None = None  # the combining op and its identity
         self.restride: Function | None = None  # views: (type, **attrs) -> (strides, offset), or None for a copy
@@ -88,6 +88,9 @@ class Op:
             return tuple([value and value.type for value in self.open(inputs, attrs).outputs])
         result = self.infer_rule(*inputs, **dict(attrs))
         return (result,) if self.single else tuple(result)
+
+    def checks_values(self, inputs: Types, attrs: Attrs) -> bool:
+        return self.fallible if self.body is None else any(node.may_fail() for node in self.open(inputs, attrs).nodes)
 
     def open(self, inputs: Types, attrs: Attrs) -> graph.Graph:
         """A composite's body as a graph."""

@@ -35,6 +35,7 @@ def take_rows(table: TensorType, ids: TensorType) -> TensorType:
     return TensorType(ids.shape + table.shape[1:], table.dtype)
 
 
+take_rows.fallible = True
 take_rows.reference(lambda table, ids: table.take(_checked(ids, len(table)), axis=0))
 
 
