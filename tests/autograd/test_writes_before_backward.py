@@ -41,7 +41,7 @@ def test_a_contiguous_view_that_changed_is_refused(key):
 
 
 @pytest.mark.parametrize("update", ["step", "set_value", "copy_"])
-def test_after_an_update_backward_warns_and_uses_the_new_values(update):
+def test_after_an_update_backward_refuses_the_stale_graph(update):
     weight, x = leaf([3.0]), leaf([2.0])
     loss = (weight * x).sum()
     if update == "step":
@@ -49,9 +49,9 @@ def test_after_an_update_backward_warns_and_uses_the_new_values(update):
         paddle.optimizer.SGD(1.0, [weight]).step()
     else:
         getattr(weight, update)(paddle.to_tensor([1.0], "float64"))
-    with pytest.warns(RuntimeWarning, match="new values are used"):
+    with pytest.raises(RuntimeError, match="change it after backward"):
         loss.backward()
-    assert x.grad.tolist() == [1.0]
+    assert x.grad is None
 
 
 def test_a_write_to_the_base_leaves_a_stopped_view_stopped():

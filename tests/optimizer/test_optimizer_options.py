@@ -200,11 +200,11 @@ def test_setting_the_rate():
             setter("fast")
 
 
-def test_backward_through_a_weight_that_has_since_been_stepped_warns():
+def test_backward_through_a_weight_that_has_since_been_stepped_is_an_error():
     w = weight()
     loss = (w * w).sum()
     descend(w, SGD(0.1, [w]))
-    with pytest.warns(RuntimeWarning, match="modified by an optimizer"):
+    with pytest.raises(RuntimeError, match="or an optimizer"):
         loss.backward()
 
 

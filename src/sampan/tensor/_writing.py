@@ -31,13 +31,13 @@ def set_value(self: Tensor, value: Any) -> None:
             f"set_value: {self.name} is {self._type}, so its shape and dtype do not match {source._type}."
         )
     with tape.recording(False):
-        inplace.overwrite("set_value", self, source, announced=False)
+        inplace.overwrite("set_value", self, source)
 
 
 def _replace(call: str, x: Tensor, source: Tensor) -> None:
     with tape.recording(False):
         if source._type.abstract() is x._type.abstract():
-            inplace.overwrite(call, x, source, announced=False)
+            inplace.overwrite(call, x, source)
         else:
             share(x, ops.copy(source))
 

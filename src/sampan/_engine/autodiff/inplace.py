@@ -14,11 +14,8 @@ from sampan._engine.core.dispatch import apply
 from sampan._engine.core.tensor import Storage, Tensor, storage_of
 
 
-def overwrite(call: str, target: Tensor, value: Tensor, *, announced: bool = True) -> None:
-    """Copies `value`, which has the target's dtype and broadcasts to its shape, into the target's memory.
-
-    A write that is not `announced` is like an optimizer's: backward goes on with the new values.
-    """
+def overwrite(call: str, target: Tensor, value: Tensor) -> None:
+    """Copies `value`, which has the target's dtype and broadcasts to its shape, into the target's memory."""
     shape, given = target._type.shape, value._type.shape
     fits = given in (shape, ()) or types.broadcast_shapes(call, shape, given) == shape
     if value._type.dtype is not target._type.dtype or not fits:
@@ -34,8 +31,7 @@ def overwrite(call: str, target: Tensor, value: Tensor, *, announced: bool = Tru
         _refuse_leaf(call, base)
     if np.may_share_memory(target._data, value._data):
         value = ops.copy(value)
-    if announced:
-        announce(target)
+    announce(target)
     apply(ops.assign, (target, value))
     if tracked:
         rewrite_history(call, target, value)
@@ -51,7 +47,6 @@ def announce(target: Tensor) -> None:
             Storage(alias._data).join(alias)
             alias._storage.version = storage.version
         storage.on_loan = False
-    storage.forbids = storage.version + 1
 
 
 def rewrite_history(call: str, target: Tensor, value: Tensor) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
@@ -80,27 +79,17 @@ class GradNode:
         tensors = []
         for tensor, version, slot in self.saved:
             if tensor is not None and tensor._storage.version != version:
-                self._object_to_change(tensor, version)
+                raise errors.permission_denied(
+                    "backward",
+                    f"the gradient of {self.name} needs a {tensor._type} tensor that has since been modified by an "
+                    f"inplace operation or an optimizer (version {version}, now {tensor._storage.version}). Change a "
+                    "clone() of it, or change it after backward.",
+                )
             if slot >= 0 and mode.recording:
                 tensor = _twin(tensor)
                 tensor._node, tensor._slot, tensor.stop_gradient = self, slot, False
             tensors.append(tensor)
         return tensors
-
-    def _object_to_change(self, tensor: Tensor, version: int) -> None:
-        problem = f"the gradient of {self.name} needs a {tensor._type} tensor that has since been modified by"
-        if tensor._storage.forbids > version:
-            raise errors.permission_denied(
-                "backward",
-                f"{problem} an inplace operation (version {version}, now {tensor._storage.version}). "
-                "Change a clone() of it, or change it after backward.",
-            )
-        warnings.warn(
-            f"backward: {problem} an optimizer, set_value, copy_ or a running average. As in Paddle, the new values "
-            "are used. For the true gradient, call backward before the update.",
-            RuntimeWarning,
-            stacklevel=1,  # so that a training loop warns once
-        )
 
     def release(self) -> None:
         """Frees what was saved. A node that saved nothing can run again."""

@@ -26,12 +26,11 @@ OPS: dict[str, Op] = {}  # by name; filled as ops are defined
 class Storage:
     """What the tensors that alias one array have in common."""
 
-    __slots__ = ("forbids", "members", "on_loan", "pinned", "root", "sweep_at", "version")
+    __slots__ = ("members", "on_loan", "pinned", "root", "sweep_at", "version")
 
     def __init__(self, root: Any) -> None:
         self.root = root
         self.version = 0  # counts writes, so that backward notices when a value that it saved has changed
-        self.forbids = 0  # backward refuses what was saved before this version, and only warns of later writes
         self.on_loan = False  # some members may be the tape's: see `GradNode.save`
         self.members: list[weakref.ref[Tensor]] = []
         self.sweep_at = 16

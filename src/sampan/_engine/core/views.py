@@ -43,7 +43,6 @@ def rebind(tensor: Tensor, source: Tensor) -> None:
     storage = storage_of(source)
     # Whoever saved the tensor compares versions, and must find that it changed.
     storage.version = max(storage.version, tensor._storage.version + 1)
-    storage.forbids = storage.version
     if tensor._storage is not UNSHARED:
         for member in tensor._storage.living():
             if member._base is tensor:
