@@ -200,6 +200,9 @@ def test_lists_and_bounds_choose_what_is_lowered(block, options, left):
 
 def test_decompose_takes_paddle_3_names(block):
     y = F.softmax(watched("x", [2, 3])).mean(1)
+    paddle.decomposition.decompose(block.program, [y])
+    assert "softmax" in types_in(block)
+    core._set_prim_forward_enabled(True)
     (result,) = paddle.decomposition.decompose(block.program, [y], blacklist={"pd_op.mean"})
     assert "softmax" not in types_in(block)
     assert types_in(block)[-1] == "reduce_mean"

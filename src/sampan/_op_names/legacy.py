@@ -71,9 +71,9 @@ def _aligned(type_: str, op: Op, flipped: bool = False) -> None:
         return op(y, x) if flipped else op(x, y)
 
 
-for _type, (_row, *_) in list(BY_TYPE.items()):
+for _row in [rows[0] for rows in BY_TYPE.values()]:
     if _row.op.element and _row.inputs == ("X", "Y"):
-        _aligned(_type, _row.op)
+        _aligned(_row.type, _row.op)
 _aligned("greater_than", logic.less_than, flipped=True)
 _aligned("greater_equal", logic.less_equal, flipped=True)
 

@@ -182,6 +182,8 @@ def lower(call: str, block: Block, blacklist: Any, whitelist: Any, span: slice) 
             block.ops.append(op)
             continue
         prim_config["composite_ops_record"].add(op.type)
+        if op.type.endswith(("dropout", "batch_norm")) and not op.desc._attrs.get("is_test"):
+            block.program._lowered_for_training = True
         declared = {name: block._var_recursive(name)._type for name in names_in(op.desc._outputs)}
         for step in steps:
             for name in set(names_in(step.outputs)) - set(declared):

@@ -76,7 +76,7 @@ def _trials(call: Call, known: Sequence[int]) -> Iterator[tuple[int, list[Any]]]
         yield extent, [_sample(tensor, extent, variety, 1 + variety * at) for at, tensor in enumerate(call.tensors, 1)]
     for extent in _STAND_INS:
         yield extent, [_sample(tensor, extent, 0, extent) for tensor in call.tensors]
-    for extent in (*_STAND_INS, *known, 3, 4):
+    for extent in (*_STAND_INS, *known, 3, 4, 1):
         yield extent, [_sample(tensor, extent, 0, 0) for tensor in call.tensors]
 
 
