@@ -75,7 +75,7 @@ class Builder(tracing.Tracer):
                 break
         differentiable = tape.mode.recording and (type_.dtype is None or type_.dtype.inexact)
         variable = Variable(block, name=name, stop_gradient=stop_gradient or not differentiable)
-        variable._type = type_.abstract()
+        variable._type, variable._began_as_constant = type_.abstract(), stop_gradient
         return variable
 
     def apply(self, op: Op, inputs: Sequence[Tensor | None], attrs: Attrs) -> Any:

@@ -13,10 +13,16 @@ from sampan._engine.core import errors
 from sampan._op_names import EMPTY, Description
 
 if TYPE_CHECKING:
-    from sampan.base._program import Block
+    from sampan.base._program import Block, Program
+    from sampan.base._var_desc import VarDesc
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _ids = itertools.count(1)
+# Attributes that the API gives as inputs instead, each made by a fill_constant op.
+_NUMBER_SLOTS = {
+    ("scale", "scale"): "ScaleTensor", ("scale", "bias"): "BiasTensor", ("dropout", "dropout_prob"): "Prob",
+    ("clip", "min"): "Min", ("clip", "max"): "Max",
+}  # fmt: skip
 
 
 class OpRole(enum.IntEnum):
@@ -46,6 +52,10 @@ def _users_line() -> tuple[str, int]:
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
     return frame.f_code.co_filename, frame.f_lineno
+
+
+def _text(name: str | bytes) -> str:
+    return name.decode() if isinstance(name, bytes) else name
 
 
 def _copied(slots: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
@@ -152,10 +162,20 @@ class OpDesc:
         self._outputs = renamed(self._outputs, {old: new})
         self._edited()
 
+    def _number_behind(self, name: str) -> OpDesc | None:
+        """The fill_constant op whose value stands for an attribute, so that reading or editing that reaches it."""
+        names = self._inputs.get(_NUMBER_SLOTS.get((self._type, name), ""))
+        if not names or name in self._attrs or self._block is None:
+            return None
+        op = getattr(self._block._find_var_recursive(names[0]), "op", None)
+        return op.desc if op is not None and op.type == "fill_constant" else None
+
     def has_attr(self, name: str) -> bool:
-        return name in self._attrs or name == "op_role"
+        return name in self._attrs or name == "op_role" or self._number_behind(name) is not None
 
     def attr(self, name: str) -> Any:
+        if (number := self._number_behind(name)) is not None:
+            return number.attr("value")
         value = self._role if name == "op_role" else self._look_up("attribute", self._attrs, name)
         return list(value) if isinstance(value, list) else value
 
@@ -177,6 +197,10 @@ class OpDesc:
     def _set_attr(self, name: str, value: Any) -> None:
         if name == "op_role":
             self._role = OpRole(int(value) & 1 or int(value) & 2)
+        elif (number := self._number_behind(name)) is not None:
+            number._attrs["value"] = value
+        elif (self._type, name) == ("batch_norm", "is_test") and "axis" in self._attrs and value != self._attrs[name]:
+            raise errors.unimplemented("batch_norm", "is_test cannot be edited. Use Program.clone(for_test=True).")
         else:
             self._attrs[name] = value
         self._edited()
@@ -200,6 +224,11 @@ class OpDesc:
         block._block._infer(self)
 
     infer_var_type = infer_shape
+
+    def check_attrs(self) -> None:
+        """Raises the error that a run would, if the attributes do not suit the type and the declared inputs."""
+        if self._block is not None:
+            self._block._infer(self)
 
     def __repr__(self) -> str:
         def listed(slots: dict[str, list[str]]) -> str:
@@ -234,4 +263,27 @@ class BlockDesc:
         return self._block._add(Description("", {}, {}, {})).desc
 
     def has_var(self, name: str | bytes) -> bool:
-        return self._block.has_var(name.decode() if isinstance(name, bytes) else name)
+        return self._block.has_var(_text(name))
+
+    def find_var(self, name: str | bytes) -> VarDesc | None:
+        return self._block.vars[_text(name)].desc if self.has_var(name) else None
+
+    def var(self, name: str | bytes) -> VarDesc:
+        """The variable of that name, which is declared if need be."""
+        return self.find_var(name) or self._block.create_var(name=_text(name)).desc
+
+    def all_vars(self) -> list[VarDesc]:
+        return [variable.desc for variable in self._block.vars.values()]
+
+
+class ProgramDesc:
+    """A program, seen through the descriptions of its blocks."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+
+    def num_blocks(self) -> int:
+        return self._program.num_blocks
+
+    def block(self, index: int) -> BlockDesc:
+        return self._program.blocks[index].desc

@@ -66,7 +66,7 @@ def _stop_training(block: Block) -> None:
         elif desc._type == _meaning.CALL:
             desc._set_attr("function", desc.attr("function").for_test())
         elif desc._type in ("dropout", "batch_norm") or desc.has_attr("is_test"):
-            desc._set_attr("is_test", True)
+            desc._attrs["is_test"] = True
             desc.remove_input("Key")
 
     def is_forward(desc: OpDesc) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from sampan import _op_names
 from sampan._engine.core import views
-from sampan._engine.core.random import Generator
+from sampan._engine.core.random import Generator, generator
 from sampan._engine.ops import basic
 from sampan._op_names import Description
 from sampan.base import _control, _meaning
@@ -41,6 +41,10 @@ class Section:
         self, plan: Plan, block: Block, descs: Sequence[OpDesc], kept: Collection[str], owned: Collection[str] = ()
     ) -> None:
         self._plan, self._kept, self._owned = plan, frozenset(kept), owned
+        # Whatever the program's seed, noise is new in each run, as in Paddle.
+        dropouts = [desc for desc in descs if "dropout" in desc._type]
+        self._all_seeded = bool(block.idx) or plan.initializes
+        self._seeded = {name for desc in dropouts for name in names_in(desc._inputs)}
         self._sources: list[tuple[int, str, Source]] = []
         self._descs = [self._supplied(at, desc) for at, desc in enumerate(descs)]
         self._last_use: dict[str, int] = {}
@@ -64,7 +68,9 @@ class Section:
         else:
             return desc
         with blamed(desc):
-            self._sources.append((at, hidden, _source(desc)))
+            source = _source(desc)
+        seeded = self._all_seeded or "dropout" in desc._type or not self._seeded.isdisjoint(names_in(desc._outputs))
+        self._sources.append((at, hidden, source if seeded else lambda _: source(generator)))
         return _changed(desc, description)
 
     def _needed_after(self, name: str, end: int) -> bool:
@@ -79,7 +85,7 @@ class Section:
                 _, name, source = self._sources[drawn]
                 values[name], drawn = source(keys), drawn + 1
             if at == limit:
-                self._run_control(self._descs[at], values, keys)
+                self._run_control(self._descs[at], values, keys if self._all_seeded else generator)
                 end = at + 1
             else:
                 if (stretch := self._stretches.get(at)) is None:
@@ -131,6 +137,7 @@ class Plan:
         self.lasting = [
             name for name in written | dict.fromkeys(feeds) if name in block.vars and block.vars[name].persistable
         ]
+        self.initializes = any(block.vars[name].is_parameter for name in set(self.lasting) - {*self.needs, *feeds})
         self.main = Section(self, block, descs, [*fetches, *self.lasting], frozenset(self.lasting))
 
     def is_current(self) -> bool:

@@ -11,7 +11,7 @@ from sampan._engine.core import errors, graph, tape, tracing
 from sampan._engine.core.types import TensorType
 from sampan._op_names import EMPTY, Description
 from sampan.base import _meaning
-from sampan.base._desc import BlockDesc, OpDesc, OpRole, names_in
+from sampan.base._desc import BlockDesc, OpDesc, OpRole, ProgramDesc, names_in
 from sampan.base._scope import Scope
 from sampan.base._variable import Parameter, Variable
 
@@ -89,6 +89,7 @@ class Block:
         self.program, self.idx, self.parent_idx = program, idx, -1
         self.vars: dict[str, Variable] = {}
         self.ops: list[Operator] = []
+        self._carried: list[str] = []  # a loop's variables: inside its body, gradients go no further back
 
     @property
     def desc(self) -> BlockDesc:
@@ -220,13 +221,18 @@ class Program:
         self.blocks = [Block(self, 0)]
         self.current_block_idx = 0
         self._seed = 0
+        self._lowered_for_training = False  # whether a dropout or a batch norm has been turned into primitives
+
+    @property
+    def desc(self) -> ProgramDesc:
+        return ProgramDesc(self)
 
     def _edited(self) -> None:
         self._version += 1
 
     @property
     def random_seed(self) -> int:
-        """If not 0, every run of this program draws the same random numbers, from this seed."""
+        """If not 0, initializers and dropout draw the same numbers in every run, from this seed."""
         return self._seed
 
     @random_seed.setter
@@ -284,10 +290,15 @@ class Program:
         """
         from sampan.base._inference import stop_training
 
+        if for_test and self._lowered_for_training:
+            raise errors.unimplemented(
+                "clone", "a dropout or a batch norm has been lowered to primitives. Make the test program before that."
+            )
         twin = Program()
+        twin._lowered_for_training = self._lowered_for_training
         twin._seed, twin.blocks = self._seed, [Block(twin, block.idx) for block in self.blocks]
         for block, copied in zip(self.blocks, twin.blocks):
-            copied.parent_idx = block.parent_idx
+            copied.parent_idx, copied._carried = block.parent_idx, block._carried
             for variable in block.vars.values():
                 variable._twin(copied)
             for op in block.ops:

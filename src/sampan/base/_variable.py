@@ -10,6 +10,7 @@ from sampan._engine.core import errors, tracing
 from sampan._engine.core.types import UNKNOWN, Array, TensorType
 from sampan._op_names import GRAD
 from sampan.base._scope import Scope, global_scope
+from sampan.base._var_desc import VarDesc, declared_shape
 from sampan.nn._parameter import EagerParamBase
 from sampan.tensor import Tensor, _indexing
 from sampan.tensor._arguments import as_dtype
@@ -22,8 +23,9 @@ if TYPE_CHECKING:
 class Variable(Tensor):
     """A name in a block, with a shape and a dtype but no value. -1 is an extent that only a run will tell."""
 
-    _data = None
     _constant: Array | None = None  # the value, while it is one that was given when the program was built
+    _was_read = False  # whether that value has gone into other ops' attributes
+    _began_as_constant = False
     op: Operator | None = None  # the last to write it
 
     def __init__(
@@ -34,8 +36,9 @@ class Variable(Tensor):
     ) -> None:  # fmt: skip
         if lod_level or capacity is not None or error_clip is not None:
             raise errors.unimplemented("create_var", "lod_level, capacity and error_clip are not supported.")
-        extents = None if shape is None else tuple(UNKNOWN if n is None or n < 0 else int(n) for n in shape)
-        self._type = TensorType(extents, None if dtype is None else as_dtype("create_var", dtype))
+        if type not in (None, VarDesc.VarType.DENSE_TENSOR):
+            raise errors.unimplemented("create_var", f"type must be that of a dense tensor, not {type!r}.")
+        self._type = TensorType(declared_shape(shape), None if dtype is None else as_dtype("create_var", dtype))
         self.block, self.name = block, name or unique_name.generate("_generated_var")
         self._persistable, self.stop_gradient = bool(persistable), stop_gradient
         self.is_data, self.need_check_feed, self.belong_to_optimizer = is_data, need_check_feed, belong_to_optimizer
@@ -61,6 +64,14 @@ class Variable(Tensor):
         return self.numel()
 
     @property
+    def desc(self) -> VarDesc:
+        return VarDesc(self)
+
+    @property
+    def type(self) -> Any:
+        return VarDesc.VarType.DENSE_TENSOR
+
+    @property
     def lod_level(self) -> int:
         return 0
 
@@ -78,9 +89,19 @@ class Variable(Tensor):
         vars(twin).update(vars(self), block=block, op=None, _constant=None)
         return twin
 
+    @property
+    def _data(self) -> Any:
+        """Only an op that runs at once asks for this."""
+        raise errors.invalid_argument(
+            "eager mode",
+            f"variable {self.name} was made in static mode, so it has no value here. Call paddle.enable_static(), or "
+            "make the layer or the tensor again.",
+        )
+
     def _read(self) -> Array:
         # In another block the code may run again, after a write that has not been built yet.
         if self._constant is not None and self.block is self.block.program.current_block():
+            self._was_read = True
             return self._constant
         raise errors.NotKnownYet(
             f"variable {self.name} belongs to a Program, so it has no value yet. Fetch it with Executor.run, or branch "

@@ -15,7 +15,7 @@ from sampan._engine.core.types import TensorType
 from sampan._op_names import EMPTY, GRAD, Description
 from sampan.base import _control, _meaning
 from sampan.base._desc import OpDesc, OpRole, names_in, renamed
-from sampan.base._program import Block
+from sampan.base._program import Block, Operator
 from sampan.base._variable import Variable
 from sampan.utils import unique_name
 
@@ -27,20 +27,26 @@ _Version = tuple[str, int]  # a name, and how often it has been written so far
 class _Step:
     """An op, with the version of each variable that it reads and writes."""
 
-    def __init__(self, desc: OpDesc, counts: collections.Counter[str]) -> None:
-        self.desc = desc
+    def __init__(self, op: Operator, counts: collections.Counter[str]) -> None:
+        self.op, desc = op, op.desc
         self.reads = {name: (name, counts[name]) for name in names_in(desc._inputs)}
         self.writes = {name: (name, counts[name] + 1) for name in names_in(desc._outputs)}
         counts.update(self.writes.keys())
 
 
 class _Sweep:
-    """One walk back through a block. A value that a later op overwrites is copied first, if a gradient reads it."""
+    """One walk back through a block. A value that a later op overwrites is copied first, if a gradient reads it.
+
+    From a branch or a loop's body the walk goes on through the blocks around it, whose ops so far have all run by then.
+    """
 
     def __init__(self, block: Block, blocked: Collection[str]) -> None:
-        self.block, self.blocked = block, blocked
+        self.block, self.blocks = block, [block]
+        while self.blocks[0].parent_idx >= 0:
+            self.blocks.insert(0, block.program.blocks[self.blocks[0].parent_idx])
+        self.blocked = set(blocked).union(*[each._carried for each in self.blocks])
         self.counts: collections.Counter[str] = collections.Counter()
-        self.steps = [_Step(op.desc, self.counts) for op in block.ops]
+        self.steps = [_Step(op, self.counts) for each in self.blocks for op in each.ops]
         self.parts: dict[_Version, list[tuple[list[str], int]]] = {}  # where each term of a gradient is written
         self.totals: dict[_Version, str] = {}
         self.copies: dict[_Version, str] = {}
@@ -107,7 +113,7 @@ class _Sweep:
 
     def visit(self, step: _Step, useful: Collection[_Version]) -> None:
         seeds = {name: total for name, version in step.writes.items() if (total := self.total(version))}
-        if not seeds or step.desc.type() in _meaning.SOURCES:
+        if not seeds or step.op.type in _meaning.SOURCES:
             return
         # Stand-in names keep apart an input and an output of one name, and a variable from a gradient named like it.
         inputs = {name: f"in{at}" for at, name in enumerate(step.reads)}
@@ -124,7 +130,7 @@ class _Sweep:
         def temporary() -> str:
             return self.declare(unique_name.generate("composite_tmp"), EMPTY)
 
-        desc = step.desc
+        desc = step.op.desc
         forward = Description(desc._type, renamed(desc._inputs, inputs), renamed(desc._outputs, outputs), desc._attrs)
         if _meaning.is_control(forward.type):
             descriptions = _control.gradient_descriptions(forward, absent)
@@ -152,15 +158,19 @@ class _Sweep:
         return [found.get(variable.name) for variable in wanted]
 
     def append(self) -> None:
-        block, count = self.block, len(self.block.ops)
+        block = self.block
         with block.program._building(OpRole.Backward, block):
-            merged = []
-            for op, step in zip(block.ops[:count], self.steps):
+            merged: dict[Block, list[Operator]] = {each: [] for each in self.blocks}
+            for step in self.steps:
+                home = step.op.block
                 for name, (_, written) in step.writes.items():
                     if (saved := self.copies.get((name, written - 1))) is not None:
-                        merged.append(block._add(_op_names.describe(ops.copy, (), [name], [saved])))
-                merged.append(op)
-            block.ops[:] = merged
+                        if home is not block:
+                            block.vars.pop(saved)._twin(home)
+                        merged[home].append(home._add(_op_names.describe(ops.copy, (), [name], [saved])))
+                merged[home].append(step.op)
+            for each, listed in merged.items():
+                each.ops[:] = listed
             for description, origin in self.added:
                 desc = block._add(description).desc
                 if origin is not None:
@@ -196,8 +206,6 @@ def gradients(targets: Any, inputs: Any, target_gradients: Any = None, no_grad_s
     for variable in (*targets, *inputs, *[seed for seed in seeds if seed is not None]):
         if block._find_var_recursive(variable.name) is None and not variable.persistable:
             raise ValueError(f"gradients: {variable.name} is not in the program, or the block, that is being built.")
-    if block.idx and any(target.block is not block for target in targets):
-        raise errors.unimplemented("gradients", "inside a branch or a loop, the targets must be computed there.")
     for target, seed in zip(targets, seeds):
         if seed is not None and not (types.same_shape(target.shape, seed.shape) and target.dtype is seed.dtype):
             raise ValueError(f"gradients: target {target.name} is {target._type}, but its gradient is {seed._type}.")
@@ -225,6 +233,7 @@ def append_backward(
         parameters = [block.vars[name] for name in names if name in block.vars]
         if unknown := [item for item in parameter_list if isinstance(item, str) and item not in block.vars]:
             raise ValueError(f"append_backward: the program has no parameters {unknown}.")
-    data = [variable for variable in block.vars.values() if variable.is_data]  # for `x.grad_name` to be fetched
-    found = gradients(loss, parameters + data, no_grad_set=no_grad_set)
+    # For `x.grad_name` to be fetched. Of these, only those whose stop_gradient the user has cleared get a gradient.
+    sources = [x for x in block.vars.values() if not x.is_parameter and (x.op is None or x._began_as_constant)]
+    found = gradients(loss, parameters + sources, no_grad_set=no_grad_set)
     return [(parameter, gradient) for parameter, gradient in zip(parameters, found) if gradient is not None]

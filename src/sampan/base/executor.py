@@ -50,6 +50,10 @@ def _flattened(fetches: Any) -> Iterator[str | OpDesc]:
 
 def _fed(variable: Variable, value: Any) -> Any:
     """Arrays must fit as they are. Lists and numbers are converted."""
+    if variable._was_read:
+        raise errors.invalid_argument(
+            _CALL, f"{variable.name} was taken for a constant, so it cannot be fed. Make it with static.data."
+        )
     if isinstance(value, DenseTensor):
         tensor = value._held()
     elif isinstance(value, np.ndarray):

@@ -29,6 +29,7 @@ class DataLoader:
     arrive in order. An exception in the dataset reaches the loop after the batches before it, and ends the epoch.
     `timeout` bounds the wait for a worker's batch, in seconds; 0 waits for ever. `persistent_workers` keeps the
     processes from one epoch to the next. `batch_size=None` yields the samples one by one, with no batch axis.
+    With `feed_list` and `return_list=False`, each batch is a feed for `Executor.run`.
     `use_buffer_reader`, `reader_buffer_size` and `use_shared_memory` tune Paddle's transport, and change nothing here.
     """
 
@@ -53,7 +54,9 @@ class DataLoader:
         persistent_workers: bool = False,
     ) -> None:
         check = Arguments("DataLoader")
-        check.require(not feed_list, "feed_list", feed_list, "None (it feeds a static graph)", NotImplementedError)
+        named = isinstance(feed_list, list | tuple | None) and all(hasattr(x, "name") for x in feed_list or ())
+        check.require(named, "feed_list", feed_list, "a list of a Program's variables", TypeError)
+        self.feed_list = feed_list
         for place in places if isinstance(places, (list, tuple)) else [places]:
             check.require(place is None or "cpu" in str(place).lower(), "places", place, "the CPU", NotImplementedError)
         if num_workers != 0:
@@ -160,11 +163,17 @@ class _Epoch:
         return self
 
     def __next__(self) -> Any:
-        return next(self._batches)
+        batch, variables = next(self._batches), self._loader.feed_list
+        if not variables or self._loader.return_list:
+            return batch
+        fields = batch if isinstance(batch, list | tuple) else [batch]
+        if isinstance(batch, dict) or len(fields) != len(variables):
+            raise ValueError(f"DataLoader: each sample must be a tuple of {len(variables)}, one for each of feed_list.")
+        return [{variable.name: field for variable, field in zip(variables, fields)}]
 
     def next(self) -> Any:
         """What programs from the days of Python 2 call."""
-        return next(self._batches)
+        return next(self)
 
     def __len__(self) -> int:
         return len(self._loader)

@@ -149,6 +149,7 @@ def while_loop(
     condition = ops.copy(holds(rebuilt(loop_vars, iter(carried))))
 
     def build() -> None:
+        default_main_program().current_block()._carried = [variable.name for variable in carried]
         # The body gets copies, so that the new values are assigned all at once, even if two are swapped.
         given = rebuilt(loop_vars, map(ops.copy, carried))
         for target, leaf in zip(carried, leaves(stepped(given))):
