@@ -158,3 +158,25 @@ def test_check_attrs(programs):
     desc._set_attr("axis", 5)
     with pytest.raises((ValueError, IndexError), match="5"):
         desc.check_attrs()
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_lazy_adam_leaves_the_rows_that_a_batch_does_not_use(run, sparse):
+    def built():
+        attr = paddle.ParamAttr(initializer=paddle.nn.initializer.Constant(1.0))
+        layer = paddle.nn.Embedding(4, 2, sparse=sparse, weight_attr=attr)
+        return layer, paddle.optimizer.Adam(0.1, parameters=layer.parameters(), lazy_mode=True)
+
+    layer, optimizer = built()
+    optimizer.minimize(layer(static.data("ids", [None], "int64")).square().sum())
+    batches = [[0, 0], [1], [0, 2]]
+    tables = [run([layer.weight], ids=ids)[0] for ids in batches]
+    assert (tables[1][0, 0] == tables[0][0, 0]) == sparse
+
+    paddle.disable_static()
+    layer, optimizer = built()
+    for ids, table in zip(batches, tables):
+        layer(paddle.to_tensor(ids)).square().sum().backward()
+        optimizer.step()
+        optimizer.clear_grad(False)
+        np.testing.assert_allclose(table, layer.weight.numpy(), rtol=1e-5)

@@ -26,6 +26,7 @@ class Variable(Tensor):
     _constant: Array | None = None  # the value, while it is one that was given when the program was built
     _was_read = False  # whether that value has gone into other ops' attributes
     _began_as_constant = False
+    _is_sparse_table = False  # whether an embedding with sparse=True reads it
     op: Operator | None = None  # the last to write it
 
     def __init__(

@@ -1,7 +1,7 @@
 """What Paddle keeps in its native library: descs, scopes, places and switches."""
 
 from sampan.base import _composite
-from sampan.base._composite import *
+from sampan.base._composite import *  # noqa: F403
 from sampan.base._desc import AttrType, BlockDesc, OpDesc, ProgramDesc
 from sampan.base._scope import DenseTensor, Scope
 from sampan.base._var_desc import VarDesc

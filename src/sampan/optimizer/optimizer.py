@@ -19,7 +19,7 @@ from sampan._engine.core.tensor import Tensor, scalar
 from sampan.framework._mode import in_dynamic_mode
 from sampan.nn.clip import ClipGradBase, _unwrapped
 from sampan.optimizer import _saved
-from sampan.optimizer._rows import update_rows
+from sampan.optimizer._rows import update_nonzero_rows, update_rows
 from sampan.optimizer._state import MASTER_SUFFIX, State, working_dtype
 from sampan.optimizer.lr import LambdaDecay, LRScheduler
 from sampan.regularizer import L1Decay, L2Decay, WeightDecayRegularizer
@@ -256,6 +256,7 @@ class Optimizer:
         options = self._attrs(group)
         plain, adjust = _NO_NORM + options, self._adjuster(group)
         last_factor = last_dtype = scaled_rate = None
+        lazy_in_program = self._skips_absent_rows(group, penalized=True) and not in_dynamic_mode()
         for param, grad in pairs:
             state = states.get(param)
             if state is None or state.fitted is not param._type:
@@ -273,6 +274,8 @@ class Optimizer:
                 adjust(param, inputs, state.dtype)
             if type(grad) is RowSparse:
                 self._update_sparse(op, inputs, attrs, group)
+            elif lazy_in_program and getattr(param, "_is_sparse_table", False):
+                update_nonzero_rows(op, inputs, attrs)
             else:
                 apply(op, inputs, attrs)
 

@@ -14,6 +14,7 @@ from sampan._engine.core import dtypes, errors, tape
 from sampan._engine.core.tensor import from_array, ghost, scalar
 from sampan._engine.core.types import TensorType
 from sampan._engine.ops import losses, normalization
+from sampan.framework._mode import static_builder
 from sampan.tensor import Tensor
 from sampan.tensor._arguments import check_tensor
 from sampan.tensor._calling import api
@@ -77,6 +78,8 @@ def embedding(
     if max_norm:
         _limit_norms(weight, x, max_norm, norm_type)
     if sparse:
+        if (builder := static_builder()) is not None:
+            builder.variable(weight)._is_sparse_table = True
         return sparse_embedding(weight, x, padding)
     rows = ops.embedding(weight, x, padding=padding)
     if scale_grad_by_freq and not rows.stop_gradient:
