@@ -157,6 +157,38 @@ def test_tasks_really_run_side_by_side(tasks):
     assert list(arrivals) == [2, tasks.count(0)]
 
 
+@kernel()
+def stamp(k):
+    """Each task adds the time on a shared clock to its own entry, so a task that ran twice shows."""
+    clock, times = k.output("clock", dtypes.int64), k.output("times", dtypes.int64)
+    with k.tasks() as task:
+        with k.loop(0, 50):
+            clock.atomic_load()
+        (times + task).atomic("add", clock.atomic("add", 1) + 1)
+
+
+@pytest.mark.parametrize("thread_count", [2, 5])
+def test_every_task_runs_once_and_in_its_turn(thread_count):
+    rng, count = np.random.default_rng(thread_count), 300
+    shapes = [(int(rng.choice([1, 1, 3])), int(rng.choice([1, 1, 2, 37]))) for _ in range(count)]
+    after = [
+        sorted(set(rng.integers(0, number, rng.integers(3)).tolist())) if number else [] for number in range(count)
+    ]
+    with running("generated", threads=thread_count):
+        launches = [
+            stretch.Launch(stamp(), tasks, [(0, 0), (number + 1, 0)], after[number], rounds)
+            for number, (rounds, tasks) in enumerate(shapes)
+        ]
+        launch = stretch.bind(launches, brief=False)
+        for _ in range(20):
+            clock, times = np.zeros(1, np.int64), [np.zeros(shape, np.int64) for shape in shapes]
+            assert launch(clock, *times) == 0
+            assert np.array_equal(np.sort(np.concatenate(times, axis=None)), np.arange(clock[0]) + 1)
+            for own, earlier in zip(times, after):
+                assert all(times[number].max() < own.min() for number in earlier)
+                assert (own[:-1].max(axis=1) < own[1:].min(axis=1)).all()
+
+
 def test_products_flush_denormals_and_restore_the_mode():
     tiny = np.full((64, 64), 1e-40, np.float32)
     with running("generated"):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from sampan._engine.backends import planner
@@ -11,6 +13,18 @@ from sampan._engine.core.dispatch import Plan
 from sampan._engine.core.graph import Graph
 from sampan._engine.core.tensor import Tensor, storage_of
 from sampan._engine.runtime import buffers
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Planning makes many objects and little garbage. Scanning them over and over took a third of its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 class Runner:
@@ -40,7 +54,7 @@ class Runner:
         for position in self.graph.writes:
             views.check_writable(self._name, types[position])
         buffers.release()  # the plan will have one block of its own, and eager runs left many others
-        with tracing.using(None):
+        with tracing.using(None), _collector_paused():
             plan = planner.plan_graph(
                 self.graph, types, self._name, single=False, lends=self._lends, whole=True, sequential=self._sequential
             )
