@@ -62,7 +62,9 @@ class LRScheduler:
         """What is needed to resume, as plain Python values."""
         self.state_keys()
         state = {key: vars(self)[key] for key in self.keys if key in vars(self)}
-        return {key: float(value._read().item()) if isinstance(value, Tensor) else value for key, value in state.items()}
+        return {
+            key: float(value._read().item()) if isinstance(value, Tensor) else value for key, value in state.items()
+        }
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Resume from what `state_dict` returned."""
