@@ -8,6 +8,9 @@ from sampan._engine.compiler.terms import Axis, Loop
 from sampan._engine.runtime import scheduler
 from sampan._engine.runtime.kernel import Kernel, kernel
 
+# A loop over more big arrays than this, such as an optimizer's, loses more to short runs than it gains in cache.
+_MAX_STREAMS = 3
+
 
 @kernel()
 def block_by_block(k: Kernel) -> None:
@@ -38,6 +41,8 @@ def attach(step: Step, loop: Loop) -> KernelStep | None:
     if not isinstance(step, KernelStep) or (blocks := step.blocks) is None or loop.axes or loop.writes & step.reads:
         return None
     result = blocks.result
+    if sum(buffer.type.size >= result.size for buffer in loop.reads | loop.writes) > _MAX_STREAMS:
+        return None
     loads = [term.ref for term in loop.terms() if term.ref is not None and term.ref.buffer is result.buffer]
     aligned = (r.offset == result.offset and r.shape == loop.shape and r.is_dense(loop.order) for r in loads)
     if not loads or not all(aligned) or not (lowered := _in_blocks(loop, blocks)):
