@@ -51,9 +51,19 @@ __sampan_version__ = "0.1.0"
 newaxis = None
 
 # Loaded on first use, so that `import paddle` stays quick.
-_LAZY_SUBMODULES = frozenset(
-    {"decomposition", "incubate", "base", "static", "io", "jit", "metric", "optimizer", "regularizer"}
-)
+_LAZY_SUBMODULES = {
+    "base",
+    "decomposition",
+    "incubate",
+    "io",
+    "jit",
+    "metric",
+    "optimizer",
+    "regularizer",
+    "static",
+}
+_LAZY_NAMES: dict[str, str] = {  # name: the module that defines it
+}
 
 if _typing.TYPE_CHECKING:
     from sampan import base as base
@@ -72,7 +82,9 @@ else:
     def __getattr__(name):
         if name in _LAZY_SUBMODULES:
             return _importlib.import_module(f"{__name__}.{name}")
+        if name in _LAZY_NAMES:
+            return getattr(_importlib.import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__():
-        return sorted({*globals(), *_LAZY_SUBMODULES})
+        return sorted({*globals(), *_LAZY_SUBMODULES, *_LAZY_NAMES})

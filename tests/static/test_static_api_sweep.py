@@ -8,6 +8,7 @@ import pytest
 
 import sampan as paddle
 from ops.harness import running
+from oracle.calls import areas, cases
 from sampan import static
 from sampan.base._nests import leaves
 from sampan.nn import functional as F
@@ -156,6 +157,7 @@ def in_a_program(function, arguments, unknown):
 # How many leading extents may be unknown, where not all may. docs/static-graphs.md lists these.
 MOST_UNKNOWN = {"unbind": 0, "unstack": 0, "gather_nd": 1, "scatter_nd": 1, "scatter_nd_add": 1}
 MOST_UNKNOWN |= {"fill_diagonal_": 0, "conv_size_": 2}
+ORACLE_CALLS = " ".join(case.source for area in areas() for case in cases(area))
 
 
 @pytest.mark.parametrize("label", FUNCTIONS)
@@ -169,7 +171,8 @@ def test_a_function_gives_in_a_program_what_it_gives_eagerly(label):
             except (ValueError, TypeError, RuntimeError, AssertionError, IndexError, AttributeError):
                 continue
         else:
-            pytest.fail("no arguments were found for it: add some to SPECIAL")
+            assert f".{name}(" in ORACLE_CALLS, "no arguments were found for it: give it a line in oracle/cases"
+            return  # that line runs in a Program too
         for unknown in (0, 1, 9):
             variables, actual = in_a_program(function, arguments, min(unknown, MOST_UNKNOWN.get(name, 9)))
             assert len(actual) >= len(expected)
