@@ -59,10 +59,12 @@ _LAZY_SUBMODULES = {
     "jit",
     "metric",
     "optimizer",
+    "reader",
     "regularizer",
     "static",
 }
 _LAZY_NAMES: dict[str, str] = {  # name: the module that defines it
+    "batch": "reader._batch",
 }
 
 if _typing.TYPE_CHECKING:
@@ -73,8 +75,10 @@ if _typing.TYPE_CHECKING:
     from sampan import jit as jit
     from sampan import metric as metric
     from sampan import optimizer as optimizer
+    from sampan import reader as reader
     from sampan import regularizer as regularizer
     from sampan import static as static
+    from sampan.reader._batch import batch as batch
 else:
     # A type checker follows the imports above, but not a computed list.
     __all__ = [name for name in dir() if name[0] != "_" and not isinstance(globals()[name], _types.ModuleType)]
