@@ -8,6 +8,7 @@ from math import inf as inf
 from math import nan as nan
 from math import pi as pi
 
+from sampan import _missing
 from sampan import autograd as autograd
 from sampan import device as device
 from sampan import framework as framework
@@ -88,7 +89,7 @@ else:
             return _importlib.import_module(f"{__name__}.{name}")
         if name in _LAZY_NAMES:
             return getattr(_importlib.import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return _missing.attribute(__name__, name)
 
     def __dir__():
         return sorted({*globals(), *_LAZY_SUBMODULES, *_LAZY_NAMES})

@@ -1,0 +1,156 @@
+"""What Sampan does not do. Libraries import these names at start-up, so each exists, and raises when it is used.
+
+To add one, enter it in `_TABLE`. Everything beneath an entry is absent too. An import of it then works at once; for
+attribute access the real module above it needs `__getattr__ = _missing.getter(__name__)`.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, NoReturn
+
+# What is lacking: {the module, under `paddle`: its names}.
+_TABLE: dict[str, dict[str, str]] = {
+    "C++ extensions": {
+        "utils": "cpp_extension",
+        "base.core.eager": "_run_custom_op",
+    },
+    "TensorRT": {"": "tensorrt"},
+    "sparse tensors": {"": "sparse", "incubate": "asp"},
+    "audio features and datasets": {"": "audio"},
+    "quantisation": {"": "quantization", "nn": "quant", "static": "quantization"},
+    "parameter servers": {
+        "distributed": """CountFilterEntry InMemoryDataset ProbabilityEntry QueueDataset ShowClickEntry communicator
+            entry_attr ps transpiler""",
+        "distributed.fleet": """InMemoryDataset MultiSlotDataGenerator MultiSlotStringDataGenerator QueueDataset
+            data_generator dataset runtime""",
+        "incubate": "distributed",
+        "static.nn": "sparse_embedding",
+    },
+    "remote procedure calls": {"distributed": "rpc"},
+    "tensor, pipeline or sharded parallelism": {
+        "distributed": "fsdp sharding split",
+        "distributed.collective": "_c_concat _c_identity _c_lookup_table _c_split _mp_allreduce",
+        "distributed.fleet": "layers meta_optimizers meta_parallel",
+        "distributed.fleet.model": "PipelineParallel TensorParallel",
+        "distributed.fleet.utils": """mix_precision_utils sequence_parallel_utils tensor_fusion_helper
+            tensor_parallel_utils timer_helper""",
+    },
+    "automatic parallelism": {
+        "distributed": """ColWiseParallel ContextParallel ConvParallel DistAttr DistModel LocalLayer Partial Placement
+            PrepareContextParallel PrepareLayerInput PrepareLayerOutput ProcessMesh ReduceType Replicate RowWiseParallel
+            SequenceParallelBegin SequenceParallelDisable SequenceParallelEnable SequenceParallelEnd Shard
+            ShardedStateDict ShardedWeight ShardingStage1 ShardingStage2 ShardingStage3 SplitPoint Strategy
+            auto_parallel auto_tuner build_sharded_state_dict checkpoint dtensor_from_fn flex_checkpoint get_mesh
+            load_merged_state_dict load_state_dict local_map parallelize passes reshard save_state_dict set_mesh
+            shard_dataloader shard_layer shard_optimizer shard_scaler shard_tensor shard_weight to_distributed to_static
+            unshard_dtensor""",
+        "distributed.fleet": "auto",
+    },
+}
+
+# Every entry by its dotted name under `paddle`, with what is lacking.
+REASONS = {
+    f"{module}.{name}".lstrip("."): reason
+    for reason, modules in _TABLE.items()
+    for module, names in modules.items()
+    for name in names.split()
+}
+_PREFIX = "sampan."
+
+
+def reason_for(name: str) -> str | None:
+    """What is lacking behind a dotted name under `paddle`, or None if it is not in the table."""
+    while name and name not in REASONS:
+        name = name.rpartition(".")[0]
+    return REASONS.get(name)
+
+
+class Absent(ModuleType):
+    """Stands for a package, a function or a class alike, since only its use would tell which it is.
+
+    It is no class itself: a class that answered for any attribute would need a metaclass, and that would clash with
+    the metaclasses of libraries' own layers.
+    """
+
+    __bases__ = ()  # lets it be the first argument of `issubclass`
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, f"Not implemented: Sampan has no support for {reason_for(name.removeprefix(_PREFIX))}.")
+        self.__path__ = []
+
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
+        name = self.__name__.removeprefix(_PREFIX)
+        raise NotImplementedError(
+            f"paddle.{name} is not implemented: Sampan has no support for {reason_for(name)}. "
+            "docs/compatibility.md lists what is missing. (Unimplemented)"
+        )
+
+    __call__ = __iter__ = __getitem__ = __contains__ = _refuse
+
+    def __getattr__(self, name: str) -> Absent:
+        if name.startswith("__"):
+            raise AttributeError(f"{self!r} has no attribute {name!r}")
+        return _stand_in(f"{self.__name__}.{name}")
+
+    def __mro_entries__(self, bases: tuple[object, ...]) -> tuple[type]:
+        return (type(self.__name__.rpartition(".")[2], (), {"__new__": staticmethod(self._refuse)}),)
+
+    def __instancecheck__(self, instance: object) -> bool:
+        return False
+
+    def __subclasscheck__(self, subclass: type) -> bool:
+        return False
+
+    def __or__(self, other: Any) -> Any:
+        """`X | Y` in an annotation. Nothing is an X, so it is Y."""
+        return type(None) if other is None else other
+
+    __ror__ = __or__
+
+    def __repr__(self) -> str:
+        return f"<paddle.{self.__name__.removeprefix(_PREFIX)}, not implemented>"
+
+
+_STAND_INS: dict[str, Absent] = {}
+
+
+def _stand_in(name: str) -> Absent:
+    return _STAND_INS.setdefault(name, Absent(name))
+
+
+def attribute(module: str, name: str) -> Any:
+    """The stand-in for `name` in the real module whose `__name__` is `module`; AttributeError if there is none."""
+    if f"{module}.{name}".removeprefix(_PREFIX) not in REASONS:
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    return _stand_in(f"{module}.{name}")
+
+
+def getter(module: str) -> Callable[[str], Any]:
+    """A `__getattr__` for the real module whose `__name__` is `module`."""
+    return lambda name: attribute(module, name)
+
+
+class _Importer:
+    """Finds and loads the table's entries as modules."""
+
+    @classmethod
+    def find_spec(cls, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
+        if not name.startswith(_PREFIX) or name.endswith("__") or not reason_for(name.removeprefix(_PREFIX)):
+            return None
+        loader: Any = cls
+        return ModuleSpec(name, loader, is_package=True)
+
+    @staticmethod
+    def create_module(spec: ModuleSpec) -> ModuleType:
+        return _stand_in(spec.name)
+
+    @staticmethod
+    def exec_module(module: ModuleType) -> None:
+        """A stand-in has no code."""
+
+
+sys.meta_path.append(_Importer)  # last, so that a real file wins
