@@ -26,7 +26,8 @@ class Call(Tree):
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         super().__init__()
         self.args, self.kwargs = args, kwargs
-        self.key = self.outline((args, kwargs) if kwargs else args), bool(kwargs), mode.recording, get_default_dtype()
+        outline = self.outline((args, kwargs) if kwargs else args)
+        self.key = outline, bool(kwargs), mode.recording, get_default_dtype(), mode.autocast
         self.explicit = len(self.tensors)
 
     def signature(self, guard: Guard) -> tuple[Any, ...]:

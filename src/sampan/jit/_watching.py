@@ -106,6 +106,9 @@ class Watcher(Recorder):
     def apply(self, op: Op, inputs: Sequence[Tensor | None], attrs: Attrs) -> Any:
         return _unwatched(super().apply, op, inputs, attrs)
 
+    def unwatched(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return _unwatched(function, *arguments)
+
     # What these two read is read again at every run, so it needs no guard.
 
     def live(self, produce: Callable[[], Tensor]) -> Any:

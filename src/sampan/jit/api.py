@@ -54,6 +54,8 @@ class _StaticFunction:
         kwargs = {name: to_tensor(x) if type(x) is np.ndarray else x for name, x in kwargs.items()}
         if mode.tracer is not None:  # an enclosing function, or a Program, takes these ops into its own graph
             return self._function(*args, **kwargs)
+        if mode.packer is not None:  # what is saved must not depend on whether a recording exists yet
+            return self._function(*args, **kwargs)
         if self._input_spec is not None:
             check_arguments(self._name, self._input_spec, args)
         return self._compiled(args, kwargs)

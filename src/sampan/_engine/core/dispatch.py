@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sampan._engine.core import graph, tracing, types, views
-from sampan._engine.core.tape import mode
+from sampan._engine.core.modes import mode, overrides
 from sampan._engine.core.tensor import OPS, Tensor, storage_of, wrap
 from sampan._engine.core.types import TensorType
 
@@ -43,6 +43,11 @@ _plans: dict[tuple[Any, ...], Plan] = {}
 
 def apply(op: Op, inputs: Sequence[Tensor | None], attrs: Attrs = ()) -> Any:
     """Returns a tensor, a tuple for an op with several outputs, or None for one that updates its inputs."""
+    if overrides:
+        if mode.autocast is not None:
+            return _apply_mixed(op, inputs, attrs)
+        if mode.repeating and op.name == "track_statistics":
+            return None
     if mode.tracer is not None:
         return tracing.divert(op, inputs, attrs)
     key: list[Any] = [op, attrs]
@@ -81,6 +86,15 @@ def apply(op: Op, inputs: Sequence[Tensor | None], attrs: Attrs = ()) -> Any:
     if tracked and op.differentiable and mode.recording:
         hooks.record(op, attrs, inputs, outputs, plan)
     return outputs[0] if op.single else outputs
+
+
+def _apply_mixed(op: Op, inputs: Sequence[Tensor | None], attrs: Attrs) -> Any:
+    """Only the op's own inputs are cast, and nothing in its body or its derivative."""
+    policy, mode.autocast = mode.autocast, None
+    try:
+        return apply(op, policy.cast(op, inputs, attrs), attrs)
+    finally:
+        mode.autocast = policy
 
 
 def apply_node(node: graph.Node, inputs: Sequence[Tensor | None]) -> Sequence[Any]:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import threading
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sampan._engine.core.tracing import Tracer
@@ -12,6 +14,28 @@ if TYPE_CHECKING:
 class _Mode(threading.local):
     recording = True  # on the tape, for backward
     tracer: Tracer | None = None
+    packer: Callable[[Any], Any] | None = None  # replaces what the tape saves
+    keys: Callable[[Callable[[], Any]], Any] | None = None  # stands between random ops and their generator
+    # `apply` looks at these two only while a `setting` of them is in force.
+    autocast: Any = None  # the policy of mixed precision: its `cast(op, inputs, attrs)` gives the inputs to use
+    repeating = False  # code is running a second time, so running statistics have already moved
 
 
 mode = _Mode()
+overrides: list[None] = []  # one for each setting of `autocast` or `repeating` in any thread: quicker to test than they
+
+
+@contextmanager
+def setting(**values: Any) -> Iterator[None]:
+    """Sets fields of this thread's mode for a while."""
+    previous = {name: getattr(mode, name) for name in values}
+    overriding = values.get("autocast") is not None or values.get("repeating")
+    if overriding:
+        overrides.append(None)
+    vars(mode).update(values)
+    try:
+        yield
+    finally:
+        vars(mode).update(previous)
+        if overriding:
+            overrides.pop()

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sampan._engine.core import tracing
+from sampan._engine.core.modes import mode
 from sampan._engine.core.tensor import from_array
 
 
@@ -26,6 +27,9 @@ class Generator:
 
     def next_key(self) -> Any:
         """An int64 tensor of the seed and the number of this draw."""
+        return self._draw() if mode.keys is None else mode.keys(self._draw)
+
+    def _draw(self) -> Any:
         return tracing.live(self._advance) if self is generator else self._advance()
 
     def _advance(self) -> Any:

@@ -13,7 +13,7 @@ from sampan._engine.core.tensor import Tensor, storage_of
 from sampan._engine.core.types import TensorType
 
 Edge: TypeAlias = "tuple[GradNode | Tensor, int] | None"  # where an input's gradient goes: an output, or a leaf
-
+Saved: TypeAlias = tuple[Any, int, int]  # a tensor, its version, and its output slot or -1
 
 _serials = itertools.count()
 
@@ -43,7 +43,7 @@ class GradNode:
         self.name, self.serial = name, next(_serials)
         self.edges = list(map(edge_to, inputs))
         self.hooks: dict[int, dict[int, Callable[[Any], Any]]] | None = None  # by output, then by handle
-        self.saved: list[tuple[Any, int, int]] | None = []  # tensor, version, and its output slot or -1
+        self.saved: list[Saved] | None = []
         self.types: list[TensorType | None] = []
         for slot, tensor in enumerate(outputs):
             self.types.append(None if tensor is None else tensor._type)
@@ -67,6 +67,8 @@ class GradNode:
             if tensor._chain and not tensor._type.contiguous and (tensor.stop_gradient or tensor._node is not None):
                 tensor = _loan(tensor)
             self.saved.append((tensor, tensor._storage.version, -1))
+        if mode.packer is not None and tensor is not None and not tensor._literal and tensor._type.strides is not None:
+            self.saved[-1] = mode.packer(self.saved[-1])
 
     def restore(self) -> list[Any]:
         """The saved tensors, checked to be as they were."""
@@ -78,6 +80,8 @@ class GradNode:
             )
         tensors = []
         for tensor, version, slot in self.saved:
+            if version < 0:
+                tensor, version, _ = tensor.unpack()
             if tensor is not None and tensor._storage.version != version:
                 raise errors.permission_denied(
                     "backward",
@@ -95,6 +99,18 @@ class GradNode:
         """Frees what was saved. A node that saved nothing can run again."""
         if self.saved:
             self.saved = None
+
+
+class _Packed:
+    _literal = False
+
+    def __init__(self, unpack: Callable[[], Saved]) -> None:
+        self.unpack = unpack
+
+
+def packed(unpack: Callable[[], Saved], saved: Saved) -> Saved:
+    """For `mode.packer`: stands in for what was to be saved, which `restore` will ask `unpack` for."""
+    return _Packed(unpack), -1, saved[2]
 
 
 def _loan(view: Tensor) -> Tensor:

@@ -33,6 +33,10 @@ class Tracer:
         """A change to the state behind live tensors, such as a scheduler's step, that every run must make."""
         action()
 
+    def unwatched(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Calls a function that does the library's own bookkeeping, which no graph need repeat."""
+        return function(*arguments)
+
     def rebind(self, target: Tensor, value: Tensor) -> None:
         """A symbolic tensor is to stand for a value of any shape and dtype from now on."""
         raise NotImplementedError
@@ -83,6 +87,10 @@ def live(produce: Callable[[], Tensor]) -> Any:
 def repeated(owner: object, action: Callable[[], None]) -> None:
     with using(None) as tracer:
         action() if tracer is None else tracer.repeated(owner, action)
+
+
+def unwatched(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments) if mode.tracer is None else mode.tracer.unwatched(function, *arguments)
 
 
 def notice(tensor: Tensor) -> None:
