@@ -38,9 +38,11 @@ from sampan.nn.functional.common import (
     dropout2d,
     dropout3d,
     feature_alpha_dropout,
+    interpolate,
     label_smooth,
     linear,
     pad,
+    upsample,
     zeropad2d,
 )
 from sampan.nn.functional.conv import conv1d, conv1d_transpose, conv2d, conv2d_transpose, conv3d, conv3d_transpose
@@ -112,6 +114,7 @@ __all__ = [
     "hardswish",
     "hardtanh",
     "hardtanh_",
+    "interpolate",
     "kl_div",
     "l1_loss",
     "label_smooth",
@@ -151,5 +154,6 @@ __all__ = [
     "tanhshrink",
     "thresholded_relu",
     "thresholded_relu_",
+    "upsample",
     "zeropad2d",
 ]

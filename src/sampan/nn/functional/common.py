@@ -16,6 +16,7 @@ from sampan._engine.ops import dropout as dropout_ops
 from sampan._engine.ops import losses, products
 from sampan._engine.ops import padding as padding_ops
 from sampan.nn.functional._arguments import channel_axis, check_optional
+from sampan.nn.functional._resizing import interpolate, upsample
 from sampan.tensor import Tensor
 from sampan.tensor._arguments import as_axis, check_tensor
 from sampan.tensor._calling import api
@@ -26,9 +27,11 @@ __all__ = [
     "dropout2d",
     "dropout3d",
     "feature_alpha_dropout",
+    "interpolate",
     "label_smooth",
     "linear",
     "pad",
+    "upsample",
     "zeropad2d",
 ]
 
