@@ -9,6 +9,7 @@ from sampan.tensor._size import Size as Size
 from sampan.tensor._tensor import Tensor as Tensor
 from sampan.tensor.attribute import *
 from sampan.tensor.creation import *
+from sampan.tensor.einsum import *
 from sampan.tensor.linalg import *
 from sampan.tensor.logic import *
 from sampan.tensor.manipulation import *

@@ -13,6 +13,7 @@ from sampan.tensor import (
     _attributes,
     _binary,
     _creation,
+    _einsum,
     _gathering,
     _indexing,
     _joining,
@@ -22,6 +23,7 @@ from sampan.tensor import (
     _sampling,
     _shapes,
     _sorting,
+    _special,
     _statistics,
     _unary,
     _writing,
@@ -212,6 +214,31 @@ class Methods(engine.Tensor):
     std = _statistics.std
     var = _statistics.var
 
+    digamma = _special.digamma
+    digamma_ = _special.digamma_
+    gammainc = _special.gammainc
+    gammainc_ = _special.gammainc_
+    gammaincc = _special.gammaincc
+    gammaincc_ = _special.gammaincc_
+    gammaln = _special.gammaln
+    gammaln_ = _special.gammaln_
+    i0 = _special.i0
+    i0_ = _special.i0_
+    i0e = _special.i0e
+    i1 = _special.i1
+    i1e = _special.i1e
+    lgamma = _special.lgamma
+    lgamma_ = _special.lgamma_
+    logit = _special.logit
+    logit_ = _special.logit_
+    multigammaln = _special.multigammaln
+    multigammaln_ = _special.multigammaln_
+    polygamma = _special.polygamma
+    polygamma_ = _special.polygamma_
+    sinc = _special.sinc
+    sinc_ = _special.sinc_
+    stanh = _special.stanh
+
     allclose = _logic.allclose
     bitwise_and = _logic.bitwise_and
     bitwise_and_ = _logic.bitwise_and_
@@ -350,6 +377,7 @@ class Methods(engine.Tensor):
     mv = _products.mv
     norm = _products.norm
     outer = _products.outer
+    tensordot = _einsum.tensordot
 
     index_put = _indexing.index_put
     index_put_ = _indexing.index_put_

@@ -6,6 +6,7 @@ from sampan.tensor._attributes import as_complex as as_complex
 from sampan.tensor._attributes import as_real as as_real
 from sampan.tensor._attributes import cast as cast
 from sampan.tensor._attributes import cast_ as cast_
+from sampan.tensor._einsum import tensordot as tensordot
 from sampan.tensor._gathering import *
 from sampan.tensor._indexing import index_put as index_put
 from sampan.tensor._indexing import index_put_ as index_put_
