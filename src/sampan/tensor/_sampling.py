@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +15,8 @@ from sampan._engine.core.random import Generator, generator
 from sampan._engine.core.tensor import Number
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.core.types import Shape
+from sampan._engine.ops import basic, ordering, random, sampling
 from sampan._engine.ops import complex as parts
-from sampan._engine.ops import ordering, random
 from sampan.framework._places import PlaceLike
 from sampan.tensor._arguments import DTypeLike, Ints, as_dtype, as_int, as_number, as_shape, known_shape
 from sampan.tensor._calling import api, deferrable, spread
@@ -26,8 +27,9 @@ if TYPE_CHECKING:
     from sampan.tensor import Tensor
 
 __all__ = [
-    "bernoulli", "bernoulli_", "exponential_", "multinomial", "normal", "normal_", "rand", "rand_like", "randint",
-    "randint_like", "randn", "randn_like", "randperm", "standard_normal", "uniform", "uniform_",
+    "bernoulli", "bernoulli_", "binomial", "exponential_", "multinomial", "normal", "normal_", "poisson", "rand",
+    "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm", "standard_gamma", "standard_normal",
+    "uniform", "uniform_",
 ]  # fmt: skip
 
 
@@ -196,6 +198,25 @@ def multinomial(
     marks = _unit((len(totals), count), dtypes.float64) * totals[:, -1:]
     drawn = [np.searchsorted(row, mark, "right") for row, mark in zip(totals.numpy(), marks.numpy())]
     return to_tensor(np.array(drawn, np.int64).reshape(*x.shape[:-1], count))
+
+
+@api
+def poisson(x: Tensor, name: str | None = None) -> Tensor:
+    """Counts of events, at the rate that each element gives."""
+    # Paddle gives a gradient of zeros, so that backward through a draw is no error.
+    return basic.where(x > math.inf, x, sampling.poisson(generator.next_key(), x))
+
+
+@api
+def standard_gamma(x: Tensor, name: str | None = None) -> Tensor:
+    """Gamma variates of scale 1, with the shape parameter that each element gives."""
+    return sampling.standard_gamma(generator.next_key(), x)
+
+
+@api
+def binomial(count: Tensor, prob: Tensor, name: str | None = None) -> Tensor:
+    """How many of `count` trials succeed, as int64."""
+    return sampling.binomial(generator.next_key(), count, prob)
 
 
 def _refilled(call: str, x: Tensor, draw: Callable[..., Tensor], *arguments: Any) -> Tensor:

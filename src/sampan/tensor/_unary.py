@@ -10,7 +10,7 @@ from sampan._engine import ops
 from sampan._engine.core import dtypes
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.op import Op
-from sampan._engine.ops import arithmetic, elementary, transcendental
+from sampan._engine.ops import arithmetic, elementary, special, transcendental
 from sampan._engine.ops import complex as parts
 from sampan.framework.dtype import finfo
 from sampan.tensor._arguments import as_int
@@ -30,7 +30,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _unary(call: str, compute: Callable[[Any], Any], doc: str, has_out: bool = True) -> Callable[..., Tensor]:
+def unary(call: str, compute: Callable[[Any], Any], doc: str, has_out: bool = True) -> Callable[..., Tensor]:
     def plain(x: Tensor, name: str | None = None) -> Tensor:
         return compute(x)
 
@@ -42,7 +42,7 @@ def _unary(call: str, compute: Callable[[Any], Any], doc: str, has_out: bool = T
 
 
 def _fractional(op: Op, doc: str, has_out: bool = True) -> Callable[..., Tensor]:
-    return _unary(op.name, lambda x: apply(op, (x if x._type.dtype.inexact else floating(x),)), doc, has_out)
+    return unary(op.name, lambda x: apply(op, (x if x._type.dtype.inexact else floating(x),)), doc, has_out)
 
 
 def _whole(op: Op) -> Callable[[Any], Any]:
@@ -54,7 +54,7 @@ def _test(op: Op, either: Callable[[Any, Any], Any], doc: str) -> Callable[..., 
     def compute(x: Any) -> Any:
         return either(op(parts.real(x)), op(parts.imag(x))) if x._type.dtype.kind == "c" else op(x)
 
-    return _unary(op.name, compute, doc, has_out=False)
+    return unary(op.name, compute, doc, has_out=False)
 
 
 exp = _fractional(transcendental.exp, "e to the power x.")
@@ -68,7 +68,7 @@ rsqrt = _fractional(elementary.rsqrt, "1 / sqrt(x).")
 reciprocal = _fractional(elementary.reciprocal, "1 / x.", has_out=False)
 sigmoid = _fractional(transcendental.sigmoid, "1 / (1 + exp(-x)).")
 erf = _fractional(transcendental.erf, "The error function.", has_out=False)
-erfinv = _fractional(elementary.erfinv, "The inverse of the error function.", has_out=False)
+erfinv = _fractional(special.erfinv, "The inverse of the error function.", has_out=False)
 sin = _fractional(transcendental.sin, "The sine.")
 cos = _fractional(transcendental.cos, "The cosine.")
 tan = _fractional(elementary.tan, "The tangent.", has_out=False)
@@ -82,14 +82,14 @@ asinh = _fractional(elementary.asinh, "The inverse hyperbolic sine.", has_out=Fa
 acosh = _fractional(elementary.acosh, "The inverse hyperbolic cosine.")
 atanh = _fractional(elementary.atanh, "The inverse hyperbolic tangent.")
 
-abs = _unary("abs", lambda x: (parts.modulus if x._type.dtype.kind == "c" else arithmetic.abs_)(x), "The magnitude.")
-sign = _unary("sign", arithmetic.sign, "-1, 0 or 1.")
-neg = _unary("neg", arithmetic.negative, "-x.", has_out=False)
-square = _unary("square", elementary.square, "x times x.", has_out=False)
-floor = _unary("floor", _whole(arithmetic.floor), "Rounds down.")
-ceil = _unary("ceil", _whole(arithmetic.ceil), "Rounds up.")
-frac = _unary("frac", lambda x: x - trunc(x), "What `trunc` leaves over.")
-conj = _unary("conj", lambda x: (parts.conj if x._type.dtype.kind == "c" else ops.copy)(x), "The conjugate.", False)
+abs = unary("abs", lambda x: (parts.modulus if x._type.dtype.kind == "c" else arithmetic.abs_)(x), "The magnitude.")
+sign = unary("sign", arithmetic.sign, "-1, 0 or 1.")
+neg = unary("neg", arithmetic.negative, "-x.", has_out=False)
+square = unary("square", elementary.square, "x times x.", has_out=False)
+floor = unary("floor", _whole(arithmetic.floor), "Rounds down.")
+ceil = unary("ceil", _whole(arithmetic.ceil), "Rounds up.")
+frac = unary("frac", lambda x: x - trunc(x), "What `trunc` leaves over.")
+conj = unary("conj", lambda x: (parts.conj if x._type.dtype.kind == "c" else ops.copy)(x), "The conjugate.", False)
 isnan = _test(elementary.isnan, lambda a, b: a | b, "Which elements are NaN.")
 isinf = _test(elementary.isinf, lambda a, b: a | b, "Which elements are infinite.")
 isfinite = _test(elementary.isfinite, lambda a, b: a & b, "Which elements are neither NaN nor infinite.")

@@ -11,6 +11,7 @@ from sampan.tensor._products import kron as kron
 from sampan.tensor._products import mm as mm
 from sampan.tensor._products import outer as outer
 from sampan.tensor._reductions import *
+from sampan.tensor._special import *
 from sampan.tensor._unary import *
 
 if not _typing.TYPE_CHECKING:  # a type checker follows the imports, but not a computed list

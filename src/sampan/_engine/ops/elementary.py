@@ -8,16 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from sampan._engine.core import dtypes, types
+from sampan._engine.core import dtypes
 from sampan._engine.core.dtypes import FLOATS, INEXACT
-from sampan._engine.core.op import Op, composite, elementwise, primitive
-from sampan._engine.core.types import TensorType
+from sampan._engine.core.op import Op, composite, elementwise
 from sampan._engine.dsl import V, vmath
 from sampan._engine.ops.arithmetic import abs_, maximum, minimum
 from sampan._engine.ops.basic import cast_like, scalar_like, select, where
 from sampan._engine.ops.complex import conjugate
 from sampan._engine.ops.logic import equal, not_equal
-from sampan._engine.ops.transcendental import exp, sqrt
+from sampan._engine.ops.transcendental import log, sin, sqrt
 
 
 def _from_libm(name: str, reference: np.ufunc, slope: Callable[[Any], Any]) -> Op:
@@ -52,23 +51,22 @@ def atan2(x: V, y: V) -> V:
 atan2.derivative(lambda dy, *, x, y: (dy * y / (x * x + y * y), -dy * x / (x * x + y * y)))
 
 
-def _erfinv_number(x: float) -> float:
-    if not abs(x) < 1:
-        return x * math.inf if abs(x) == 1 else math.nan
-    from statistics import NormalDist  # slow to import, and rarely needed
-
-    y = math.copysign(NormalDist().inv_cdf((1 - abs(x)) / 2), x) / math.sqrt(2)
-    # Near zero, 1 - |x| has lost digits, which one step of Newton's method restores.
-    return y - (math.erf(y) - x) * math.exp(y * y) * math.sqrt(math.pi) / 2 if abs(x) < 0.5 else y
+@composite()
+def logit(x: Any) -> Any:
+    return log(x / (1 - x))
 
 
-@primitive()
-def erfinv(x: TensorType) -> TensorType:
-    return TensorType(x.shape, types.common_dtype("erfinv", FLOATS, x))
+logit.derivative(lambda dy, *, x: dy / (x * (1 - x)))
 
 
-erfinv.reference(np.vectorize(_erfinv_number, otypes=[np.float64]))
-erfinv.derivative(lambda dy, *, out: dy * (math.sqrt(math.pi) / 2) * exp(out * out))
+@composite()
+def sinc(x: Any) -> Any:
+    """Near 0 it is the Taylor series, since the quotient's derivatives cancel badly there."""
+    angle = x * math.pi
+    near = abs_(angle) < (0.05 if x.dtype is dtypes.float64 else 0.5)
+    square, safe = where(near, angle, 0) ** 2, where(near | isinf(x), 1, angle)
+    series = 1 - square / 6 * (1 - square / 20 * (1 - square / 42 * (1 - square / 72)))
+    return select(near, series, where(isinf(x), 0, sin(safe) / safe))
 
 
 @composite()
