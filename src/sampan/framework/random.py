@@ -3,22 +3,42 @@
 from __future__ import annotations
 
 import operator as _operator
+import os as _os
 import typing as _typing
+
+import numpy as _np
 
 from sampan._engine.core import errors as _errors
 from sampan._engine.core import random as _random
 from sampan._engine.core import tracing as _tracing
 from sampan.framework import _places
 
-__all__ = ["get_rng_state", "seed", "set_rng_state"]
+__all__ = [
+    "Generator", "get_cuda_rng_state", "get_rng_state", "manual_seed", "seed", "set_cuda_rng_state", "set_rng_state",
+]  # fmt: skip
 
 _State = tuple[int, int]  # the seed and the number of draws: plain data, so that any checkpoint can hold it
 
 
-class _Generator:
-    """The process's random stream."""
+class Generator:
+    """The process's random stream. As in Paddle, constructing one gives that stream and not a new one."""
 
-    def manual_seed(self, seed: int) -> _Generator:
+    def __new__(cls, device: _places.PlaceLike | None = None) -> Generator:
+        _places.as_place("Generator", device)
+        return _generator
+
+    def seed(self) -> int:
+        """Restarts the stream from a seed that the system picks, and returns that."""
+        return self.manual_seed(int.from_bytes(_os.urandom(8), "little") >> 11).initial_seed()
+
+    def random(self) -> int:
+        """64 random bits."""
+        _tracing.refuse("draws a random Python number")
+        with _tracing.using(None):
+            key = _random.generator.next_key()._read()
+        return int(_np.random.Philox(key=key.view(_np.uint64)).random_raw())
+
+    def manual_seed(self, seed: int) -> Generator:
         try:
             _random.generator.seed(_operator.index(seed))
         except TypeError:
@@ -40,12 +60,17 @@ class _Generator:
         _random.generator.state = (words[0], words[1])
 
 
-_generator = _Generator()
+_generator: Generator = object.__new__(Generator)
 
 
-def seed(seed: int) -> _Generator:
+def seed(seed: int) -> Generator:
     """Restarts the random stream."""
+    if isinstance(seed, float | str | _np.floating) or hasattr(seed, "numpy"):  # as read from a config or the clock
+        seed = int(seed)
     return _generator.manual_seed(seed)
+
+
+manual_seed = seed
 
 
 def get_rng_state(device: str | None = None) -> list[_State]:
@@ -60,3 +85,12 @@ def set_rng_state(state_list: _typing.Sequence[_State], device: str | None = Non
     if not isinstance(state_list, list | tuple) or len(state_list) != 1:
         raise _errors.invalid_argument("set_rng_state", f"the list must hold one state, but is {state_list!r:.80}.")
     _generator.set_state(state_list[0])
+
+
+def get_cuda_rng_state() -> list[_State]:
+    """The position of each GPU's stream. With no GPU, the list is empty."""
+    return []
+
+
+def set_cuda_rng_state(state_list: _typing.Sequence[_State]) -> None:
+    """Restores each GPU's stream. With no GPU there is none, so a checkpoint that holds some still loads."""

@@ -29,8 +29,13 @@ _sys.modules[__name__].__class__ = _CallableModule
 
 if not _typing.TYPE_CHECKING:  # a type checker follows the imports, but not a computed list
     _NOT_AT_THE_TOP = {
+        "clamp_", "gaussian", "gaussian_", "mul_", "random_", "top_p_sampling", "uniform_random_batch_size_like",
         "add_", "ceil_", "clip_", "erfinv_", "exp_", "exponential_", "floor_", "lerp_", "put_along_axis_",
         "reciprocal_", "round_", "rsqrt_", "scale_", "sigmoid_", "sqrt_", "uniform_",
+        "cholesky_inverse", "cholesky_solve", "cond", "corrcoef", "cov", "det", "eig", "eigh", "eigvals",
+        "householder_product", "lstsq", "lu", "lu_solve", "lu_unpack", "matrix_exp", "matrix_norm", "matrix_power",
+        "matrix_rank", "multi_dot", "ormqr", "pca_lowrank", "pinv", "qr", "slogdet", "solve", "svd", "svd_lowrank",
+        "svdvals", "triangular_solve", "vector_norm",
     }  # fmt: skip
     __all__ = [
         name

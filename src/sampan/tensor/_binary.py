@@ -13,7 +13,8 @@ from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.op import Op
 from sampan._engine.core.tensor import Number, scalar
-from sampan._engine.ops import activations, arithmetic, elementary, transcendental
+from sampan._engine.core.tensor import Tensor as EngineTensor
+from sampan._engine.ops import activations, arithmetic, basic, elementary, transcendental
 from sampan.tensor._arguments import as_ints, as_number, as_tensors, check_choice
 from sampan.tensor._calling import api, inplace, named
 from sampan.tensor._promotion import converted, floating, like, promote
@@ -22,10 +23,10 @@ if TYPE_CHECKING:
     from sampan.tensor import Tensor
 
 __all__ = [
-    "add", "add_", "add_n", "atan2", "broadcast_shape", "clip", "clip_", "divide", "divide_", "floor_divide",
-    "floor_divide_", "floor_mod", "floor_mod_", "increment", "lerp", "lerp_", "maximum", "minimum", "mod", "mod_",
-    "mul", "multiply", "multiply_", "pow", "pow_", "remainder", "remainder_", "scale", "scale_", "subtract",
-    "subtract_",
+    "add", "add_", "add_n", "atan2", "broadcast_shape", "broadcast_shapes", "clamp", "clamp_", "clip", "clip_", "div",
+    "div_", "divide", "divide_", "floor_divide", "floor_divide_", "floor_mod", "floor_mod_", "increment", "lerp",
+    "lerp_", "maximum", "minimum", "mod", "mod_", "mul", "mul_", "multiply", "multiply_", "pow", "pow_", "remainder",
+    "remainder_", "scale", "scale_", "sub", "sub_", "subtract", "subtract_", "true_divide",
 ]  # fmt: skip
 
 Operand: TypeAlias = "Tensor | Number"
@@ -136,9 +137,15 @@ def scale(
     """scale * x + bias, or scale * (x + bias), in the dtype of x, and then the activation `act`."""
     check_choice("scale", "act", act, None, *_ACTIVATIONS)
     dtype = dtypes.float32 if x.dtype in dtypes.HALVES else x.dtype
-    factor, shift = (scalar(as_number("scale", "scale and bias", value), dtype) for value in (scale, bias))
+    factor, shift = (_coefficient(value, dtype) for value in (scale, bias))
     result = elementary.scale(x, factor, shift if bias_after_scale else shift * factor)
     return result if act is None else _ACTIVATIONS[act](result)
+
+
+def _coefficient(value: Any, dtype: dtypes.DType) -> Any:
+    if isinstance(value, EngineTensor) and value._type.size == 1:  # unread, so that a graph can hold the call
+        return converted(ops.reshape(basic.stop_gradient(value), shape=()), dtype)
+    return scalar(as_number("scale", "scale and bias", value), dtype)
 
 
 _ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
@@ -160,7 +167,7 @@ def lerp(x: Tensor, y: Tensor, weight: Operand, name: str | None = None) -> Tens
 def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:
     """The sum of tensors of one shape."""
     terms = as_tensors("add_n", "inputs", inputs if isinstance(inputs, list | tuple) else [inputs])
-    if len({term._type.shape for term in terms}) > 1:
+    if not all(types.same_shape(term._type.shape, terms[0]._type.shape) for term in terms):
         raise errors.invalid_argument("add_n", f"the shapes must be equal, but are {[list(x.shape) for x in terms]}.")
     return functools.reduce(add, terms) if len(terms) > 1 else ops.copy(terms[0])
 
@@ -177,6 +184,18 @@ def broadcast_shape(x_shape: Sequence[int], y_shape: Sequence[int]) -> list[int]
     """The shape that tensors of two shapes broadcast to."""
     call = "broadcast_shape"
     return list(types.broadcast_shapes(call, as_ints(call, "x_shape", x_shape), as_ints(call, "y_shape", y_shape)))
+
+
+def broadcast_shapes(*shapes: Sequence[int]) -> list[int]:
+    """The shape that tensors of any number of shapes broadcast to."""
+    call = "broadcast_shapes"
+    return list(types.broadcast_shapes(call, (), *[as_ints(call, "a shape", shape) for shape in shapes]))
+
+
+@api
+def true_divide(input: Tensor, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    """`divide` with no rounding."""
+    return quotient(input, other)
 
 
 clamp = clip

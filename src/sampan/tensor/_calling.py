@@ -2,7 +2,8 @@
 
 `@api` gives a function PyTorch's spellings of its keywords, and honours `out`, `device`, `requires_grad` and
 `pin_memory` where the signature has them. When the function fails, it first looks for an argument that is annotated
-`Tensor` and is not one, which spares every successful call that check. Such a function is also `deferrable`.
+`Tensor` and is not one, which spares every successful call that check. The error is a ValueError or, for Tensor
+imported as `TypedTensor`, a TypeError. Such a function is also `deferrable`.
 """
 
 from __future__ import annotations
@@ -27,15 +28,25 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Each spelling stands for the first of these parameters that a function has.
 _SPELLINGS = {
-    "input": ("x", "arr"),
+    "input": ("x", "arr", "values"),
     "tensor": ("x",),
     "tensors": ("x",),
     "obj": ("x",),
     "other": ("y",),
     "mat2": ("y",),
+    "A": ("x",),
+    "B": ("y",),
+    "ord": ("p",),
     "vec2": ("y",),
     "exponent": ("y",),
-    "dim": ("axis",),
+    "dim": (
+        "axis",
+        "axes",
+    ),
+    "dimension": ("axis",),
+    "indices": ("num_or_indices",),
+    "indices_or_sections": ("num_or_indices",),
+    "sections": ("num_or_indices",),
     "dims": ("axis", "repeat_times"),
     "dim1": ("axis1",),
     "dim2": ("axis2",),
@@ -53,16 +64,28 @@ _SPELLINGS = {
     "index": ("indices",),
     "values": ("value",),
     "mat1": ("x",),
+    "x1": ("x",),
+    "x2": ("y",),
     "end": ("stop", "y"),
     "from": ("min",),
     "to": ("max",),
     "return_indices": ("return_mask",),
+    "boundaries": ("sorted_sequence",),
+    "elements": ("x",),
+    "test_elements": ("test_x",),
+    "lambd": ("lam",),
     "eps": ("epsilon",),
     "target": ("label",),
     "recurse": ("include_sublayers",),
     "persistent": ("persistable",),
     "module": ("layer", "sublayer"),
     "modules": ("sublayers",),
+    "lambd": ("threshold",),
+    "output_size": ("output_sizes",),
+    "kernel_size": ("kernel_sizes",),
+    "stride": ("strides",),
+    "padding": ("paddings",),
+    "dilation": ("dilations",),
 }
 _CREATION = ("device", "requires_grad", "pin_memory")
 
@@ -122,11 +145,11 @@ def api(function: F) -> F:
 
 def _blame(function: Callable[..., Any], arguments: dict[str, Any]) -> None:
     for name, value in arguments.items():
-        if function.__annotations__.get(name) == "Tensor":
+        if (annotation := function.__annotations__.get(name)) in ("Tensor", "TypedTensor"):
             try:
                 check_tensor(function.__name__, name, value)
             except ValueError as error:
-                raise error from None
+                raise (error if annotation == "Tensor" else TypeError(*error.args)) from None
 
 
 def spread(position: int) -> Callable[[F], F]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from sampan._engine.core import dtypes, errors
+from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.op import Op
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.ops import elementary, logic
@@ -19,11 +19,12 @@ if TYPE_CHECKING:
     from sampan.tensor import Tensor
 
 __all__ = [
-    "allclose", "bitwise_and", "bitwise_and_", "bitwise_not", "bitwise_not_", "bitwise_or", "bitwise_or_",
-    "bitwise_xor", "bitwise_xor_", "equal", "equal_", "equal_all", "greater_equal", "greater_equal_", "greater_than",
-    "greater_than_", "gt", "is_empty", "is_tensor", "isclose", "less_equal", "less_equal_", "less_than", "less_than_",
-    "logical_and", "logical_and_", "logical_not", "logical_not_", "logical_or", "logical_or_", "logical_xor",
-    "logical_xor_", "not_equal", "not_equal_",
+    "allclose", "bitwise_and", "bitwise_and_", "bitwise_invert", "bitwise_invert_", "bitwise_not", "bitwise_not_",
+    "bitwise_or", "bitwise_or_", "bitwise_xor", "bitwise_xor_", "eq", "equal", "equal_", "equal_all", "ge", "greater",
+    "greater_equal", "greater_equal_", "greater_than", "greater_than_", "gt", "is_empty", "is_tensor", "isclose", "le",
+    "less", "less_", "less_equal", "less_equal_", "less_than", "less_than_", "logical_and", "logical_and_",
+    "logical_not", "logical_not_", "logical_or", "logical_or_", "logical_xor", "logical_xor_", "lt", "ne", "not_equal",
+    "not_equal_",
 ]  # fmt: skip
 
 equal = eq = binary(logic.equal, "x == y.")
@@ -82,7 +83,7 @@ def allclose(
     x: Tensor, y: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False, name: str | None = None
 ) -> Tensor:
     """Whether tensors of one shape are `isclose` everywhere."""
-    if x._type.shape != y._type.shape:
+    if not types.same_shape(x._type.shape, y._type.shape):
         raise errors.invalid_argument("allclose", f"shapes {list(x.shape)} and {list(y.shape)} must be equal.")
     return isclose(x, y, rtol, atol, equal_nan).all()
 
@@ -110,3 +111,4 @@ greater_than_, greater_equal_ = inplace(greater_than), inplace(greater_equal)
 logical_and_, logical_or_, logical_xor_ = map(inplace, (logical_and, logical_or, logical_xor))
 bitwise_and_, bitwise_or_, bitwise_xor_ = map(inplace, (bitwise_and, bitwise_or, bitwise_xor))
 logical_not_, bitwise_not_ = inplace(logical_not), inplace(bitwise_not)
+bitwise_invert, bitwise_invert_, less_ = bitwise_not, bitwise_not_, less_than_

@@ -12,16 +12,25 @@ from sampan.framework._places import PlaceLike
 from sampan.tensor import (
     _attributes,
     _binary,
+    _combining,
     _creation,
+    _decompositions,
+    _distances,
     _einsum,
     _gathering,
+    _histograms,
     _indexing,
     _joining,
     _logic,
+    _numbers,
     _products,
     _reductions,
+    _running,
     _sampling,
+    _searching,
     _shapes,
+    _signals,
+    _solving,
     _sorting,
     _special,
     _statistics,
@@ -66,7 +75,7 @@ def _repeat(input: Tensor, repeats: Ints) -> Tensor:
 
 
 @api
-def _softmax(
+def softmax(
     input: Tensor, dim: int | None = None, dtype: DTypeLike | None = None, *, out: Tensor | None = None
 ) -> Tensor:
     """exp(x) over its sum along an axis. As in PyTorch, the default axis is 0 for ranks 0, 1 and 3, or else 1."""
@@ -157,6 +166,7 @@ class Methods(engine.Tensor):
     add_n = _binary.add_n
     atan2 = _binary.atan2
     broadcast_shape = _binary.broadcast_shape
+    broadcast_shapes = _binary.broadcast_shapes
     clamp = _binary.clamp
     clamp_ = _binary.clamp_
     clip = _binary.clip
@@ -190,25 +200,29 @@ class Methods(engine.Tensor):
     sub_ = _binary.sub_
     subtract = _binary.subtract
     subtract_ = _binary.subtract_
+    true_divide = _binary.true_divide
 
     all = _reductions.all
     amax = _reductions.amax
     amin = _reductions.amin
     any = _reductions.any
     count_nonzero = _reductions.count_nonzero
-    cumprod = _reductions.cumprod
-    cumprod_ = _reductions.cumprod_
-    cumsum = _reductions.cumsum
-    cumsum_ = _reductions.cumsum_
     logsumexp = _reductions.logsumexp
     max = _reductions.max
     min = _reductions.min
+    nanmean = _reductions.nanmean
+    nansum = _reductions.nansum
     prod = _reductions.prod
+    reduce_as = _reductions.reduce_as
+    renorm = _reductions.renorm
+    renorm_ = _reductions.renorm_
     sum = _reductions.sum
     trace = _reductions.trace
 
     mean = _statistics.mean
     median = _statistics.median
+    nanmedian = _statistics.nanmedian
+    nanquantile = _statistics.nanquantile
     numel = _statistics.numel
     quantile = _statistics.quantile
     std = _statistics.std
@@ -239,9 +253,66 @@ class Methods(engine.Tensor):
     sinc_ = _special.sinc_
     stanh = _special.stanh
 
+    cummax = _running.cummax
+    cummin = _running.cummin
+    cumprod = _running.cumprod
+    cumprod_ = _running.cumprod_
+    cumsum = _running.cumsum
+    cumsum_ = _running.cumsum_
+    cumulative_trapezoid = _running.cumulative_trapezoid
+    diff = _running.diff
+    logcumsumexp = _running.logcumsumexp
+    trapezoid = _running.trapezoid
+
+    angle = _numbers.angle
+    bitwise_left_shift = _numbers.bitwise_left_shift
+    bitwise_left_shift_ = _numbers.bitwise_left_shift_
+    bitwise_right_shift = _numbers.bitwise_right_shift
+    bitwise_right_shift_ = _numbers.bitwise_right_shift_
+    copysign = _numbers.copysign
+    copysign_ = _numbers.copysign_
+    deg2rad = _numbers.deg2rad
+    fmax = _numbers.fmax
+    fmin = _numbers.fmin
+    frexp = _numbers.frexp
+    gcd = _numbers.gcd
+    gcd_ = _numbers.gcd_
+    heaviside = _numbers.heaviside
+    hypot = _numbers.hypot
+    hypot_ = _numbers.hypot_
+    isneginf = _numbers.isneginf
+    isposinf = _numbers.isposinf
+    isreal = _numbers.isreal
+    lcm = _numbers.lcm
+    lcm_ = _numbers.lcm_
+    ldexp = _numbers.ldexp
+    ldexp_ = _numbers.ldexp_
+    logaddexp = _numbers.logaddexp
+    negative = _numbers.negative
+    nextafter = _numbers.nextafter
+    rad2deg = _numbers.rad2deg
+    sgn = _numbers.sgn
+    signbit = _numbers.signbit
+
+    baddbmm = _combining.baddbmm
+    baddbmm_ = _combining.baddbmm_
+    combinations = _combining.combinations
+    inner = _combining.inner
+    multiplex = _combining.multiplex
+    vander = _combining.vander
+
+    argwhere = _searching.argwhere
+    bucketize = _searching.bucketize
+    isin = _searching.isin
+    kthvalue = _searching.kthvalue
+    mode = _searching.mode
+    msort = _searching.msort
+
     allclose = _logic.allclose
     bitwise_and = _logic.bitwise_and
     bitwise_and_ = _logic.bitwise_and_
+    bitwise_invert = _logic.bitwise_invert
+    bitwise_invert_ = _logic.bitwise_invert_
     bitwise_not = _logic.bitwise_not
     bitwise_not_ = _logic.bitwise_not_
     bitwise_or = _logic.bitwise_or
@@ -264,6 +335,7 @@ class Methods(engine.Tensor):
     isclose = _logic.isclose
     le = _logic.le
     less = _logic.less
+    less_ = _logic.less_
     less_equal = _logic.less_equal
     less_equal_ = _logic.less_equal_
     less_than = _logic.less_than
@@ -336,9 +408,14 @@ class Methods(engine.Tensor):
     take_along_axis = _gathering.take_along_axis
 
     bernoulli_ = _sampling.bernoulli_
+    cauchy_ = _sampling.cauchy_
     exponential_ = _sampling.exponential_
+    geometric_ = _sampling.geometric_
+    log_normal_ = _sampling.log_normal_
     multinomial = _sampling.multinomial
     normal_ = _sampling.normal_
+    random_ = _sampling.random_
+    top_p_sampling = _sampling.top_p_sampling
     uniform_ = _sampling.uniform_
 
     as_complex = _attributes.as_complex
@@ -365,6 +442,37 @@ class Methods(engine.Tensor):
     where = _sorting.where
     where_ = _sorting.where_
 
+    cholesky = _decompositions.cholesky
+    eig = _decompositions.eig
+    eigvals = _decompositions.eigvals
+    eigvalsh = _decompositions.eigvalsh
+    householder_product = _decompositions.householder_product
+    lu = _decompositions.lu
+    lu_unpack = _decompositions.lu_unpack
+    ormqr = _decompositions.ormqr
+    pca_lowrank = _decompositions.pca_lowrank
+    qr = _decompositions.qr
+    slogdet = _decompositions.slogdet
+    svd_lowrank = _decompositions.svd_lowrank
+    cdist = _distances.cdist
+    cond = _distances.cond
+    corrcoef = _distances.corrcoef
+    cov = _distances.cov
+    dist = _distances.dist
+    matrix_transpose = _distances.matrix_transpose
+    bincount = _histograms.bincount
+    histogram = _histograms.histogram
+    histogram_bin_edges = _histograms.histogram_bin_edges
+    histogramdd = _histograms.histogramdd
+    cholesky_inverse = _solving.cholesky_inverse
+    cholesky_solve = _solving.cholesky_solve
+    lstsq = _solving.lstsq
+    matrix_power = _solving.matrix_power
+    multi_dot = _solving.multi_dot
+    pinv = _solving.pinv
+    solve = _solving.solve
+    istft = _signals.istft
+    stft = _signals.stft
     addmm = _products.addmm
     addmm_ = _products.addmm_
     bmm = _products.bmm
@@ -390,7 +498,7 @@ class Methods(engine.Tensor):
 
     repeat = _repeat
     reverse = _joining.flip
-    softmax = _softmax
+    softmax = softmax
     new_empty = _maker("new_empty", _creation.empty)
     new_full = _new_full
     new_ones = _maker("new_ones", _creation.ones)

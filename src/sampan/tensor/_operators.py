@@ -11,7 +11,7 @@ from sampan._engine.core import tensor as engine
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.op import Op
 from sampan._engine.ops import arithmetic, logic
-from sampan.tensor import _binary, _indexing, _products, _unary
+from sampan.tensor import _binary, _indexing, _numbers, _products, _unary
 from sampan.tensor._arguments import check_tensor
 from sampan.tensor._conversion import to_tensor
 from sampan.tensor._promotion import promote
@@ -81,6 +81,18 @@ class Operators(engine.Tensor):
 
     def __rmatmul__(self, other: Any) -> Tensor:
         return _products.product(_matrix(other), self)
+
+    def __lshift__(self, other: Any) -> Tensor:
+        return _numbers.shifted("<<", self, other, "left")
+
+    def __rlshift__(self, other: Any) -> Tensor:
+        return _numbers.shifted("<<", other, self, "left")
+
+    def __rshift__(self, other: Any) -> Tensor:
+        return _numbers.shifted(">>", self, other, "arithmetic")
+
+    def __rrshift__(self, other: Any) -> Tensor:
+        return _numbers.shifted(">>", other, self, "arithmetic")
 
     def __pos__(self) -> Any:
         return self

@@ -2,30 +2,35 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 from sampan._engine import ops
-from sampan._engine.core import dtypes
+from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.op import Op
-from sampan._engine.ops import ordering, reductions, summaries
-from sampan.tensor._arguments import DTypeLike, Ints, as_axes, as_axis, as_dtype, check_tensor
+from sampan._engine.ops import basic, elementary, reductions, summaries
+from sampan.tensor._arguments import DTypeLike, Ints, as_axes, as_axis, as_dtype, as_number, check_tensor, known_shape
 from sampan.tensor._calling import api, inplace
 from sampan.tensor._promotion import converted, floating
-from sampan.tensor._shapes import diagonal, shaped
+from sampan.tensor._shapes import diagonal
 
 if TYPE_CHECKING:
     from sampan.tensor import Tensor
 
 __all__ = [
-    "all", "amax", "amin", "any", "count_nonzero", "cumprod", "cumprod_", "cumsum", "cumsum_", "logsumexp", "max",
-    "min", "prod", "sum", "trace",
+    "all", "amax", "amin", "any", "count_nonzero", "logsumexp", "max", "min", "nanmean", "nansum", "prod", "reduce_as",
+    "renorm", "renorm_", "sum", "trace",
 ]  # fmt: skip
 
 
 def reduced(op: Op, call: str, x: Any, axis: Any, keepdim: bool, *attrs: tuple[str, Any]) -> Tensor:
     axes = as_axes(call, axis, len(x._type.shape))
     return apply(op, (x,), (("axes", axes), ("keepdim", bool(keepdim)), *attrs))
+
+
+def _sum_dtype(dtype: dtypes.DType) -> dtypes.DType:
+    return dtypes.int64 if dtype is dtypes.bool_ or dtype is dtypes.int32 else dtype
 
 
 @api
@@ -36,8 +41,7 @@ def sum(
     """The sum. Booleans and int32 are summed as int64."""
     if isinstance(dtype, bool):  # PyTorch's order: sum(x, dim, keepdim)
         dtype, keepdim = None, dtype
-    kind = x._type.dtype
-    kind = as_dtype("sum", dtype, dtypes.int64 if kind is dtypes.bool_ or kind is dtypes.int32 else kind)
+    kind = as_dtype("sum", dtype, _sum_dtype(x._type.dtype))
     op = summaries.any_ if kind is dtypes.bool_ else reductions.sum_
     return reduced(op, "sum", converted(x, kind), axis, keepdim)
 
@@ -116,35 +120,49 @@ def trace(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str 
     return sum(diagonal(x, offset, axis1, axis2), -1, x.dtype)
 
 
-def _running(call: str, op: Op, x: Tensor, axis: Any, **attrs: Any) -> Tensor:
-    if axis is None:
-        x, axis = shaped(x, (-1,)), 0
-    axis = as_axis(call, axis, x.ndim)
-    return op(x, axis=axis, **attrs) if x.ndim else ops.copy(x)
+def _without_nan(x: Tensor) -> Tensor:
+    return basic.where(elementary.isnan(x), 0, x)
 
 
 @api
-def cumsum(
-    x: Tensor, axis: int | None = None, dtype: DTypeLike | None = None, name: str | None = None, *,
-    out: Tensor | None = None,
-) -> Tensor:  # fmt: skip
-    """Running sums along an axis, or over the flattened tensor. Integers are summed as int64."""
-    kind = as_dtype("cumsum", dtype, x.dtype if x.dtype.inexact else dtypes.int64)
-    return _running("cumsum", ordering.cumsum, converted(x, kind), axis, reverse=False)
+def nansum(
+    x: Tensor, axis: Ints | None = None, dtype: DTypeLike | None = None, keepdim: bool = False, name: str | None = None
+) -> Tensor:
+    """`sum`, with NaN counted as 0."""
+    return sum(_without_nan(x), axis, dtype, keepdim)
 
 
 @api
-def cumprod(
-    x: Tensor, dim: int | None = None, *, dtype: DTypeLike | None = None, out: Tensor | None = None,
-    name: str | None = None,
-) -> Tensor:  # fmt: skip
-    """Running products along an axis, or over the flattened tensor."""
-    return _running("cumprod", ordering.cumprod, converted(x, as_dtype("cumprod", dtype, x.dtype)), dim)
+def nanmean(x: Tensor, axis: Ints | None = None, keepdim: bool = False, name: str | None = None) -> Tensor:
+    """The mean of the elements that are not NaN."""
+    wide = converted(x, dtypes.float32) if x.dtype in dtypes.HALVES else floating(x)  # a half cannot count far
+    mean = nansum(wide, axis, None, keepdim) / sum(~elementary.isnan(x), axis, None, keepdim).astype(wide.dtype)
+    return converted(mean, x.dtype) if x.dtype.inexact else mean
 
 
-def cumprod_(x: Tensor, dim: int | None = None, dtype: DTypeLike | None = None, name: str | None = None) -> Tensor:
-    """`cumprod`, written into `x`."""
-    return _cumprod_in_place(x, dim, dtype=dtype)
+@api
+def reduce_as(x: Tensor, target: Tensor, name: str | None = None) -> Tensor:
+    """Sums over the axes along which `target` would be broadcast to the shape of x."""
+    shape, wanted = known_shape(x), known_shape(target)
+    if types.broadcast_shapes("reduce_as", shape, wanted) != shape:
+        raise errors.invalid_argument("reduce_as", f"shape {list(wanted)} does not broadcast to {list(shape)}.")
+    return ops.sum_like(converted(x, _sum_dtype(x.dtype)), target)
 
 
-cumsum_, _cumprod_in_place = inplace(cumsum), inplace(cumprod)
+@api
+def renorm(x: Tensor, p: float, axis: int, max_norm: float) -> Tensor:
+    """Scales down each slice along the axis whose p-norm exceeds `max_norm`, until it does not."""
+    p, limit = float(as_number("renorm", "p", p)), as_number("renorm", "max_norm", max_norm)
+    if not p > 0 or limit < 0 or x.ndim == 0:
+        problem = f"it needs p > 0, max_norm >= 0 and an axis, but got {p}, {limit} and shape {list(x.shape)}."
+        raise errors.invalid_argument("renorm", problem)
+    axes = tuple(at for at in range(x.ndim) if at != as_axis("renorm", axis, x.ndim))
+    if p == math.inf:
+        norms = summaries.max_(abs(x), axes=axes, keepdim=True)
+    else:
+        norms = summaries.p_norm(x, p=p, axes=axes, keepdim=True)
+    over = norms > limit
+    return x * basic.where(over, limit / basic.where(over, norms, 1), 1)
+
+
+renorm_ = inplace(renorm)

@@ -6,30 +6,43 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from sampan._engine.autodiff import inplace
 from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.random import Generator, generator
-from sampan._engine.core.tensor import Number
+from sampan._engine.core.tensor import Number, scalar
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.core.types import Shape
-from sampan._engine.ops import basic, ordering, random, sampling
+from sampan._engine.ops import basic, ordering, pairwise, random, sampling
 from sampan._engine.ops import complex as parts
 from sampan.framework._places import PlaceLike
-from sampan.tensor._arguments import DTypeLike, Ints, as_dtype, as_int, as_number, as_shape, known_shape
+from sampan.framework.dtype import finfo, iinfo
+from sampan.framework.random import Generator as Stream
+from sampan.tensor._arguments import (
+    DTypeLike,
+    Ints,
+    as_axis,
+    as_dtype,
+    as_int,
+    as_ints,
+    as_number,
+    as_shape,
+    check_choice,
+    check_tensor,
+    known_extent,
+    known_shape,
+)  # fmt: skip
 from sampan.tensor._calling import api, deferrable, spread
-from sampan.tensor._conversion import to_tensor
 from sampan.tensor._promotion import converted, like
 
 if TYPE_CHECKING:
     from sampan.tensor import Tensor
 
 __all__ = [
-    "bernoulli", "bernoulli_", "binomial", "exponential_", "multinomial", "normal", "normal_", "poisson", "rand",
-    "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm", "standard_gamma", "standard_normal",
-    "uniform", "uniform_",
+    "bernoulli", "bernoulli_", "binomial", "cauchy_", "exponential_", "gaussian", "gaussian_", "geometric_",
+    "log_normal", "log_normal_", "multinomial", "normal", "normal_", "poisson", "rand", "rand_like", "randint",
+    "randint_like", "randn", "randn_like", "random_", "randperm", "standard_gamma", "standard_normal", "uniform",
+    "uniform_", "uniform_random_batch_size_like",
 ]  # fmt: skip
 
 
@@ -37,11 +50,20 @@ def _unit(shape: Shape, dtype: DType, source: Generator = generator) -> Tensor:
     return random.uniform(source.next_key(), shape=shape, dtype=dtype)
 
 
-def _gaussian(shape: Shape, dtype: DType) -> Tensor:
+def _source(call: str, seed: int) -> Generator:
+    """A seed other than 0 gives the same values each time, and leaves the stream alone."""
+    if not seed:
+        return generator
+    source = Generator()
+    source.seed(as_int(call, "seed", seed))
+    return source
+
+
+def _gaussian(shape: Shape, dtype: DType, source: Generator = generator) -> Tensor:
     if dtype.kind == "c":  # each part has half the variance
         part = dtypes.float32 if dtype is dtypes.complex64 else dtypes.float64
-        return parts.complex_(_gaussian(shape, part), _gaussian(shape, part)) * 0.5**0.5
-    return random.normal(generator.next_key(), shape=shape, dtype=dtype)
+        return parts.complex_(_gaussian(shape, part, source), _gaussian(shape, part, source)) * 0.5**0.5
+    return random.normal(source.next_key(), shape=shape, dtype=dtype)
 
 
 @spread(0)
@@ -79,7 +101,7 @@ def rand_like(
     requires_grad: bool = False,
 ) -> Tensor:  # fmt: skip
     """`rand`, with the shape and by default the dtype of a tensor."""
-    return _unit(input._type.shape, as_dtype("rand_like", dtype, input.dtype))
+    return _unit(known_shape(input), as_dtype("rand_like", dtype, input.dtype))
 
 
 @api
@@ -88,7 +110,7 @@ def randn_like(
     requires_grad: bool = False,
 ) -> Tensor:  # fmt: skip
     """`randn`, with the shape and by default the dtype of a tensor."""
-    return _gaussian(x._type.shape, as_dtype("randn_like", dtype, x.dtype))
+    return _gaussian(known_shape(x), as_dtype("randn_like", dtype, x.dtype))
 
 
 @api
@@ -98,11 +120,37 @@ def uniform(
     requires_grad: bool = False,
 ) -> Tensor:  # fmt: skip
     """Uniform from `min` to `max`. A seed other than 0 gives the same values each time, and leaves the stream alone."""
-    low, high, source = as_number("uniform", "min", min), as_number("uniform", "max", max), generator
-    if seed:
-        source = Generator()
-        source.seed(as_int("uniform", "seed", seed))
-    return _unit(as_shape("uniform", shape), as_dtype("uniform", dtype), source).scale(high - low, low)
+    low, high = as_number("uniform", "min", min), as_number("uniform", "max", max)
+    return _unit(as_shape("uniform", shape), as_dtype("uniform", dtype), _source("uniform", seed)).scale(
+        high - low, low
+    )
+
+
+@api
+def uniform_random_batch_size_like(
+    input: Tensor, shape: Ints, dtype: DTypeLike = "float32", input_dim_idx: int = 0, output_dim_idx: int = 0,
+    min: float = -1.0, max: float = 1.0, seed: int = 0,
+) -> Tensor:  # fmt: skip
+    """`uniform`, with one extent of the shape taken from a tensor."""
+    call = "uniform_random_batch_size_like"
+    extents = list(as_ints(call, "shape", shape))
+    extents[as_axis(call, output_dim_idx, len(extents))] = known_extent(input, as_axis(call, input_dim_idx, input.ndim))
+    return uniform(extents, dtype, min, max, seed)
+
+
+@api
+def gaussian(
+    shape: Ints, mean: Number = 0.0, std: float = 1.0, seed: int = 0, dtype: DTypeLike | None = None,
+    name: str | None = None, *, out: Tensor | None = None, device: PlaceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:  # fmt: skip
+    """Normal. A seed other than 0 gives the same values each time, and leaves the stream alone."""
+    kind, centre = as_dtype("gaussian", dtype), as_number("gaussian", "mean", mean)
+    if isinstance(centre, complex) and kind.kind != "c":
+        raise errors.invalid_type("gaussian", f"a complex mean needs a complex dtype, but this is {kind.label}.")
+    if kind.kind == "c" and not isinstance(centre, complex):  # Paddle gives a real mean to both parts
+        centre = complex(centre, centre)
+    return _gaussian(as_shape("gaussian", shape), kind, _source("gaussian", seed)).scale(std, centre)
 
 
 @api
@@ -115,14 +163,22 @@ def normal(
     if not tensors:
         if shape is None:
             raise errors.invalid_argument("normal", "give a shape, or a Tensor as the mean or the deviation.")
-        dtype = dtypes.complex64 if isinstance(mean, complex) else as_dtype("normal", None)
-        return _gaussian(as_shape("normal", shape), dtype).scale(std, as_number("normal", "mean", mean))
-    first = tensors[0]
+        return gaussian(as_shape("normal", shape), mean, std, 0, "complex64" if isinstance(mean, complex) else None)
+    first = converted(tensors[0], dtypes.complex64) if isinstance(mean, complex) else tensors[0]
+    known_shape(first)
     deviation = like("normal", std, first)
     if deviation._type.size == first._type.size:
         deviation = deviation.reshape(first.shape)
     extents = types.broadcast_shapes("normal", first._type.shape, deviation._type.shape)
     return _gaussian(extents, first.dtype) * deviation + like("normal", mean, first)
+
+
+@api
+def log_normal(
+    mean: float | Tensor = 1.0, std: float | Tensor = 2.0, shape: Ints | None = None, name: str | None = None
+) -> Tensor:
+    """The exponential of `normal`."""
+    return normal(mean, std, shape).exp()
 
 
 def _integers(call: str, low: Any, high: Any, shape: Shape, dtype: DType) -> Tensor:
@@ -147,7 +203,7 @@ def randint_like(
     x: Tensor, low: int = 0, high: int | None = None, dtype: DTypeLike | None = None, name: str | None = None
 ) -> Tensor:
     """`randint`, with the shape and by default the dtype of a tensor."""
-    return _integers("randint_like", low, high, x._type.shape, as_dtype("randint_like", dtype, x.dtype))
+    return _integers("randint_like", low, high, known_shape(x), as_dtype("randint_like", dtype, x.dtype))
 
 
 @api
@@ -161,15 +217,11 @@ def randperm(
 
 
 def _coins(call: str, x: Tensor, p: Any) -> Tensor:
-    chance = to_tensor(p, dtypes.float64)
+    chance = basic.stop_gradient(like(call, p, scalar(0, dtypes.float64)))
     if p is x or chance.ndim == 0:  # Paddle lets the tensor `p` of bernoulli_ stray
-        _check_chances(call, chance)
-    return converted(_unit(x._type.shape, dtypes.float64) < chance, x.dtype)
-
-
-def _check_chances(call: str, chance: Tensor) -> None:
-    if not ((chance >= 0) & (chance <= 1)).all():
-        raise errors.invalid_argument(call, "each probability must be from 0 to 1.")
+        problem = "each probability must be from 0 to 1."
+        chance = pairwise.ensure(chance, (chance >= 0) & (chance <= 1), call=call, problem=problem)
+    return converted(random.uniform_like(generator.next_key(), x, dtype=dtypes.float64) < chance, x.dtype)
 
 
 @api
@@ -183,21 +235,61 @@ def multinomial(
     x: Tensor, num_samples: int = 1, replacement: bool = False, name: str | None = None, *, out: Tensor | None = None
 ) -> Tensor:
     """Positions along the last axis of a vector or matrix, drawn in proportion to its weights."""
-    weights, count = to_tensor(x, dtypes.float64), as_int("multinomial", "num_samples", num_samples)
-    usable = x.ndim in (1, 2) and count > 0 and ((weights >= 0) & weights.isfinite()).all()
-    if not usable or not ((weights > 0).sum(-1) >= (1 if replacement else count)).all():
-        raise errors.invalid_argument(
-            "multinomial",
-            f"cannot draw {count} from weights of shape {list(x.shape)}. They must be 1-D or 2-D, finite and not "
-            "negative, and each row needs a positive one (without replacement, one for each draw).",
+    if (count := as_int("multinomial", "num_samples", num_samples)) < 1 or x.ndim not in (1, 2):
+        problem = f"cannot draw {count} from weights of shape {list(x.shape)}. They must be 1-D or 2-D."
+        raise errors.invalid_argument("multinomial", problem)
+    weights = converted(basic.stop_gradient(x), dtypes.float64)
+    enough = (weights > 0).sum(-1, keepdim=True) >= (1 if replacement else count)
+    problem = (
+        f"cannot draw {count} from these weights. They must be finite and not negative, and each row needs a "
+        "positive one (without replacement, one for each draw)."
+    )
+    if x._type.shape[-1] in range(1 if replacement else count):
+        raise errors.invalid_argument("multinomial", problem)
+    usable = (weights >= 0) & (weights < math.inf) & enough
+    weights = pairwise.ensure(weights, usable, call="multinomial", problem=problem)
+    if replacement or count == 1:
+        totals = weights.cumsum(-1)
+        marks = _unit((*known_shape(x)[:-1], count), dtypes.float64) * totals[..., -1:]
+        return ordering.searchsorted(totals, marks, right=True)
+    # The first to ring of exponential clocks with these rates.
+    waits = -(random.uniform_like(generator.next_key(), x, dtype=dtypes.float64) + 2.0**-54).log()
+    return ordering.ranking(weights.log() - waits.log(), count=count, descending=True)
+
+
+@api
+def top_p_sampling(
+    x: Tensor, ps: Tensor, threshold: Tensor | None = None, topp_seed: Tensor | None = None, seed: int = -1,
+    k: int = 0, mode: str = "truncated", return_top: bool = False, name: str | None = None,
+) -> tuple[Tensor, ...]:  # fmt: skip
+    """Draws from the likeliest entries of each row that make up a share `ps`. Gives their probabilities and positions.
+
+    In "truncated" mode the entry that crosses `ps` counts only up to it. No entry below `threshold` is drawn, unless it
+    is the likeliest. `topp_seed` seeds each row, or `seed` all of them. `return_top` adds the results of `topk`.
+    """
+    call = "top_p_sampling"
+    check_choice(call, "mode", mode, "truncated", "non-truncated")
+    if x.ndim != 2 or math.prod(known_shape(ps)) != (rows := known_extent(x, 0)):
+        problem = f"x must be a matrix, with one of ps for each row, but they are {list(x.shape)} and {list(ps.shape)}."
+        raise errors.invalid_argument(call, problem)
+    chances, places = x.detach().topk(known_extent(x, 1))
+    weights = converted(chances, dtypes.float64)
+    if threshold is not None:
+        weights = basic.where(chances < like(call, threshold, chances).reshape([-1, 1]), 0, weights)
+    totals, reach = weights.cumsum(1), like(call, ps, weights).reshape([rows, 1])
+    if mode == "non-truncated":
+        reach = basic.where(totals - weights < reach, weights, 0).sum(1, keepdim=True)
+    if topp_seed is None:
+        marks = _unit((rows, 1), dtypes.float64, _source(call, max(as_int(call, "seed", seed) + 1, 0)))
+    else:
+        seeds = converted(topp_seed, dtypes.int64).reshape([rows, 1])
+        marks = (
+            random.bit_field(random.philox(seeds * 0, seeds, seeds * 0), start=0, count=53).astype("float64") / 2**53
         )
-    if not replacement:  # the first to ring of exponential clocks with these rates
-        logs = weights.log() - (-(_unit(x._type.shape, dtypes.float64) + 2.0**-54).log()).log()
-        return ordering.ranking(logs, count=count, descending=True)
-    totals = weights.cumsum(-1).reshape([-1, x.shape[-1]])
-    marks = _unit((len(totals), count), dtypes.float64) * totals[:, -1:]
-    drawn = [np.searchsorted(row, mark, "right") for row, mark in zip(totals.numpy(), marks.numpy())]
-    return to_tensor(np.array(drawn, np.int64).reshape(*x.shape[:-1], count))
+    rank = (totals <= marks * reach.minimum(totals[:, -1:])).sum(1, keepdim=True)
+    rank = basic.where(totals[:, -1:] > 0, rank, 0)
+    drawn = (chances.take_along_axis(rank, 1), places.take_along_axis(rank, 1))
+    return (*drawn, *x.detach().topk(k)) if return_top else drawn
 
 
 @api
@@ -233,7 +325,7 @@ def uniform_(x: Tensor, min: float = 0, max: float = 1.0, seed: int = 0, name: s
 @api
 def normal_(x: Tensor, mean: float = 0.0, std: float = 1.0, name: str | None = None) -> Tensor:
     """Fills the tensor as `normal` would."""
-    return _refilled("normal_", x, lambda x: _gaussian(x._type.shape, x.dtype).scale(std, mean))
+    return _refilled("normal_", x, lambda x: gaussian(known_shape(x), mean, std, 0, x.dtype))
 
 
 @api
@@ -247,4 +339,55 @@ def exponential_(x: Tensor, lam: float = 1.0, name: str | None = None) -> Tensor
     """Fills the tensor with waiting times at rate `lam`."""
     if not lam > 0:
         raise errors.invalid_argument("exponential_", f"lam must be positive, but is {lam}.")
-    return _refilled("exponential_", x, lambda x: (-_unit(x._type.shape, x.dtype)).log1p() / -lam)
+    return _refilled("exponential_", x, lambda x: (-_unit(known_shape(x), x.dtype)).log1p() / -lam)
+
+
+@api
+def gaussian_(x: Tensor, mean: Number = 0.0, std: float = 1.0, seed: int = 0, name: str | None = None) -> Tensor:
+    """Fills the tensor as `gaussian` would."""
+    return _refilled("gaussian_", x, lambda x: gaussian(known_shape(x), mean, std, seed, x.dtype))
+
+
+@api
+def log_normal_(x: Tensor, mean: float = 1.0, std: float = 2.0, name: str | None = None) -> Tensor:
+    """Fills the tensor as `log_normal` would."""
+    return _refilled("log_normal_", x, lambda x: gaussian(known_shape(x), mean, std, 0, x.dtype).exp())
+
+
+def _open_unit(x: Tensor) -> Tensor:
+    """Uniform in (0, 1), in float64, so that a long tail made from it is finite and smooth."""
+    types.common_dtype("uniform", dtypes.FLOATS, x._type)
+    return random.uniform_like(generator.next_key(), x, dtype=dtypes.float64).clip(2.0**-54)
+
+
+@api
+def cauchy_(x: Tensor, loc: float | Tensor = 0, scale: float | Tensor = 1, name: str | None = None) -> Tensor:
+    """Fills the tensor with Cauchy variates."""
+
+    def draw(x: Tensor, loc: Any, scale: Any) -> Tensor:
+        return converted(((_open_unit(x) - 0.5) * math.pi).tan() * scale + loc, x.dtype)
+
+    return _refilled("cauchy_", x, draw, loc, scale)
+
+
+@api
+def geometric_(x: Tensor, probs: float | Tensor, name: str | None = None) -> Tensor:
+    """Fills the tensor with waits for a success of probability `probs`. As in Paddle, they are not rounded up."""
+
+    def draw(x: Tensor, probs: Any) -> Tensor:
+        logs = _open_unit(x).log()
+        chance, problem = like("geometric_", probs, logs), "each probability must be above 0 and at most 1."
+        chance = pairwise.ensure(chance, (chance > 0) & (chance <= 1), call="geometric_", problem=problem)
+        return converted(logs / (-chance).log1p(), x.dtype)
+
+    return _refilled("geometric_", x, draw, probs)
+
+
+def random_(x: Tensor, from_: int = 0, to: int | None = None, *, generator: Any = None) -> Tensor:
+    """Fills the tensor with integers in [from_, to), in [0, from_), or else in all that the dtype counts exactly."""
+    check_tensor("random_", "x", x)
+    if generator is not None and not isinstance(generator, Stream):  # every Generator is the one stream
+        raise errors.invalid_type("random_", f"generator must be a paddle.Generator, but is {generator!r:.80}.")
+    if to is None and from_ == 0:
+        to = {"b": 2}.get(x.dtype.kind) or (int(2 / finfo(x.dtype).eps) if x.dtype.inexact else iinfo(x.dtype).max)
+    return _refilled("random_", x, lambda x: _integers("random_", from_, to, known_shape(x), x.dtype))

@@ -29,7 +29,7 @@ class TopKRetType(NamedTuple):
     indices: Tensor
 
 
-def _index_dtype(call: str, dtype: DTypeLike) -> DType:
+def index_dtype(call: str, dtype: DTypeLike) -> DType:
     if dtype is None or (kind := as_dtype(call, dtype)) not in dtypes.INDICES:
         raise errors.invalid_argument(call, f"the dtype of indices must be int32 or int64, but is {dtype}.")
     return kind
@@ -41,7 +41,7 @@ def _position(op: Op, x: Tensor, axis: Any, keepdim: bool, dtype: DTypeLike) -> 
     if rank != 1 and (axis is None or rank == 0):
         found = _position(op, shaped(x, (-1,)), 0, False, dtype)
         return shaped(found, (1,) * rank) if keepdim else found
-    return apply(op, (x,), (("axis", at), ("keepdim", bool(keepdim)), ("dtype", _index_dtype(op.name, dtype))))
+    return apply(op, (x,), (("axis", at), ("keepdim", bool(keepdim)), ("dtype", index_dtype(op.name, dtype))))
 
 
 @api
@@ -68,12 +68,17 @@ def _ranking(call: str, x: Tensor, axis: Any, count: int | None, descending: boo
     return places if axis == last else ops.copy(moved(places, last, axis))
 
 
+def values_at(call: str, x: Tensor, places: Tensor, axis: int) -> Tensor:
+    """The elements at positions along an axis."""
+    return picked(call, x, grid(call, x, places, axis, x._type.shape))
+
+
 def ordered(call: str, x: Tensor, axis: Any, count: int | None, descending: bool) -> tuple[Tensor, Tensor]:
     """The first `count` (or all) values in order along an axis, and their positions."""
     places = _ranking(call, x, axis, count, descending)
     if x.ndim == 0:
         return ops.copy(x), places
-    return picked(call, x, grid(call, x, places, as_axis(call, axis, x.ndim), x._type.shape)), places
+    return values_at(call, x, places, as_axis(call, axis, x.ndim)), places
 
 
 @api
@@ -160,7 +165,7 @@ def unique(
     On request also where each first appears, which one each of the input's is, and how often each appears.
     """
     check_tensor("unique", "x", x)
-    kind = _index_dtype("unique", dtype)
+    kind = index_dtype("unique", dtype)
     at = None if axis is None or x.ndim == 0 else as_axis("unique", axis, x.ndim)
     data = x._read().astype(np.float32) if x.dtype in dtypes.HALVES else x._read()
     values, *details = np.unique(data, True, True, True, at)

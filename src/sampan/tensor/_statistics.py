@@ -8,22 +8,27 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sampan._engine import ops
 from sampan._engine.core import dtypes, errors
+from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.core.types import UNKNOWN
-from sampan._engine.ops import basic, elementary, reductions, shapes, summaries, transcendental
+from sampan._engine.ops import arithmetic, basic, elementary, ordering, pairwise, reductions, summaries, transcendental
 from sampan._engine.ops.extents import shape_of
 from sampan.tensor._arguments import DTypeLike, Ints, as_axes, as_dtype, check_choice, known_shape
-from sampan.tensor._calling import api
+from sampan.tensor._calling import api, overloaded
 from sampan.tensor._conversion import to_tensor
 from sampan.tensor._promotion import converted, floating
 from sampan.tensor._reductions import reduced
-from sampan.tensor._shapes import permuted, shaped
-from sampan.tensor._sorting import ordered
+from sampan.tensor._shapes import moved, permuted, shaped
+from sampan.tensor._sorting import values_at
 
 if TYPE_CHECKING:
     from sampan.tensor import Tensor
+    from sampan.tensor import Tensor as TypedTensor
 
-__all__ = ["mean", "median", "numel", "quantile", "std", "var"]
+__all__ = [
+    "mean", "median", "nanmedian", "nanquantile", "numel", "quantile", "std", "var",
+]  # fmt: skip
 
 
 @api
@@ -65,53 +70,126 @@ def std(
     return transcendental.sqrt(var(x, axis, unbiased, keepdim))
 
 
-def _in_order(call: str, x: Tensor, axis: Any, keepdim: bool) -> tuple[Tensor, Tensor]:
-    """The elements along the axes, sorted along one last axis, and where they were."""
+def _lines(call: str, x: Tensor, axis: Any, keepdim: bool) -> Tensor:
+    """The elements along the axes, gathered in one last axis."""
     axes, shape = as_axes(call, axis, x.ndim), known_shape(x)
     kept = [at for at in range(x.ndim) if at not in axes]
     if (count := math.prod(shape[at] for at in axes)) == 0:
         raise errors.invalid_argument(call, f"axes {list(axes)} of shape {list(shape)} hold no element.")
     outer = [extent if at in kept else 1 for at, extent in enumerate(shape) if keepdim or at in kept]
-    return ordered(call, shaped(permuted(x, [*kept, *axes]), (*outer, count)), -1, None, False)
+    return shaped(permuted(x, [*kept, *axes]), (*outer, count))
 
 
-def _quantile(values: Tensor, q: float, interpolation: str) -> Tensor:
-    place = q * (values.shape[-1] - 1)
-    low, high = values[..., math.floor(place)], values[..., math.ceil(place)]
-    weight = {"linear": place % 1, "midpoint": 0.5, "lower": 0, "higher": 1, "nearest": round(place) - place // 1}[
+def _last_number(lines: Tensor) -> Tensor:
+    """The rank of the largest element that is not NaN, or -1, as a column."""
+    return (~elementary.isnan(lines)).sum(-1, keepdim=True) - 1
+
+
+def _shares(call: str, q: Any, dtype: dtypes.DType) -> Tensor:
+    if not isinstance(q, EngineTensor | int | float | list | tuple | np.ndarray | np.number):
+        raise errors.invalid_type(call, f"q must be a number, a list of them or a Tensor, but is {q!r:.80}.")
+    problem = "q must be one or more numbers from 0 to 1."
+    shares = basic.stop_gradient(converted(q, dtype)) if isinstance(q, EngineTensor) else to_tensor(q, dtype)
+    if shares.ndim > 1 or 0 in known_shape(shares):
+        raise errors.invalid_argument(call, f"{problem[:-1]}, but its shape is {list(shares.shape)}.")
+    return pairwise.ensure(
+        shaped(shares, (-1,)), shaped((shares >= 0) & (shares <= 1), (-1,)), call=call, problem=problem
+    )
+
+
+def _quantiles(call: str, x: Tensor, q: Any, axis: Any, keepdim: bool, interpolation: str) -> Tensor:
+    check_choice(call, "interpolation", interpolation, "linear", "lower", "higher", "midpoint", "nearest")
+    lines = _lines(call, floating(x), axis, keepdim)
+    end, along = lines.shape[-1] - 1, lines.ndim - 1
+    order, last = ordering.ranking(lines, count=None, descending=False), _last_number(lines)
+    # As in Paddle, float32 data has its ranks worked out in float32, where 0.29 * 100 is 29.
+    shares = _shares(call, q, dtypes.float64 if x.dtype is dtypes.float64 or end >= 1 << 24 else dtypes.float32)
+    spoilt = last < (0 if call == "nanquantile" else end)
+    rank = basic.where(spoilt, end, shares * converted(last, shares.dtype))  # NaN sorts last
+
+    def at(whole: Tensor) -> Tensor:
+        return values_at(call, lines, values_at(call, order, converted(whole, dtypes.int64), along), along)
+
+    if rounding := {"lower": arithmetic.floor, "higher": arithmetic.ceil, "nearest": arithmetic.round_}.get(
         interpolation
-    ]
-    result = high if weight == 1 else low if weight == 0 or place % 1 == 0 else low.lerp(high, weight)
-    return basic.where(elementary.isnan(values[..., -1]), math.nan, result)  # NaN sorts last
+    ):
+        result = at(rounding(rank))
+    else:
+        low, high = at(rank.floor()), at(rank.ceil())
+        between = low.lerp(high, rank.frac()) if interpolation == "linear" else _halfway(low, high)
+        result = basic.select(rank.frac() > 0, between, low)
+    return ops.copy(result[..., 0] if result.shape[-1] == 1 else moved(result, along, 0))
+
+
+def _halfway(low: Tensor, high: Tensor) -> Tensor:
+    total = low + high
+    return basic.select(elementary.isinf(total), low * 0.5 + high * 0.5, total * 0.5)
 
 
 @api
 def quantile(
-    x: Tensor, q: float | Sequence[float] | Tensor, axis: Ints | None = None, keepdim: bool = False,
+    x: TypedTensor, q: float | Sequence[float] | Tensor, axis: Ints | None = None, keepdim: bool = False,
     interpolation: str = "linear", name: str | None = None, *, out: Tensor | None = None,
 ) -> Tensor:  # fmt: skip
     """The value below which a share `q` of the elements lie. Several shares give a leading axis."""
-    check_choice("quantile", "interpolation", interpolation, "linear", "lower", "higher", "midpoint", "nearest")
-    shares = np.asarray(q, np.float64)
-    if shares.ndim > 1 or not shares.size or not ((shares >= 0) & (shares <= 1)).all():
-        raise errors.invalid_argument("quantile", f"q must be one or more numbers from 0 to 1, but is {q}.")
-    values = _in_order("quantile", floating(x), axis, keepdim)[0]
-    results = [_quantile(values, share, interpolation) for share in shares.ravel().tolist()]
-    return shapes.stack(*results, axis=0) if len(results) > 1 else results[0]
+    return _quantiles("quantile", x, q, axis, keepdim, interpolation)
 
 
 @api
+def nanquantile(
+    x: TypedTensor, q: float | Sequence[float] | Tensor, axis: Ints | None = None, keepdim: bool = False,
+    interpolation: str = "linear",
+) -> Tensor:  # fmt: skip
+    """`quantile` of the elements that are not NaN."""
+    return _quantiles("nanquantile", x, q, axis, keepdim, interpolation)
+
+
+def _middle(call: str, x: Tensor, axis: Any, keepdim: bool, mode: str) -> Any:
+    check_choice(call, "mode", mode, "avg", "min")
+    if isinstance(axis, list | tuple) and not axis:
+        raise errors.invalid_argument(call, "the list of axes is empty. Give None for all of them.")
+    if mode == "avg" and x.dtype is not dtypes.float64 and (call == "median" or not x.dtype.inexact):
+        x = converted(x, dtypes.float32)
+    lines = _lines(call, x, axis, keepdim)
+    along, halves = lines.ndim - 1, (0, 1) if mode == "avg" else (0,)
+    if call == "median":
+        spoilt = elementary.isnan(lines)  # then the result is the first NaN
+        any_nan, first_nan = spoilt.any(-1, True), spoilt.argmax(-1, True)
+        ranks = sorted({(lines.shape[-1] - 1 + up) // 2 for up in halves})
+        places = [basic.select(any_nan, first_nan, ordering.place_of_rank(lines, rank=rank)) for rank in ranks]
+        place = places[0]
+    else:
+        order, last = ordering.ranking(lines, count=None, descending=False), _last_number(lines)
+        places = [values_at(call, order, (last + up) // 2, along) for up in halves]
+        place = basic.where(last < 0, -1, places[0])
+    low, *high = (values_at(call, lines, each, along)[..., 0] for each in places)
+    if mode == "min" and not isinstance(axis, list | tuple | None):
+        return ops.copy(low), ops.copy(place[..., 0])
+    return _halfway(low, *high) if high else ops.copy(low)
+
+
+def _median_in_torch(*args: Any, **kwargs: Any) -> Any:
+    return median(*args, **kwargs, mode="min")
+
+
+@overloaded(
+    _median_in_torch, lambda args, kwargs: len(args) < 4 and "mode" not in kwargs and {"input", "dim"} & {*kwargs}
+)
+@api
 def median(
-    x: Tensor, axis: int | None = None, keepdim: bool = False, mode: str = "avg", name: str | None = None, *,
+    x: TypedTensor, axis: int | None = None, keepdim: bool = False, mode: str = "avg", name: str | None = None, *,
     out: Tensor | None = None,
 ) -> Any:  # fmt: skip
-    """The middle value. Of two, "avg" takes their mean; "min" takes the lower and, along an axis, adds its index."""
-    check_choice("median", "mode", mode, "avg", "min")
-    if mode == "avg":
-        values = _in_order("median", x if x.dtype is dtypes.float64 else converted(x, dtypes.float32), axis, keepdim)[0]
-        return _quantile(values, 0.5, "midpoint")
-    values, places = _in_order("median", x, axis, keepdim)
-    spoilt = elementary.isnan(values)  # then the result is the first NaN
-    middle = basic.where(spoilt[..., -1:], spoilt.argmax(-1, True), (values.shape[-1] - 1) // 2)
-    value, place = (each.take_along_axis(middle, -1)[..., 0] for each in (values, places))
-    return value if axis is None else (value, place)
+    """The middle value. Of two, "avg" takes their mean; "min" takes the lower and, along an axis, adds its index.
+
+    With PyTorch's `input=` or `dim=`, the default is "min".
+    """
+    return _middle("median", x, axis, keepdim, mode)
+
+
+@api
+def nanmedian(
+    x: TypedTensor, axis: Ints | None = None, keepdim: bool = False, mode: str = "avg", name: str | None = None
+) -> Any:
+    """`median` of the elements that are not NaN. With none, the index is -1."""
+    return _middle("nanmedian", x, axis, keepdim, mode)

@@ -3,7 +3,9 @@
 import typing as _typing
 
 from sampan.tensor._binary import *
+from sampan.tensor._combining import *
 from sampan.tensor._gathering import take as take
+from sampan.tensor._numbers import *
 from sampan.tensor._products import addmm as addmm
 from sampan.tensor._products import addmm_ as addmm_
 from sampan.tensor._products import inverse as inverse
@@ -11,6 +13,8 @@ from sampan.tensor._products import kron as kron
 from sampan.tensor._products import mm as mm
 from sampan.tensor._products import outer as outer
 from sampan.tensor._reductions import *
+from sampan.tensor._running import *
+from sampan.tensor._searching import isin as isin
 from sampan.tensor._special import *
 from sampan.tensor._unary import *
 

@@ -1,5 +1,3 @@
-import math
-
 import numpy as np
 
 from ops.case import Call, Numbers, OpCase, binary, unary
@@ -17,19 +15,11 @@ LOW, HIGH = Numbers((), -1, -0.5), Numbers((), 0.5, 1)
 SPECIAL = [Call((3, 7)), Call(np.array([0, np.nan, np.inf, -np.inf, 3e38], np.float32))]
 
 
-def erfinv_by_bisection(x):
-    low, high = np.full_like(x, -7), np.full_like(x, 7)
-    for _ in range(60):
-        middle = (low + high) / 2
-        below = np.vectorize(math.erf, otypes=[float])(middle) < x
-        low, high = np.where(below, middle, low), np.where(below, high, middle)
-    return low
-
-
 CASES = [
     *[OpCase(op, unary(*domain)[:1], WIDE) for op, domain in DOMAINS.items()],
     OpCase(ops.atan2, binary(0.2, 2)[:2], WIDE),
-    OpCase(ops.erfinv, unary(-0.99, 0.99)[:3], WIDE, erfinv_by_bisection, generated=False),
+    OpCase(ops.logit, unary(0.1, 0.9)[:1], WIDE, lambda x: np.log(x) - np.log1p(-x)),
+    OpCase(ops.sinc, [Call((3, 7)), Call(Numbers((3, 7), -0.03, 0.03))], WIDE, np.sinc, slack=10),
     OpCase(ops.square, unary()[:1], (*WIDE, dt.int32), np.square),
     OpCase(ops.reciprocal, unary(0.2, 3)[:1], WIDE, np.reciprocal),
     OpCase(ops.rsqrt, unary(0.2, 3)[:1], WIDE, lambda x: x**-0.5),

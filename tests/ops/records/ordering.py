@@ -12,6 +12,17 @@ def ranked(x, count, descending):
     return np.array(rows)
 
 
+def last_of_commonest(x):
+    rows = [(row, max(sorted(row), key=row.count)) for row in x.tolist()]
+    return np.array([[len(row) - 1 - row[::-1].index(value)] for row, value in rows])
+
+
+def inserted(sequence, values, right):
+    rows, values = (np.nan_to_num(each, nan=99) for each in (sequence[..., None, :], values[..., None]))
+    return (rows <= values if right else rows < values).sum(-1)
+
+
+GAPPY = np.array([[1, np.nan, 1, 0, np.nan], [2, 5, 2, -1, 2]])
 CASES = [
     OpCase(
         ops.ranking,
@@ -19,6 +30,8 @@ CASES = [
             Call((3, 7), count=None, descending=False),
             Call(Fixed((3, 40), 4), count=None, descending=True),
             Call((5, 1000), count=3, descending=True),
+            Call(Fixed((3, 700), 9, dt.float32, -9), count=None, descending=True),
+            Call(Fixed((3, 700), 9, dt.int32, -9), count=None, descending=False),
             Call((5, 1000), count=3, descending=False),
             Call(Fixed((5, 1000), 50), count=3, descending=True),
         ],
@@ -38,9 +51,35 @@ CASES = [
     ),
     OpCase(ops.cumsum, [Call((3, 7), axis=1, reverse=False), Call((4, 2), axis=0, reverse=True)], generated=False),
     OpCase(
-        ops.cumprod,
-        [Call((3, 5), axis=1), Call((2, 3), axis=0), Call((1,), axis=0)],
+        ops.place_of_rank,
+        [Call((3, 7), rank=2), Call(Fixed((3, 40), 4), rank=17), Call(GAPPY, rank=1), Call(GAPPY, rank=4)],
         WIDE,
-        lambda x, axis: np.cumprod(x, axis),
+        lambda x, rank: np.argsort(x, kind="stable")[:, rank, None],
+        generated=False,
+        rejects=[(Call((3,), rank=3), ValueError, "at least 4")],
     ),
-]
+    OpCase(ops.place_of_mode, [Call((3, 7)), Call(Fixed((9, 12), 4))], WIDE, last_of_commonest, generated=False),
+    OpCase(
+        ops.searchsorted,
+        [
+            Call(sequence, values, right=right)
+            for sequence, values in [
+                (np.sort(GAPPY), GAPPY), (np.sort(GAPPY), np.tile(GAPPY, 7)), (GAPPY[:, :0], GAPPY), (np.arange(3.0), GAPPY)
+            ]
+            for right in (False, True)
+        ],
+        (dt.float64,),
+        inserted,
+        specials=False,
+        generated=False,
+        rejects=[(Call((2, 3), (3, 3), right=False), ValueError, "must be a vector")],
+    ),
+    OpCase(
+        ops.isin,
+        [Call(Fixed((3, 7), 9, dt.float64), Fixed((4,), 9, dt.float64)), Call(GAPPY, np.tile(GAPPY[0], 9))],
+        (dt.float64,),
+        lambda x, members: (x[..., None] == members).any(-1),
+        specials=False,
+        generated=False,
+    ),
+]  # fmt: skip

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from sampan._engine.core import dtypes, errors, types
-from sampan._engine.core.op import composite, primitive
+from sampan._engine.core.op import primitive
 from sampan._engine.core.types import UNKNOWN, Array, TensorType
-from sampan._engine.ops.shapes import along, concat, subscript
+from sampan._engine.ops.scans import accumulated
 
 
 @primitive(differentiable=False)
@@ -25,7 +25,22 @@ def ranking(x: TensorType, *, count: int | None, descending: bool) -> TensorType
     return TensorType(x.shape if count is None else (*x.shape[:-1], count), dtypes.int64)
 
 
+def _order_by_packing(x: Array, descending: bool) -> Array:
+    """Sorts each value's bits and its position as one integer, which is stable and several times faster."""
+    if x.dtype.kind == "f":
+        bits = np.where(x != x, np.float32(np.nan), x + np.float32(0)).view(np.int32)  # one NaN, and one zero
+        x = bits ^ ((bits >> 31) & 0x7FFFFFFF)
+    packed = (~x if descending else x).astype(np.int64, order="C")
+    packed <<= 32
+    packed |= np.arange(x.shape[-1])
+    packed.sort()
+    packed &= 0xFFFFFFFF
+    return packed
+
+
 def _order(x: Array, descending: bool) -> Array:
+    if x.size > 2048 and x.dtype in (np.float32, np.int32) and x.shape[-1] < 1 << 32:
+        return _order_by_packing(x, descending)
     if not descending:
         return np.argsort(x, kind="stable")
     return x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
@@ -42,6 +57,93 @@ def _(x: Array, *, count: int | None, descending: bool) -> Array:
             places = np.nonzero(chosen)[-1].reshape(*x.shape[:-1], count)
             return np.take_along_axis(places, _order(np.take_along_axis(x, places, -1), descending), -1)
     return _order(x, descending)[..., :count]
+
+
+def _one_per_line(call: str, x: TensorType, needed: int) -> TensorType:
+    types.common_dtype(call, dtypes.REALS | dtypes.BOOL, x)
+    types.check_axes(call, [x.ndim - 1], x.shape)
+    if needed > x.shape[-1] != UNKNOWN:
+        raise errors.invalid_argument(call, f"the axis must have at least {needed} elements, but has {x.shape[-1]}.")
+    return TensorType((*x.shape[:-1], 1), dtypes.int64)
+
+
+def _matches(x: Array, value: Array) -> Array:
+    return (x == value) | ((x != x) & (value != value))
+
+
+@primitive(differentiable=False)
+def place_of_rank(x: TensorType, *, rank: int) -> TensorType:
+    """Column `rank` of `ranking`, without the sort."""
+    return _one_per_line("kthvalue", x, rank + 1)
+
+
+@place_of_rank.reference
+def _(x: Array, *, rank: int) -> Array:
+    value = np.partition(x, rank)[..., rank : rank + 1]
+    ties = x == value
+    if (np.count_nonzero(ties, -1) == 1).all():
+        return ties.argmax(-1, keepdims=True)
+    earlier = np.count_nonzero(~(x >= value) & (x == x), -1, keepdims=True)
+    return (_matches(x, value).cumsum(-1) > rank - earlier).argmax(-1, keepdims=True)
+
+
+@primitive(differentiable=False)
+def place_of_mode(x: TensorType) -> TensorType:
+    """The last position of the smallest of the commonest values along the last axis, as a column."""
+    return _one_per_line("mode", x, 1)
+
+
+@place_of_mode.reference
+def _(x: Array) -> Array:
+    values, steps = np.sort(x), np.arange(x.shape[-1])
+    starts = np.maximum.accumulate((values != np.roll(values, 1, -1)) * steps, -1)
+    commonest = np.take_along_axis(values, (steps - starts).argmax(-1, keepdims=True), -1)
+    return steps[-1] - _matches(x, commonest)[..., ::-1].argmax(-1, keepdims=True)
+
+
+@primitive(differentiable=False)
+def searchsorted(sequence: TensorType, values: TensorType, *, right: bool) -> TensorType:
+    """How many elements of a sorted vector, or of the value's own row, lie below it (or, if `right`, not above)."""
+    types.common_dtype("searchsorted", dtypes.REALS | dtypes.BOOL, sequence, values)
+    if sequence.ndim == 0 or (sequence.ndim > 1 and not types.same_shape(sequence.shape[:-1], values.shape[:-1])):
+        raise errors.invalid_argument(
+            "searchsorted",
+            "the sequence must be a vector, or differ from the values only in its last extent, but the shapes are "
+            f"{list(sequence.shape)} and {list(values.shape)}.",
+        )
+    return TensorType(values.shape, dtypes.int64)
+
+
+@searchsorted.reference
+def _(sequence: Array, values: Array, *, right: bool) -> Any:
+    side: Any = "right" if right else "left"
+    if sequence.ndim == 1:
+        return np.searchsorted(sequence, values, side)
+    places, extent = np.zeros(values.shape, np.int64), sequence.shape[-1]
+    if values.shape[-1] >= 32:
+        for row in np.ndindex(values.shape[:-1]):
+            places[row] = sequence[row].searchsorted(values[row], side)
+        return places
+    for bit in reversed(range(extent.bit_length())):  # many short rows: bisect them all at once
+        further = np.minimum(places + (1 << bit), extent)
+        met = np.take_along_axis(sequence, further - 1, -1)
+        passed = (met <= values) | (values != values) if right else ~(met >= values) & (met == met)
+        places = np.where(passed, further, places)
+    return places
+
+
+@primitive(differentiable=False)
+def isin(x: TensorType, members: TensorType) -> TensorType:
+    types.common_dtype("isin", dtypes.ALL, x, members)
+    return TensorType(x.shape, dtypes.bool_)
+
+
+@isin.reference
+def _(x: Array, members: Array) -> Array:
+    if x.dtype.kind in "biu" or members.size < 32:
+        return np.isin(x, members)
+    ordered = np.unique(members)  # np.isin would sort x too
+    return ordered.take(np.searchsorted(ordered, x), mode="clip") == x
 
 
 @primitive(differentiable=False)
@@ -74,22 +176,7 @@ def cumsum(x: TensorType, *, axis: int, reverse: bool) -> TensorType:
 
 @cumsum.reference
 def _(x: Array, *, axis: int, reverse: bool) -> Array:
-    return np.flip(np.cumsum(np.flip(x, axis), axis, x.dtype), axis) if reverse else np.cumsum(x, axis, x.dtype)
+    return np.flip(accumulated(np.add, np.flip(x, axis), axis), axis) if reverse else accumulated(np.add, x, axis)
 
 
 cumsum.derivative(lambda dy, *, axis, reverse: cumsum(dy, axis=axis, reverse=not reverse))
-
-
-@composite()
-def cumprod(x: Any, *, axis: int) -> Any:
-    """Doubles the reach of each product in turn. With no division, gradients are exact at zeros."""
-    for doubling in range(max(x.shape[axis] - 1, 0).bit_length()):
-        reach = 1 << doubling
-        head, tail, earlier = (
-            subscript(x, index=along(axis, (*span, 1))) for span in ((0, reach), (reach, None), (0, -reach))
-        )
-        x = concat(head, tail * earlier, axis=axis)
-    return x
-
-
-cumprod.type_rule(lambda x, *, axis: x)

@@ -37,9 +37,8 @@ def hypot(x: V, y: V) -> V:
     if x.dtype is float64:
         return vmath.libm("hypot", x, y)
     a, b = x.to(float64), y.to(float64)  # where the squares cannot overflow
-    return dsl.select(
-        abs(x).eq(math.inf) | abs(y).eq(math.inf), math.inf, (a * a + b * b).intrinsic("sqrt").to(float32)
-    )
+    length = (a * a + b * b).intrinsic("sqrt").to(float32)
+    return dsl.select(abs(x).eq(math.inf) | abs(y).eq(math.inf), math.inf, length)
 
 
 @hypot.derivative
