@@ -1,6 +1,7 @@
 """What Sampan does not do can be imported and named, and raises when used."""
 
 import importlib
+import pkgutil
 import typing
 
 import pytest
@@ -13,7 +14,7 @@ from sampan import _missing
 def test_every_entry_is_an_attribute_that_raises_by_name(name):
     module, _, last = f"paddle.{name}".rpartition(".")
     with pytest.raises(NotImplementedError, match=f"paddle.{name} is not implemented"):
-        getattr(importlib.import_module(module), last)()
+        getattr(pkgutil.resolve_name(module), last)()
 
 
 def test_imports_beneath_an_entry_give_the_attribute():

@@ -22,15 +22,29 @@ from sampan.autograd import grad as grad
 from sampan.autograd import is_grad_enabled as is_grad_enabled
 from sampan.autograd import no_grad as no_grad
 from sampan.autograd import set_grad_enabled as set_grad_enabled
+from sampan.device import Event as Event
+from sampan.device import Stream as Stream
+from sampan.device import device_guard as device_guard
+from sampan.device import get_cudnn_version as get_cudnn_version
+from sampan.device import get_default_device as get_default_device
 from sampan.device import get_device as get_device
+from sampan.device import is_compiled_with_cinn as is_compiled_with_cinn
 from sampan.device import is_compiled_with_cuda as is_compiled_with_cuda
 from sampan.device import is_compiled_with_custom_device as is_compiled_with_custom_device
+from sampan.device import is_compiled_with_distribute as is_compiled_with_distribute
+from sampan.device import is_compiled_with_ipu as is_compiled_with_ipu
 from sampan.device import is_compiled_with_rocm as is_compiled_with_rocm
 from sampan.device import is_compiled_with_xpu as is_compiled_with_xpu
+from sampan.device import set_default_device as set_default_device
 from sampan.device import set_device as set_device
 from sampan.framework import CPUPlace as CPUPlace
 from sampan.framework import CUDAPinnedPlace as CUDAPinnedPlace
 from sampan.framework import CUDAPlace as CUDAPlace
+from sampan.framework import CustomPlace as CustomPlace
+from sampan.framework import IPUPlace as IPUPlace
+from sampan.framework import XPUPinnedPlace as XPUPinnedPlace
+from sampan.framework import XPUPlace as XPUPlace
+from sampan.framework import disable_signal_handler as disable_signal_handler
 from sampan.framework import get_default_dtype as get_default_dtype
 from sampan.framework import set_default_dtype as set_default_dtype
 from sampan.framework._flags import *
@@ -47,14 +61,26 @@ from sampan.utils.dlpack import *
 
 # Programs test `paddle.__version__` for features, so it names the release of Paddle whose behaviour they get.
 __version__ = version.full_version
+__git_commit__ = version.commit
 __sampan_version__ = "0.1.0"
 
 newaxis = None
 
 # Loaded on first use, so that `import paddle` stays quick.
 _LAZY_SUBMODULES = {
+    "_C_ops",
+    "_legacy_C_ops",
+    "common_ops_import",
+    "cuda",
+    "hub",
+    "pir",
+    "pir_utils",
+    "profiler",
+    "sysconfig",
     "base",
     "decomposition",
+    "fft",
+    "geometric",
     "incubate",
     "io",
     "jit",
@@ -62,23 +88,41 @@ _LAZY_SUBMODULES = {
     "optimizer",
     "reader",
     "regularizer",
+    "signal",
     "static",
 }
 _LAZY_NAMES: dict[str, str] = {  # name: the module that defines it
+    "int": "framework.dtype",
+    "long": "framework.dtype",
+    "short": "framework.dtype",
+    "LazyGuard": "nn.initializer.lazy_init",
     "batch": "reader._batch",
 }
 
 if _typing.TYPE_CHECKING:
     from sampan import base as base
+    from sampan import common_ops_import as common_ops_import
+    from sampan import cuda as cuda
     from sampan import decomposition as decomposition
+    from sampan import fft as fft
+    from sampan import geometric as geometric
+    from sampan import hub as hub
     from sampan import incubate as incubate
     from sampan import io as io
     from sampan import jit as jit
     from sampan import metric as metric
     from sampan import optimizer as optimizer
+    from sampan import pir as pir
+    from sampan import pir_utils as pir_utils
+    from sampan import profiler as profiler
     from sampan import reader as reader
     from sampan import regularizer as regularizer
+    from sampan import signal as signal
     from sampan import static as static
+    from sampan import sysconfig as sysconfig
+    from sampan.framework.dtype import int as int
+    from sampan.framework.dtype import long as long
+    from sampan.framework.dtype import short as short
     from sampan.reader._batch import batch as batch
 else:
     # A type checker follows the imports above, but not a computed list.

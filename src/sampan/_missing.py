@@ -6,8 +6,9 @@ attribute access the real module above it needs `__getattr__ = _missing.getter(_
 
 from __future__ import annotations
 
+import importlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NoReturn
@@ -17,11 +18,26 @@ _TABLE: dict[str, dict[str, str]] = {
     "C++ extensions": {
         "utils": "cpp_extension",
         "base.core.eager": "_run_custom_op",
+        "jit": "layer",
+        "sysconfig": "get_include get_lib",
     },
-    "TensorRT": {"": "tensorrt"},
+    "CUDA graphs and streams": {"device.cuda": "cuda_graphed_layer graphs", "incubate.tensor": "manipulation"},
+    "IPUs": {"static": "IpuCompiledProgram IpuStrategy ipu_shard_guard set_ipu_shard"},
+    "passes over Paddle's own graphs": {"base.core": "Graph", "framework": "IrGraph", "incubate": "cc passes"},
+    "Paddle's profile format": {"profiler": "export_protobuf load_profiler_result"},
+    "tensors with LoD": {
+        "static.nn": """sequence_conv sequence_expand sequence_first_step sequence_last_step sequence_pool
+            sequence_softmax""",
+    },
+    "TensorRT": {"": "tensorrt", "incubate": "inference", "incubate.jit": "inference"},
     "sparse tensors": {"": "sparse", "incubate": "asp"},
     "audio features and datasets": {"": "audio"},
-    "quantisation": {"": "quantization", "nn": "quant", "static": "quantization"},
+    "quantisation": {
+        "": "quantization",
+        "_legacy_C_ops": "fake_channel_wise_quantize_dequantize_abs_max fake_quantize_dequantize_abs_max",
+        "nn": "quant",
+        "static": "quantization",
+    },
     "parameter servers": {
         "distributed": """CountFilterEntry InMemoryDataset ProbabilityEntry QueueDataset ShowClickEntry communicator
             entry_attr ps transpiler""",
@@ -32,6 +48,7 @@ _TABLE: dict[str, dict[str, str]] = {
     },
     "remote procedure calls": {"distributed": "rpc"},
     "tensor, pipeline or sharded parallelism": {
+        "_legacy_C_ops": "coalesce_tensor",
         "distributed": "fsdp sharding split",
         "distributed.collective": "_c_concat _c_identity _c_lookup_table _c_split _mp_allreduce",
         "distributed.fleet": "layers meta_optimizers meta_parallel",
@@ -129,9 +146,19 @@ def attribute(module: str, name: str) -> Any:
     return _stand_in(f"{module}.{name}")
 
 
-def getter(module: str) -> Callable[[str], Any]:
-    """A `__getattr__` for the real module whose `__name__` is `module`."""
-    return lambda name: attribute(module, name)
+def getter(module: str, lazy: Mapping[str, str] | None = None) -> Callable[[str], Any]:
+    """A `__getattr__` for the real module whose `__name__` is `module`.
+
+    `lazy` gives real names that are loaded on first use: for each, the module under `sampan` that has it or is it.
+    """
+
+    def get(name: str) -> Any:
+        if lazy is None or name not in lazy:
+            return attribute(module, name)
+        home = importlib.import_module(_PREFIX + lazy[name])
+        return home if lazy[name].rpartition(".")[2] == name else getattr(home, name)
+
+    return get
 
 
 class _Importer:

@@ -8,7 +8,7 @@ serves every order.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,8 +19,9 @@ from sampan._engine.core import errors, tape, views
 from sampan._engine.core.random import Generator, generator
 from sampan._engine.core.tensor import from_array
 from sampan._op_names import GRAD, Description
+from sampan.autograd import PyLayer
 from sampan.base import _nests
-from sampan.base._meaning import CALL, CONTROLS, IF
+from sampan.base._meaning import CALL, CONTROLS, IF, PYLAYER
 
 if TYPE_CHECKING:
     from sampan.base._plan import Plan
@@ -57,11 +58,41 @@ def _call(function: Any, tensors: Sequence[Any], keys: Generator) -> list[Any]:
     return [ops.copy(result) for result in results]  # a view would be changed by an update of its base
 
 
+class _WithGradient(PyLayer):
+    @staticmethod
+    def forward(ctx: Any, *args: Any, **kwargs: Any) -> Any:
+        _, results, ctx.rule = args
+        return [ops.copy(result) for result in results()]
+
+    @staticmethod
+    def backward(ctx: Any, *args: Any) -> Any:
+        return [ctx.rule(*args)]
+
+
+def with_gradient(inputs: Sequence[Any], results: Sequence[Any], rule: Callable[..., list[Any]]) -> list[Any]:
+    """Copies of `results`, on the tape as made from `inputs` by an op whose derivative is `rule`."""
+    return _WithGradient.apply(list(inputs), lambda: results, rule)
+
+
+def _pylayer(plan: Plan, attrs: Mapping[str, Any], tensors: Sequence[Any], keys: Generator) -> list[Any]:
+    """Takes the inputs, the results that other ops have computed, and whatever else the backward block reads."""
+    seeds, gradients, count = attrs["seeds"], attrs["gradients"], len(attrs["gradients"])
+
+    def rule(*given: Any) -> list[Any]:
+        values = dict(zip((*attrs["reads"], *seeds), (*tensors, *given), strict=True))
+        plan.section(attrs["backward_block"], list(filter(None, gradients))).run(values, keys)
+        return [values.get(name) for name in gradients]
+
+    return with_gradient(tensors[:count], tensors[count : count + len(seeds)], rule)
+
+
 def run(plan: Plan, type_: str, attrs: Mapping[str, Any], tensors: Sequence[Any], keys: Generator) -> list[Any]:
     if type_ not in CONTROLS:
         return _gradients(plan, type_.removesuffix("_grad"), attrs, tensors, keys)
     if type_ == CALL:
         return _call(attrs["function"], tensors, keys)
+    if type_ == PYLAYER:
+        return _pylayer(plan, attrs, tensors, keys)
     reads, writes = attrs["reads"], attrs["writes"]
     values = dict(zip(reads, tensors, strict=True))
     if type_ == IF:

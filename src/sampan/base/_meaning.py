@@ -19,7 +19,7 @@ from sampan.tensor._arguments import as_dtype
 VALUES, KEY, LIVE = "assign_value", "seed", "py_value"
 SOURCES = frozenset({VALUES, KEY, LIVE})
 # Python runs these: control flow, and deferred calls. The gradient of each, to any order, has "_grad" added.
-IF, WHILE, CALL = CONTROLS = "if", "while", "py_call"
+IF, WHILE, CALL, PYLAYER = CONTROLS = "if", "while", "py_call", "pylayer"
 
 
 def is_control(type_: str) -> bool:

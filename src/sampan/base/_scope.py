@@ -4,53 +4,9 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Iterator
-from typing import Any
-
-import numpy as np
 
 from sampan._checks import Arguments
-from sampan._engine.core import errors, tracing
-from sampan.framework._places import PlaceLike, as_place
-from sampan.tensor import to_tensor
-
-
-class DenseTensor:
-    """One entry of a scope. It is also what `get_tensor()` gives: read it with `np.array`, and write it with `set`."""
-
-    def __init__(self, tensor: Any = None) -> None:
-        self._tensor = tensor
-
-    def get_tensor(self) -> DenseTensor:
-        return self
-
-    def _is_initialized(self) -> bool:
-        return self._tensor is not None
-
-    def _held(self) -> Any:
-        if self._tensor is None:
-            raise errors.precondition_not_met("get_tensor", "it holds no value yet. Give it one with set().")
-        return self._tensor
-
-    def _dtype(self) -> Any:
-        return self._held().dtype
-
-    def shape(self) -> list[int]:
-        return [] if self._tensor is None else list(self._tensor.shape)
-
-    def set(self, array: Any, place: PlaceLike | None = None, zero_copy: bool = False) -> None:
-        as_place("set", place)
-        with tracing.using(None):
-            self._tensor = to_tensor(array._held() if isinstance(array, DenseTensor) else array)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return self._held().__array__(dtype)
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        """It is saved as a plain array."""
-        return np.asarray(self).__reduce__()
-
-    def __repr__(self) -> str:
-        return f"DenseTensor({'' if self._tensor is None else self._tensor.numpy()})"
+from sampan.tensor._dense import DenseTensor as DenseTensor
 
 
 class Scope:

@@ -16,6 +16,7 @@ from sampan._engine.core.types import UNKNOWN
 from sampan._engine.ops import basic
 from sampan.base import _meaning
 from sampan.base._desc import OpDesc, OpRole, names_in
+from sampan.framework import _numerics
 
 MAX_SHAPES = 64  # graphs that one stretch keeps
 Values = dict[str, Any]
@@ -123,6 +124,8 @@ class Stretch:
         return Runner(body, "Executor.run", sequential=self._sequential), names
 
     def run(self, values: Values) -> None:
+        if _numerics.is_on():
+            self._find_fault(dict(values))
         inputs = [values[name] for name in self._reads]
         key = tuple([tensor._type for tensor in inputs])
         if (compiled := self._compiled.pop(key, None)) is None:
@@ -158,3 +161,5 @@ class Stretch:
             with blamed(desc):
                 plan = planner.plan_graph(body, tuple(x._type for x in inputs), desc.type(), single=False, lends=True)
                 values.update(zip(names, dispatch.wrap_results(plan, plan.run(*[x._data for x in inputs]))))
+                if _numerics.is_on() and inputs:
+                    _numerics.check(desc.type(), [x._data for x in inputs], [values[name]._data for name in names])

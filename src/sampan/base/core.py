@@ -1,15 +1,67 @@
 """What Paddle keeps in its native library: descs, scopes, places and switches."""
 
+import types as _types
+import typing as _typing
+
+from sampan import _missing
+from sampan._engine.core import errors as _errors
+from sampan._engine.core.dtypes import DType as DataType
 from sampan.base import _composite
+from sampan.base import _eager as eager
 from sampan.base._composite import *  # noqa: F403
 from sampan.base._desc import AttrType, BlockDesc, OpDesc, ProgramDesc
+from sampan.base._desc import OpRole as _OpRole
 from sampan.base._scope import DenseTensor, Scope
 from sampan.base._var_desc import VarDesc
-from sampan.device import is_compiled_with_cuda
-from sampan.framework import CPUPlace, CUDAPinnedPlace, CUDAPlace
+from sampan.device import device_count as get_cuda_device_count
+from sampan.device import (
+    is_compiled_with_cinn,
+    is_compiled_with_cuda,
+    is_compiled_with_custom_device,
+    is_compiled_with_distribute,
+    is_compiled_with_ipu,
+    is_compiled_with_rocm,
+    is_compiled_with_xpu,
+)
+from sampan.framework import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, IPUPlace, XPUPinnedPlace, XPUPlace
+from sampan.framework._places import Place
+from sampan.framework.random import Generator as default_cpu_generator
 
 __all__ = [
-    "AttrType", "BlockDesc", "CPUPlace", "CUDAPinnedPlace", "CUDAPlace", "DenseTensor", "OpDesc", "ProgramDesc",
-    "Scope", "VarDesc", "is_compiled_with_cuda",
+    "AttrType", "BlockDesc", "CPUPlace", "CUDAPinnedPlace", "CUDAPlace", "CustomPlace", "DataType", "DenseTensor",
+    "IPUPlace", "LoDTensor", "OpDesc", "Place", "ProgramDesc", "Scope", "VarDesc", "XPUPinnedPlace", "XPUPlace",
+    "default_cpu_generator", "default_cuda_generator", "default_custom_device_generator",
+    "device_memory_stat_current_value", "device_memory_stat_peak_value", "eager", "get_cuda_device_count",
+    "get_custom_device_count", "is_compiled_with_cinn", "is_compiled_with_cuda", "is_compiled_with_custom_device",
+    "is_compiled_with_dist", "is_compiled_with_distribute", "is_compiled_with_ipu", "is_compiled_with_mkldnn",
+    "is_compiled_with_nccl", "is_compiled_with_onednn", "is_compiled_with_rocm", "is_compiled_with_xpu",
+    "op_proto_and_checker_maker",
 ]  # fmt: skip
 __all__ += _composite.__all__
+
+LoDTensor = DenseTensor
+is_compiled_with_dist = is_compiled_with_distribute
+is_compiled_with_mkldnn = is_compiled_with_onednn = is_compiled_with_nccl = is_compiled_with_cuda
+op_proto_and_checker_maker = _types.SimpleNamespace(OpRole=_OpRole, kOpRoleAttrName=lambda: "op_role")
+__getattr__ = _missing.getter(__name__)
+
+
+def default_cuda_generator(device: object, /) -> _typing.NoReturn:
+    """The random stream of an accelerator. There is none, so it raises."""
+    raise _errors.permission_denied("default_cuda_generator", "this build has no accelerator. Use paddle.seed().")
+
+
+default_custom_device_generator = default_cuda_generator
+
+
+def get_custom_device_count(device_type: str, /) -> _typing.NoReturn:
+    """The number of plug-in devices of a kind. No kind is installed, so it raises."""
+    raise _errors.no_kernel("get_custom_device_count", f"no plug-in for {device_type!r} is installed.")
+
+
+def device_memory_stat_current_value(stat_type: str, device_id: int, /) -> int:
+    """The bytes in use on an accelerator."""
+    return 0
+
+
+device_memory_stat_peak_value = device_memory_stat_current_value

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 from sampan._engine.core.modes import mode
+from sampan.framework._flags import get_flags
 from sampan.framework._places import PlaceLike, as_place
 
 if TYPE_CHECKING:
@@ -38,3 +42,46 @@ def disable_static(place: PlaceLike | None = None) -> None:
     as_place("disable_static", place)
     if static_builder() is not None:
         mode.tracer = None
+
+
+@contextlib.contextmanager
+def guard(place: PlaceLike | None = None) -> Iterator[None]:
+    """Eager mode inside the block."""
+    was_static = not in_dynamic_mode()
+    disable_static(place)
+    try:
+        yield
+    finally:
+        enable_static() if was_static else disable_static()
+
+
+def use_pir_api() -> bool:
+    """FLAGS_enable_pir_api. It starts as False, since Programs have the legacy interface whatever it says."""
+    return bool(get_flags("FLAGS_enable_pir_api")["FLAGS_enable_pir_api"])
+
+
+def in_pir_mode() -> bool:
+    """Whether ops are being added to a PIR program, which they never are."""
+    return False
+
+
+def in_to_static_mode() -> bool:
+    """Whether `to_static` is running code on symbols. It never does: what it records is an eager run."""
+    return False
+
+
+def _only(dynamic: bool) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            if in_dynamic_mode() is not dynamic:
+                switch = "disable_static" if dynamic else "enable_static"
+                raise AssertionError(f"{function.__name__}: it does not work in this mode. Call paddle.{switch}().")
+            return function(*args, **kwargs)
+
+        return wrapper
+
+    return decorate
+
+
+dygraph_only, static_only = _only(True), _only(False)

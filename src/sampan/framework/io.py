@@ -11,6 +11,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sampan import _missing
 from sampan._checks import Arguments
 from sampan._engine.core import dtypes
 from sampan._engine.core.tensor import Tensor
@@ -239,3 +240,23 @@ def _replace(obj: Any, test: Callable[[Any], bool], convert: Callable[[Any], Any
             for key in list(obj) if isinstance(obj, dict) else range(len(obj)):
                 obj[key] = _replace(obj[key], test, convert, done)
     return done[id(obj)][1]
+
+
+# Libraries that read checkpoints themselves import the three below.
+def _parse_every_object(obj: Any, condition_func: Callable[[Any], bool], convert_func: Callable[[Any], Any]) -> Any:
+    return _replace(obj, condition_func, convert_func, {})
+
+
+_transformed_from_lodtensor = _is_array
+
+
+def _to_LodTensor(ndarray: NDArray[Any]) -> Any:
+    from sampan.base._scope import DenseTensor
+
+    Arguments("_to_LodTensor").require(_is_array(ndarray), "ndarray", ndarray, "a NumPy array", TypeError)
+    tensor = DenseTensor()
+    tensor.set(ndarray)
+    return tensor
+
+
+__getattr__ = _missing.getter(__name__, {"EagerParamBase": "nn._parameter"})

@@ -94,3 +94,9 @@ def get_cuda_rng_state() -> list[_State]:
 
 def set_cuda_rng_state(state_list: _typing.Sequence[_State]) -> None:
     """Restores each GPU's stream. With no GPU there is none, so a checkpoint that holds some still loads."""
+
+
+def _manual_program_seed(seed: int) -> None:
+    from sampan.base._program import default_main_program, default_startup_program
+
+    default_main_program().random_seed = default_startup_program().random_seed = seed

@@ -11,6 +11,7 @@ import numpy as np
 
 from sampan._checks import Arguments
 from sampan._engine.core.modes import mode
+from sampan.framework import _numerics
 from sampan.jit._compiled import Compiled
 from sampan.jit._spec import check_arguments
 from sampan.nn.layer.layers import Layer
@@ -54,7 +55,9 @@ class _StaticFunction:
         kwargs = {name: to_tensor(x) if type(x) is np.ndarray else x for name, x in kwargs.items()}
         if mode.tracer is not None:  # an enclosing function, or a Program, takes these ops into its own graph
             return self._function(*args, **kwargs)
-        if mode.packer is not None:  # what is saved must not depend on whether a recording exists yet
+        if mode.packer is not None or mode.observer is not None:  # they must see the same ops in every call
+            return self._function(*args, **kwargs)
+        if _numerics.is_on():  # a graph would hide the op at fault
             return self._function(*args, **kwargs)
         if self._input_spec is not None:
             check_arguments(self._name, self._input_spec, args)
@@ -135,3 +138,13 @@ def ignore_module(modules: list[types.ModuleType]) -> None:
     """Keeps the source of these modules as it is, which `to_static` always does."""
     ok = isinstance(modules, list | tuple) and all(isinstance(module, types.ModuleType) for module in modules)
     Arguments("ignore_module").require(ok, "modules", modules, "a list of modules", TypeError)
+
+
+def set_verbosity(level: int = 0, also_to_stdout: bool = False) -> None:
+    """How much to log about the rewriting of source. None is rewritten, so there is nothing to log."""
+    Arguments("set_verbosity").require(isinstance(level, int | None), "level", level, "an integer", TypeError)
+
+
+def set_code_level(level: int = 100, also_to_stdout: bool = False) -> None:
+    """Which stage of rewritten source to log. None is rewritten; SAMPAN_DUMP=graphs prints what is compiled."""
+    Arguments("set_code_level").require(isinstance(level, int | None), "level", level, "an integer", TypeError)

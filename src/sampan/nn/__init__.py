@@ -1,5 +1,16 @@
 """Layers, and what they are made of."""
 
+from sampan import _missing
+from sampan.nn import functional as functional
+from sampan.nn import init as init
+from sampan.nn import modules as modules
+from sampan.nn import parameter as parameter
+from sampan.nn.utils import spectral_norm as spectral_norm
+from sampan.nn.layer.vision import ChannelShuffle, PixelShuffle, PixelUnshuffle
+from sampan.nn.layer.norm import InstanceNorm1D, InstanceNorm2D, InstanceNorm3D, LocalResponseNorm, SpectralNorm
+from sampan.nn.layer.pooling import FractionalMaxPool2D, FractionalMaxPool3D, LPPool1D, LPPool2D, MaxUnPool1D, MaxUnPool2D, MaxUnPool3D
+from sampan.nn.layer.common import ConstantPad1D, ConstantPad2D, ConstantPad3D, ZeroPad1D, ZeroPad2D, ZeroPad3D, ReflectionPad1D, ReflectionPad2D, ReflectionPad3D, ReplicationPad1D, ReplicationPad2D, ReplicationPad3D, CircularPad1D, CircularPad2D, CircularPad3D, Fold, Unfold, Upsample, UpsamplingBilinear2D, UpsamplingNearest2D, Bilinear, Unflatten
+from sampan.nn.layer.activation import Maxout, RReLU, Softmax2D
 from sampan.nn import functional as functional
 from sampan.nn import initializer as initializer
 from sampan.nn import utils as utils
@@ -75,7 +86,7 @@ from sampan.nn.layer.pooling import (
     MaxPool2D,
     MaxPool3D,
 )
-from sampan.nn.layer.rnn import LSTM, RNN, BiRNN, LSTMCell, RNNCellBase
+from sampan.nn.layer.rnn import GRU, LSTM, RNN, BiRNN, GRUCell, LSTMCell, RNNCellBase, SimpleRNN, SimpleRNNCell
 from sampan.nn.layer.transformer import (
     MultiHeadAttention,
     Transformer,
@@ -89,12 +100,22 @@ from sampan.nn.layer.transformer import (
 AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d = AdaptiveAvgPool1D, AdaptiveAvgPool2D, AdaptiveAvgPool3D
 AdaptiveMaxPool1d, AdaptiveMaxPool2d, AdaptiveMaxPool3d = AdaptiveMaxPool1D, AdaptiveMaxPool2D, AdaptiveMaxPool3D
 Conv1d, Conv2d, Conv3d = Conv1D, Conv2D, Conv3D
+ConstantPad1d, ConstantPad2d, ConstantPad3d = ConstantPad1D, ConstantPad2D, ConstantPad3D
+ZeroPad1d, ZeroPad2d, ZeroPad3d = ZeroPad1D, ZeroPad2D, ZeroPad3D
+ReflectionPad1d, ReflectionPad2d, ReflectionPad3d = ReflectionPad1D, ReflectionPad2D, ReflectionPad3D
+ReplicationPad1d, ReplicationPad2d, ReplicationPad3d = ReplicationPad1D, ReplicationPad2D, ReplicationPad3D
+CircularPad1d, CircularPad2d, CircularPad3d = CircularPad1D, CircularPad2D, CircularPad3D
+LPPool1d, LPPool2d = LPPool1D, LPPool2D
+MaxUnpool1d, MaxUnpool2d, MaxUnpool3d = MaxUnPool1D, MaxUnPool2D, MaxUnPool3D
+Module, ModuleDict, ModuleList, SiLU = Layer, LayerDict, LayerList, Silu
+UpsamplingBilinear2d, UpsamplingNearest2d = UpsamplingBilinear2D, UpsamplingNearest2D
 
-__all__ = [
+__all__ = ["LPPool1d", "LPPool2d", "Module", "ModuleDict", "ModuleList", "SiLU", "CircularPad1d", "CircularPad2d", "CircularPad3d", "ReplicationPad1d", "ReplicationPad2d", "ReplicationPad3d", "ReflectionPad1d", "ReflectionPad2d", "ReflectionPad3d", "ConstantPad1d", "ConstantPad2d", "ConstantPad3d", "ChannelShuffle", "PixelShuffle", "PixelUnshuffle", "InstanceNorm1D", "InstanceNorm2D", "InstanceNorm3D", "LocalResponseNorm", "SpectralNorm", "FractionalMaxPool2D", "FractionalMaxPool3D", "LPPool1D", "LPPool2D", "MaxUnPool1D", "MaxUnPool2D", "MaxUnPool3D", "ConstantPad1D", "ConstantPad2D", "ConstantPad3D", "ZeroPad1D", "ZeroPad2D", "ZeroPad3D", "ReflectionPad1D", "ReflectionPad2D", "ReflectionPad3D", "ReplicationPad1D", "ReplicationPad2D", "ReplicationPad3D", "CircularPad1D", "CircularPad2D", "CircularPad3D", "Fold", "Unfold", "Upsample", "UpsamplingBilinear2D", "UpsamplingNearest2D", "Bilinear", "Unflatten", "Maxout", "RReLU", "Softmax2D", 
     "CELU",
     "ELU",
     "GELU",
     "GLU",
+    "GRU",
     "LSTM",
     "RNN",
     "SELU",
@@ -140,6 +161,7 @@ __all__ = [
     "Embedding",
     "FeatureAlphaDropout",
     "Flatten",
+    "GRUCell",
     "GroupNorm",
     "Hardshrink",
     "Hardsigmoid",
@@ -177,6 +199,8 @@ __all__ = [
     "Sequential",
     "Sigmoid",
     "Silu",
+    "SimpleRNN",
+    "SimpleRNNCell",
     "SmoothL1Loss",
     "Softmax",
     "Softplus",
@@ -192,3 +216,5 @@ __all__ = [
     "TransformerEncoder",
     "TransformerEncoderLayer",
 ]
+
+__getattr__ = _missing.getter(__name__)

@@ -79,6 +79,8 @@ def make_parameter(
     check.require(whole, "shape", shape, "a list of integers", TypeError)
     check.require(min(shape, default=0) >= 0, "shape", shape, "free of negative extents", AssertionError)
     dtype = as_dtype("create_parameter", dtype)
+    if hasattr(attr, "_reparameterized"):  # static.WeightNormParamAttr
+        return attr._reparameterized(scope, shape, dtype, default_initializer)
 
     initializer = attr.initializer or _global_initializers[bool(is_bias)] or default_initializer
     if initializer is None:

@@ -1,8 +1,9 @@
 """Static graphs: build a Program after `paddle.enable_static()`, then run it with an Executor."""
 
-from sampan.base._program import Program, default_main_program, default_startup_program, program_guard
+from sampan import _missing
+from sampan.base._program import Operator, Program, default_main_program, default_startup_program, program_guard
 from sampan.base._scope import Scope, global_scope, scope_guard
-from sampan.base._variable import Variable
+from sampan.base._variable import Parameter, Variable
 from sampan.base.backward import append_backward, gradients
 from sampan.base.compiler import BuildStrategy, CompiledProgram, ExecutionStrategy
 from sampan.base.executor import Executor
@@ -10,11 +11,26 @@ from sampan.jit._spec import InputSpec
 from sampan.metric import accuracy
 from sampan.nn._param_attr import create_parameter
 from sampan.static import nn
-from sampan.static._inputs import cpu_places, create_global_var, data, device_guard, name_scope
+from sampan.static._callbacks import Print, py_func
+from sampan.static._inputs import (
+    cpu_places,
+    create_global_var,
+    cuda_places,
+    data,
+    device_guard,
+    name_scope,
+    setitem,
+    xpu_places,
+)
+from sampan.static._metrics import auc, ctr_metric_bundle
+from sampan.static._weights import ExponentialMovingAverage, WeightNormParamAttr
 
 __all__ = [
-    "BuildStrategy", "CompiledProgram", "ExecutionStrategy", "Executor", "InputSpec", "Program", "Scope", "Variable",
-    "accuracy", "append_backward", "cpu_places", "create_global_var", "create_parameter", "data",
-    "default_main_program", "default_startup_program", "device_guard", "global_scope", "gradients", "name_scope", "nn",
-    "program_guard", "scope_guard",
+    "BuildStrategy", "CompiledProgram", "ExecutionStrategy", "Executor", "ExponentialMovingAverage", "InputSpec",
+    "Operator", "Parameter", "Print", "Program", "Scope", "Variable", "WeightNormParamAttr", "accuracy",
+    "append_backward", "auc", "cpu_places", "create_global_var", "create_parameter", "ctr_metric_bundle", "cuda_places",
+    "data", "default_main_program", "default_startup_program", "device_guard", "global_scope", "gradients",
+    "name_scope", "nn", "program_guard", "py_func", "scope_guard", "setitem", "xpu_places",
 ]  # fmt: skip
+
+__getattr__ = _missing.getter(__name__)

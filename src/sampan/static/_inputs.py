@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 from sampan._checks import Arguments
 from sampan._engine.core import errors
@@ -12,6 +13,7 @@ from sampan.base._builder import Builder, current_block
 from sampan.base._variable import Variable
 from sampan.framework._mode import static_builder
 from sampan.framework._places import CPUPlace, as_place
+from sampan.tensor import _indexing
 from sampan.tensor._arguments import DTypeLike, as_dtype, as_shape
 from sampan.utils import unique_name
 
@@ -45,8 +47,21 @@ def create_global_var(
 
 
 def cpu_places(device_count: int | None = None) -> list[CPUPlace]:
-    """That many places, by default one."""
-    return [CPUPlace() for _ in range(1 if device_count is None else device_count)]
+    """That many places, by default what the variable CPU_NUM says, or one."""
+    return [CPUPlace() for _ in range(int(os.environ.get("CPU_NUM") or 1) if device_count is None else device_count)]
+
+
+def cuda_places(device_ids: Any = None) -> NoReturn:
+    """The places of the accelerators. This build has none, so it raises."""
+    raise AssertionError("Not compiled with CUDA or XPU. Use paddle.static.cpu_places().")
+
+
+xpu_places = cuda_places
+
+
+def setitem(x: Variable, index: Any, value: Any) -> Variable:
+    """A copy of x with `value` at `index`."""
+    return required_builder("setitem").call(_indexing.replaced, (x, index, value), {})
 
 
 @contextlib.contextmanager

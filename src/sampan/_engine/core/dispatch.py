@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,7 @@ class Plan:
 
     def __init__(self, run: Callable[..., Any], types: Types, borrowed: Sequence[int] = ()) -> None:
         self.run, self.types = run, types
+        self.unobserved: Callable[..., Any] | None = None  # `run` itself, once observers have been put round it
         self.borrowed = borrowed  # the results that share memory with an input or an earlier result
         self.only: TensorType | None = None  # set where there is one result, fresh and of known type
         self.aliases = False  # a view op that needs no copy
@@ -39,6 +41,21 @@ class hooks:
 
 
 _plans: dict[tuple[Any, ...], Plan] = {}
+observers: list[Callable[..., Any]] = []
+
+
+def observe(observer: Callable[..., Any], on: bool) -> None:
+    """Starts or stops running each eager op as `observer(op, run, *arrays)`. Only plans change, so `apply` never pays."""
+    observers[:] = [other for other in observers if other != observer] + [observer] * on
+    for key, plan in list(_plans.items()):
+        _attach_observers(key[0], plan)
+
+
+def _attach_observers(op: Op, plan: Plan) -> None:
+    run = plan.unobserved = plan.unobserved or plan.run
+    for observer in observers:
+        run = functools.partial(observer, op, run)
+    plan.run = run
 
 
 def apply(op: Op, inputs: Sequence[Tensor | None], attrs: Attrs = ()) -> Any:
@@ -48,6 +65,8 @@ def apply(op: Op, inputs: Sequence[Tensor | None], attrs: Attrs = ()) -> Any:
             return _apply_mixed(op, inputs, attrs)
         if mode.repeating and op.name == "track_statistics":
             return None
+        if mode.observer is not None and mode.tracer is None:
+            return _apply_observed(op, inputs, attrs)
     if mode.tracer is not None:
         return tracing.divert(op, inputs, attrs)
     key: list[Any] = [op, attrs]
@@ -97,6 +116,16 @@ def _apply_mixed(op: Op, inputs: Sequence[Tensor | None], attrs: Attrs) -> Any:
         mode.autocast = policy
 
 
+def _apply_observed(op: Op, inputs: Sequence[Tensor | None], attrs: Attrs) -> Any:
+    observer, mode.observer = mode.observer, None
+    try:
+        result = apply(op, inputs, attrs)
+        observer(op, inputs, result)  # type: ignore[misc]
+        return result
+    finally:
+        mode.observer = observer
+
+
 def apply_node(node: graph.Node, inputs: Sequence[Tensor | None]) -> Sequence[Any]:
     """For `Graph.evaluate` on symbolic tensors: it replays a graph into another, and the tape sees each op."""
     results = apply(node.op, inputs, node.attrs) if inputs else graph.emit(node.op, **dict(node.attrs))
@@ -120,6 +149,8 @@ def _make_plan(op: Op, attrs: Attrs, key: tuple[Any, ...]) -> Plan:
     if len(_plans) >= MAX_PLANS:
         for old in list(_plans)[: MAX_PLANS // 2]:
             _plans.pop(old, None)
+    if observers:
+        _attach_observers(op, plan)
     _plans[key] = plan
     return plan
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from sampan._checks import Arguments
 from sampan._engine.core import dtypes
+from sampan.framework._mode import in_to_static_mode as in_to_static_mode
 from sampan.framework._places import as_place
 from sampan.nn._param_attr import make_parameter
 from sampan.nn._parameter import EagerParamBase, retype
@@ -24,6 +25,7 @@ from sampan.utils import unique_name
 
 __all__ = ["Layer"]
 
+in_declarative_mode = in_to_static_mode  # libraries import both from here
 _L = TypeVar("_L", bound="Layer")
 _KINDS = dict(zip(TABLES, ("parameter", "sublayer", "buffer"), strict=True))
 _WORD_START = re.compile(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])")

@@ -10,19 +10,20 @@ import numpy as np
 
 from sampan._checks import Arguments
 from sampan._engine import ops
-from sampan._engine.core import dtypes, tracing
+from sampan._engine.core import dtypes, tape, tracing
 from sampan._engine.core.types import UNKNOWN, TensorType
 from sampan.base._builder import builder
 from sampan.base._deferred import merged
 from sampan.base._desc import names_in
-from sampan.base._meaning import IF, WHILE
+from sampan.base._meaning import IF, PYLAYER, WHILE
 from sampan.base._nests import leaves, rebuilt
 from sampan.base._program import Block, default_main_program
 from sampan.framework._mode import in_dynamic_mode
+from sampan.static._inputs import required_builder
 from sampan.tensor import Tensor, to_tensor
 from sampan.tensor._promotion import converted, widest
 
-__all__ = ["case", "cond", "switch_case", "while_loop"]
+__all__ = ["case", "cond", "static_pylayer", "switch_case", "while_loop"]
 
 _Branch = Callable[[], Any]
 
@@ -212,3 +213,35 @@ def switch_case(branch_index: Tensor, branch_fns: Any, default: _Branch | None =
     pairs.sort(key=lambda pair: pair[0])
     default = default or pairs.pop()[1]
     return _first_that_holds([(branch_index == index, function) for index, function in pairs], default)
+
+
+def static_pylayer(
+    forward_fn: Callable[..., Any], inputs: Sequence[Tensor], backward_fn: Callable[..., Any] | None = None,
+    name: str | None = None,
+) -> Any:  # fmt: skip
+    """`forward_fn(*inputs)`, with `backward_fn` mapping the results' gradients to the inputs'. With none, they stop."""
+    required_builder("static_pylayer")
+    check = Arguments("static_pylayer").require
+    check(callable(forward_fn), "forward_fn", forward_fn, "callable", AssertionError)
+    check(backward_fn is None or callable(backward_fn), "backward_fn", backward_fn, "callable", AssertionError)
+    check(isinstance(inputs, list), "inputs", inputs, "a list", AssertionError)
+    with tape.recording(False):
+        returned = forward_fn(*inputs)
+        results = [ops.copy(leaf) for leaf in leaves(returned) if isinstance(leaf, Tensor)]
+    if backward_fn is not None and results:
+        sources, seeds = [builder.variable(leaf) for leaf in leaves(inputs) if isinstance(leaf, Tensor)], []
+
+        def build() -> list[str]:
+            seeds.extend(builder.temporary("pylayer_seed", result._type) for result in results)
+            gradients = leaves(backward_fn(*seeds))
+            check(len(gradients) == len(sources), "the number of gradients", len(gradients), str(len(sources)))
+            return ["" if gradient is None else ops.copy(gradient).name for gradient in gradients]
+
+        block, gradients = _built(build)
+        captured = {name: None for op in block.ops for name in names_in(op.desc._inputs) if name not in block.vars}
+        reads = [each.name for each in (*sources, *results)] + list(captured)
+        results = [builder.temporary(PYLAYER, result._type) for result in results]
+        attrs = {"backward_block": block.idx, "reads": reads, "seeds": [x.name for x in seeds], "gradients": gradients}
+        builder.add_control(PYLAYER, reads, [result.name for result in results], attrs)
+    remaining = iter(results)
+    return rebuilt(returned, (next(remaining) if isinstance(leaf, Tensor) else leaf for leaf in leaves(returned)))

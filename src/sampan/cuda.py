@@ -1,0 +1,47 @@
+"""`paddle.device` under the name that programs ported from PyTorch use."""
+
+from sampan.device import (
+    Event,
+    Stream,
+    StreamContext,
+    current_device,
+    current_stream,
+    device,
+    device_count,
+    empty_cache,
+    get_device_capability,
+    get_device_name,
+    get_device_properties,
+    get_rng_state,
+    is_available,
+    is_bf16_supported,
+    is_current_stream_capturing,
+    manual_seed,
+    manual_seed_all,
+    max_memory_allocated,
+    max_memory_reserved,
+    memory_allocated,
+    memory_reserved,
+    reset_peak_memory_stats,
+    set_device,
+    set_rng_state,
+    set_stream,
+    synchronize,
+)
+from sampan.device._absent import query as _query
+
+__all__ = [
+    "Event", "Stream", "StreamContext", "current_device", "current_stream", "device", "device_count", "empty_cache",
+    "get_device_capability", "get_device_name", "get_device_properties", "get_rng_state", "is_available",
+    "is_bf16_supported", "is_current_stream_capturing", "is_initialized", "manual_seed", "manual_seed_all",
+    "max_memory_allocated", "max_memory_reserved", "mem_get_info", "memory_allocated", "memory_reserved",
+    "reset_peak_memory_stats", "set_device", "set_rng_state", "set_stream", "stream", "synchronize",
+]  # fmt: skip
+
+mem_get_info = _query("mem_get_info", RuntimeError)
+is_initialized = is_available
+
+
+def stream(stream: Stream | None) -> StreamContext:
+    """Makes a stream current inside the block."""
+    return StreamContext(stream)
