@@ -1,6 +1,7 @@
 """Sampan: PaddlePaddle's API on kernels generated at run time. `import paddle` gives this very module."""
 
 import importlib as _importlib
+import os as _os
 import types as _types
 import typing as _typing
 from math import e as e
@@ -55,6 +56,7 @@ from sampan.framework.io import save as save
 from sampan.framework.random import *
 from sampan.nn._param_attr import ParamAttr as ParamAttr
 from sampan.nn._param_attr import create_parameter as create_parameter
+from sampan.nn.initializer.lazy_init import LazyGuard as LazyGuard
 from sampan.tensor import *
 from sampan.tensor._synonyms import *
 from sampan.utils.dlpack import *
@@ -68,40 +70,51 @@ newaxis = None
 
 # Loaded on first use, so that `import paddle` stays quick.
 _LAZY_SUBMODULES = {
+    "compat",
     "_C_ops",
     "_legacy_C_ops",
+    "amp",
+    "base",
     "common_ops_import",
     "cuda",
-    "hub",
-    "pir",
-    "pir_utils",
-    "profiler",
-    "sysconfig",
-    "base",
     "decomposition",
     "fft",
     "geometric",
+    "hub",
     "incubate",
     "io",
     "jit",
     "metric",
     "optimizer",
+    "pir",
+    "pir_utils",
+    "profiler",
     "reader",
     "regularizer",
     "signal",
     "static",
+    "sysconfig",
 }
 _LAZY_NAMES: dict[str, str] = {  # name: the module that defines it
+    "get_autocast_gpu_dtype": "amp",
+    "get_autocast_cpu_dtype": "amp",
+    "get_autocast_dtype": "amp",
+    "is_autocast_enabled": "amp",
+    "autocast": "amp",
     "int": "framework.dtype",
     "long": "framework.dtype",
     "short": "framework.dtype",
-    "LazyGuard": "nn.initializer.lazy_init",
     "batch": "reader._batch",
+    "disable_compat": "compat.proxy",
+    "enable_compat": "compat.proxy",
+    "use_compat_guard": "compat.proxy",
 }
 
 if _typing.TYPE_CHECKING:
+    from sampan import amp as amp
     from sampan import base as base
     from sampan import common_ops_import as common_ops_import
+    from sampan import compat as compat
     from sampan import cuda as cuda
     from sampan import decomposition as decomposition
     from sampan import fft as fft
@@ -120,6 +133,11 @@ if _typing.TYPE_CHECKING:
     from sampan import signal as signal
     from sampan import static as static
     from sampan import sysconfig as sysconfig
+    from sampan.amp import autocast as autocast
+    from sampan.amp import get_autocast_cpu_dtype as get_autocast_cpu_dtype
+    from sampan.amp import get_autocast_dtype as get_autocast_dtype
+    from sampan.amp import get_autocast_gpu_dtype as get_autocast_gpu_dtype
+    from sampan.amp import is_autocast_enabled as is_autocast_enabled
     from sampan.framework.dtype import int as int
     from sampan.framework.dtype import long as long
     from sampan.framework.dtype import short as short
@@ -137,3 +155,8 @@ else:
 
     def __dir__():
         return sorted({*globals(), *_LAZY_SUBMODULES, *_LAZY_NAMES})
+
+
+if _dialect := _os.environ.get("SAMPAN_PADDLE", "").strip():
+    _importlib.import_module(f"{__name__}._dialects").install(_dialect)
+    __version__ = version.full_version

@@ -15,6 +15,16 @@ DTypeLike: TypeAlias = "DType | str | type | np.dtype[Any]"
 _BY_SPELLING: dict[str, DType] = {**dtypes.BY_NAME, "uint16": dtypes.bfloat16}
 
 
+class Unheld:
+    """A dtype of Paddle's that libraries list in their tables, but that no tensor here can have."""
+
+    def __init__(self, label: str) -> None:
+        self.label, self.name = label, label.upper()
+
+    def __repr__(self) -> str:
+        return f"paddle.{self.label}"
+
+
 class default:
     dtype: DType = dtypes.float32
 
@@ -28,6 +38,8 @@ def as_dtype(call: str, dtype: DTypeLike | None, otherwise: DType | None = None)
     try:
         return _BY_SPELLING[dtype if isinstance(dtype, str) and dtype in _BY_SPELLING else np.dtype(dtype).name]
     except (KeyError, TypeError, ValueError):
+        if isinstance(dtype, Unheld):
+            raise NotImplementedError(f"{call}: no tensor holds {dtype.label}. (Unimplemented)") from None
         raise TypeError(
             f"{call}: data type {dtype!r} not understood. Use one of: {', '.join(dtypes.BY_NAME)}. (InvalidType)"
         ) from None

@@ -5,8 +5,11 @@ import types as _types
 import typing as _typing
 
 from sampan.tensor import _conversion
+from sampan.tensor._methods import softmax as softmax
+from sampan.tensor._shapes import diagonal as diagonal
 from sampan.tensor._size import Size as Size
 from sampan.tensor._tensor import Tensor as Tensor
+from sampan.tensor.array import *
 from sampan.tensor.attribute import *
 from sampan.tensor.creation import *
 from sampan.tensor.einsum import *
@@ -36,6 +39,9 @@ if not _typing.TYPE_CHECKING:  # a type checker follows the imports, but not a c
         "householder_product", "lstsq", "lu", "lu_solve", "lu_unpack", "matrix_exp", "matrix_norm", "matrix_power",
         "matrix_rank", "multi_dot", "ormqr", "pca_lowrank", "pinv", "qr", "slogdet", "solve", "svd", "svd_lowrank",
         "svdvals", "triangular_solve", "vector_norm",
+        "array_length", "array_read", "array_write", "create_array", "create_tensor", "fill_", "fill_constant",
+        "fill_diagonal_", "fill_diagonal_tensor", "fill_diagonal_tensor_", "repeat", "resize_", "set_",
+        "split_with_sizes", "tensor_array_to_tensor", "zero_",
     }  # fmt: skip
     __all__ = [
         name

@@ -12,6 +12,7 @@ from sampan._engine.core.dtypes import DType
 from sampan._engine.core.tensor import Number, from_array, storage_of
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.core.types import Array
+from sampan._engine.ops import shapes
 from sampan.framework._dtypes import complex_of, default
 from sampan.framework._places import PlaceLike, as_place
 from sampan.tensor._arguments import DTypeLike, as_dtype
@@ -30,6 +31,19 @@ def _imported(array: Array) -> Array:
     return array.view(dtypes.bfloat16.numpy) if array.dtype == np.uint16 else array
 
 
+def holds_tensors(data: Any) -> bool:
+    """Whether this is a list with a tensor among its own entries."""
+    return isinstance(data, list | tuple) and any(issubclass(kind, EngineTensor) for kind in set(map(type, data)))
+
+
+def _stackable(data: Any) -> bool:
+    """Stacking reads no value, so it leaves a recording whole. Integers are better read: they are often extents."""
+    first = data[0] if isinstance(data, list | tuple) and data else None
+    if not isinstance(first, EngineTensor) or not first._type.dtype.inexact:
+        return False
+    return all(isinstance(x, EngineTensor) and x._type.abstract() is first._type.abstract() for x in data)
+
+
 def _from_python(data: Any, dtype: DType | None) -> tuple[Array, DType | None]:
     """Python has one width of each kind of number, so such data takes the default dtype, or int64."""
     array = _imported(np.array(data))
@@ -37,9 +51,11 @@ def _from_python(data: Any, dtype: DType | None) -> tuple[Array, DType | None]:
         raise errors.invalid_argument(
             "to_tensor", f"the data must be numbers that fit 64 bits, in lists of equal length, but is {data!r:.80}."
         )
+    if dtype is None and array.dtype != np.int64 and holds_tensors(data):
+        return array, None
     if dtype is None and array.dtype.kind in "fc":
         dtype = default.dtype if array.dtype.kind == "f" else complex_of(default.dtype)
-    if dtype is None and array.dtype == np.int32 and not isinstance(data[0], EngineTensor):
+    if dtype is None and array.dtype == np.int32:
         dtype = dtypes.int64
     return array, dtype
 
@@ -60,6 +76,10 @@ def to_tensor(
     if isinstance(data, EngineTensor):
         with tape.recording(False):
             result = ops.copy(data) if wanted in (None, data.dtype) else ops.cast(data, dtype=wanted)
+    elif _stackable(data):
+        with tape.recording(False):
+            result = shapes.stack(*data, axis=0)
+            result = result if wanted in (None, result.dtype) else ops.cast(result, dtype=wanted)
     else:
         if isinstance(data, np.ndarray | np.generic):
             array = np.asarray(data) if wanted and wanted is not dtypes.bfloat16 else _imported(np.asarray(data))
@@ -68,6 +88,8 @@ def to_tensor(
                 array, wanted = _from_python(data, wanted)
             except errors.NotKnownYet:  # the list holds variables of a Program
                 return _from_variables(data, wanted)
+        elif hasattr(data, "_held"):  # a DenseTensor
+            return to_tensor(data._held(), wanted, None, stop_gradient)
         else:
             raise errors.invalid_type(
                 "to_tensor", f"the data must be a number, list, tuple, array or Tensor, not {type(data).__name__}."

@@ -23,6 +23,7 @@ from sampan.tensor._arguments import (
     Ints,
     as_dtype,
     as_int,
+    as_ints,
     as_number,
     as_shape,
     as_tensors,
@@ -30,7 +31,7 @@ from sampan.tensor._arguments import (
     known_shape,
 )
 from sampan.tensor._calling import api, deferrable, deliver, inplace, named, spread
-from sampan.tensor._conversion import from_numpy, to_tensor
+from sampan.tensor._conversion import from_numpy, holds_tensors, to_tensor
 
 if TYPE_CHECKING:
     from sampan.tensor import Tensor
@@ -139,7 +140,9 @@ def eye(
     out: Tensor | None = None, device: PlaceLike | None = None, requires_grad: bool = False, pin_memory: bool = False,
 ) -> Tensor:  # fmt: skip
     """A matrix with ones on its diagonal."""
-    rows, columns = as_shape("eye", [num_rows, num_rows if num_columns is None else num_columns])
+    rows, columns = as_ints("eye", "the extents", [num_rows, num_rows if num_columns is None else num_columns])
+    if min(rows, columns) < 0:
+        raise errors.invalid_type("eye", f"the extents must be integers from 0 up, but are {rows} and {columns}.")
     kind = as_dtype("eye", dtype)
     types.check_allocation("eye", TensorType((rows, columns), kind))
     return from_array(np.eye(rows, columns, dtype=kind.numpy))
@@ -155,7 +158,7 @@ def clone(x: Tensor, name: str | None = None) -> Tensor:
 def assign(x: Any, output: Tensor | None = None) -> Tensor:
     """A copy of a tensor, array or list, in `output` if that is given."""
     if not isinstance(x, EngineTensor):
-        x = to_tensor(x if isinstance(x, np.ndarray) else np.atleast_1d(x))
+        x = to_tensor(x if isinstance(x, np.ndarray) or holds_tensors(x) else np.atleast_1d(x))
     return ops.copy(x) if output is None else deliver("assign", x, output)
 
 

@@ -15,7 +15,7 @@ from sampan.tensor._arguments import Ints, as_axis, as_shape, check_choice, know
 from sampan.tensor._calling import api, inplace, overloaded
 from sampan.tensor._points import check_index, grid, picked, placed
 from sampan.tensor._promotion import like
-from sampan.tensor._shapes import moved, shaped
+from sampan.tensor._shapes import asserted_axis, moved, shaped
 
 if TYPE_CHECKING:
     from sampan.tensor import Tensor
@@ -64,7 +64,9 @@ def take_along_axis(
 
 
 def _along(call: str, x: Tensor, index: Tensor, axis: int, broadcast: bool) -> tuple[Tensor, list[Any]]:
-    axis, extents = as_axis(call, axis, x.ndim), index._type.shape if broadcast else known_shape(index)
+    axis, extents = asserted_axis(call, axis, x.ndim), index._type.shape if broadcast else known_shape(index)
+    if not broadcast and index.ndim == x.ndim and any(n > x.shape[at] for at, n in enumerate(extents) if at != axis):
+        raise RuntimeError(f"{call}: indices of shape {list(extents)} exceed {list(x.shape)} apart from axis {axis}.")
     if (
         broadcast
         and len(extents) == x.ndim
@@ -148,6 +150,10 @@ def put_along_axis(
         raise errors.invalid_argument(call, f"indices of shape {list(indices.shape)} exceed shape {list(arr.shape)}.")
     given, combine = like(call, values, arr), _COMBINERS[reduce]
     if not broadcast and given.ndim == indices.ndim:
+        if any(n > room for n, room in zip(indices.shape, given.shape)):
+            raise RuntimeError(
+                f"{call}: indices of shape {list(indices.shape)} exceed the values, {list(given.shape)}."
+            )
         given = given[tuple(slice(extent) for extent in indices.shape)]
     if not include_self and combine != "assign":  # start from what changes nothing
         start = given.detach() if combine in ("max", "min") else scalar(int(combine == "multiply"), arr.dtype)

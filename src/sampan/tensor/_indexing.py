@@ -16,8 +16,8 @@ from sampan._engine.autodiff import inplace as writes
 from sampan._engine.core import dtypes, errors, tape, types, views
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.graph import is_symbolic
+from sampan._engine.core.tensor import Chain, from_array
 from sampan._engine.core.tensor import Tensor as EngineTensor
-from sampan._engine.core.tensor import from_array
 from sampan._engine.ops import basic, ordering, shapes
 from sampan._engine.ops.shapes import EVERYTHING, Index
 from sampan.tensor._arguments import as_int, as_tensors
@@ -139,25 +139,49 @@ def _store(view: Any, indices: list[Any], values: Any) -> None:
         )
 
 
-def put(x: Tensor, key: Any, value: Any, combine: str = "assign") -> None:
-    index, picks = _parse(key, x.ndim)
-    values = like("index", to_tensor(value, x.dtype) if isinstance(value, list | tuple) else value, x)
-    view = _view(x, index) if picks else apply(ops.subscript, (x,), (("index", index),))
-    if not picks:
-        writes.overwrite("index", view, fitted("index", values, view._type.shape))
-        return
-    mask = picks.get(0) if len(picks) == 1 else None
-    covers = mask is not None and mask._type.abstract() is types.TensorType(view._type.shape, dtypes.bool_)
-    if covers and values.ndim == 0 and combine == "assign":  # one kernel, and no list of coordinates
-        writes.overwrite("index", view, basic.select(mask, values, view))
-        return
+def _values(x: Any, value: Any) -> Any:
+    return like("index", to_tensor(value, x.dtype) if isinstance(value, list | tuple) else value, x)
+
+
+def _selected(view: Any, picks: Picks, values: Any, combine: str) -> Any:
+    """The view after an assignment through a lone mask, if no value depends on its place among those that it picks.
+
+    This is one kernel, with no list of coordinates, whose length no graph could know. Otherwise None.
+    """
+    (axis, mask), *others = picks.items()
+    rest = view._type.shape[axis + mask.ndim :]
+    if others or combine != "assign" or mask.dtype is not dtypes.bool_:
+        return None
+    if mask._type.shape != view._type.shape[axis : axis + mask.ndim]:
+        return None
+    if (values.ndim > len(rest) and values._type.size != 1) or (rest and tape.mode.tracer is None):
+        return None  # eagerly, writing some rows is less work than choosing among all their elements
+    spread = apply(ops.subscript, (mask,), (("index", (EVERYTHING,) * mask.ndim + (None,) * len(rest)),))
+    return basic.select(spread if rest else mask, fitted("index", values, rest), view)
+
+
+def _lined_up(view: Any, picks: Picks, values: Any) -> tuple[Any, list[Any], Any]:
+    """The view and the values, both with the picked axes first, and an index for each of those."""
     view, indices, position = _coordinates(view, picks)
     points = types.broadcast_shapes("index", *[each._type.shape for each in indices])
     rest = view._type.shape[len(indices) :]
     values = fitted("index", values, rest[:position] + points + rest[position:])
     if position and values.ndim:
-        padded = shaped(values, (1,) * (len(points) + len(rest) - values.ndim) + values._type.shape)
+        padded = ops.subscript(values, index=(None,) * (len(points) + len(rest) - values.ndim))
         values = _rotated(padded, position, position + len(points))
+    return view, indices, values
+
+
+def put(x: Tensor, key: Any, value: Any, combine: str = "assign") -> None:
+    (index, picks), values = _parse(key, x.ndim), _values(x, value)
+    view = _view(x, index) if picks else apply(ops.subscript, (x,), (("index", index),))
+    if not picks:
+        writes.overwrite("index", view, fitted("index", values, view._type.shape))
+        return
+    if (chosen := _selected(view, picks, values, combine)) is not None:
+        writes.overwrite("index", view, chosen)
+        return
+    view, indices, values = _lined_up(view, picks, values)
     tracked = tape.mode.recording and not (writes.is_constant(view) and values.stop_gradient)
     if combine != "assign" or tracked or tape.mode.tracer is not None:
         writes.overwrite("index", view, placed("index", view, indices, values, combine))
@@ -170,12 +194,16 @@ def replaced(x: Tensor, key: Any, value: Any, combine: str = "assign") -> Tensor
     if not is_symbolic(x):
         put(result := ops.copy(x), key, value, combine)
         return result
-    index, picks = _parse(key, x.ndim)
-    if picks:
+    (index, picks), values = _parse(key, x.ndim), _values(x, value)
+    view = _view(x, index)
+    chain: Chain = ((ops.subscript, (("index", index),)),)
+    if not picks:
+        return ops.replace_view(x, fitted("index", values, view._type.shape), chain=chain)
+    if any(pick.dtype is dtypes.bool_ for pick in picks.values()):
         raise errors.NotKnownYet("index: the positions are not known until the program runs.")
-    values = like("index", to_tensor(value, x.dtype) if isinstance(value, list | tuple) else value, x)
-    values = fitted("index", values, _view(x, index)._type.shape)
-    return ops.replace_view(x, values, chain=((ops.subscript, (("index", index),)),))
+    perm = (*picks, *[axis for axis in range(view.ndim) if axis not in picks])
+    written = placed("index", *_lined_up(view, picks, values), combine)
+    return ops.replace_view(x, written, chain=(*chain, (ops.transpose, (("perm", perm),))))
 
 
 @api

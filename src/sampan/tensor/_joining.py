@@ -149,6 +149,12 @@ def tile(x: Tensor, repeat_times: Ints, name: str | None = None) -> Tensor:
     return shaped(tiles, [count * extent for count, extent in pairs])
 
 
+@spread(1)
+def repeat(input: Tensor, repeats: Ints) -> Tensor:
+    """PyTorch's name for `tile`."""
+    return tile(input, repeats)
+
+
 @api
 def repeat_interleave(
     x: Tensor, repeats: int | Tensor, axis: int | None = None, name: str | None = None, *,

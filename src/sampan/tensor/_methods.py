@@ -13,6 +13,7 @@ from sampan.tensor import (
     _attributes,
     _binary,
     _combining,
+    _constructors,
     _creation,
     _decompositions,
     _distances,
@@ -21,19 +22,23 @@ from sampan.tensor import (
     _histograms,
     _indexing,
     _joining,
+    _labels,
     _logic,
     _numbers,
     _products,
     _reductions,
     _running,
     _sampling,
+    _scattering,
     _searching,
     _shapes,
     _signals,
     _solving,
     _sorting,
     _special,
+    _stacking,
     _statistics,
+    _strides,
     _unary,
     _writing,
 )
@@ -66,12 +71,6 @@ def _new_full(
 ) -> Tensor:  # fmt: skip
     """`full`, by default with this tensor's dtype."""
     return _creation.full(size, fill_value, dtype or var.dtype)
-
-
-@spread(1)
-def _repeat(input: Tensor, repeats: Ints) -> Tensor:
-    """PyTorch's name for `tile`."""
-    return _joining.tile(input, repeats)
 
 
 @api
@@ -426,7 +425,10 @@ class Methods(engine.Tensor):
     is_complex = _attributes.is_complex
     is_floating_point = _attributes.is_floating_point
     is_integer = _attributes.is_integer
+    polar = _attributes.polar
     rank = _attributes.rank
+    view_as_complex = _attributes.view_as_complex
+    view_as_real = _attributes.view_as_real
     real = _attributes.real
 
     argmax = _sorting.argmax
@@ -490,15 +492,53 @@ class Methods(engine.Tensor):
     index_put = _indexing.index_put
     index_put_ = _indexing.index_put_
 
+    atleast_1d = _stacking.atleast_1d
+    atleast_2d = _stacking.atleast_2d
+    atleast_3d = _stacking.atleast_3d
+    block_diag = _stacking.block_diag
+    dsplit = _stacking.dsplit
+    hsplit = _stacking.hsplit
+    ravel = _stacking.ravel
+    rot90 = _stacking.rot90
+    split_with_sizes = _stacking.split_with_sizes
+    tensor_split = _stacking.tensor_split
+    vsplit = _stacking.vsplit
+
+    diag_embed = _scattering.diag_embed
+    diagflat = _scattering.diagflat
+    diagonal_scatter = _scattering.diagonal_scatter
+    fill_diagonal_tensor = _scattering.fill_diagonal_tensor
+    fill_diagonal_tensor_ = _scattering.fill_diagonal_tensor_
+    masked_scatter = _scattering.masked_scatter
+    masked_scatter_ = _scattering.masked_scatter_
+    scatter_add = _scattering.scatter_add
+    scatter_add_ = _scattering.scatter_add_
+    scatter_reduce = _scattering.scatter_reduce
+    select_scatter = _scattering.select_scatter
+    slice_scatter = _scattering.slice_scatter
+
+    as_strided = _strides.as_strided
+    resize_ = _strides.resize_
+    set_ = _strides.set_
+    unfold = _strides.unfold
+
+    shard_index = _labels.shard_index
+    unique_consecutive = _labels.unique_consecutive
+
+    create_tensor = _constructors.create_tensor
+
+    cauchy_ = _writing.cauchy_
+    geometric_ = _writing.geometric_
     copy_ = _writing.copy_
     fill_ = _writing.fill_
     fill_diagonal_ = _writing.fill_diagonal_
     set_value = _writing.set_value
     zero_ = _writing.zero_
 
-    repeat = _repeat
+    repeat = _joining.repeat
     reverse = _joining.flip
     softmax = softmax
+    take_along_dim = _gathering.take_along_axis
     new_empty = _maker("new_empty", _creation.empty)
     new_full = _new_full
     new_ones = _maker("new_ones", _creation.ones)
@@ -514,3 +554,7 @@ class Methods(engine.Tensor):
     bfloat16 = _caster("bfloat16", dtypes.bfloat16)
     float = _caster("float", dtypes.float32)
     double = _caster("double", dtypes.float64)
+    cfloat = _caster("cfloat", dtypes.complex64)
+    cdouble = _caster("cdouble", dtypes.complex128)
+    uint8, int8, int16, int32, int64 = byte, char, short, int, long
+    float16, float32, float64, complex64, complex128 = half, float, double, cfloat, cdouble

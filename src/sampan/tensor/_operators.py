@@ -73,6 +73,8 @@ class Operators(engine.Tensor):
     def __rtruediv__(self, other: Any) -> Tensor:
         return _binary.quotient(other, self)
 
+    __div__, __rdiv__ = __truediv__, __rtruediv__
+
     def __rpow__(self, other: Any) -> Tensor:
         return _binary.raised(other, self)
 

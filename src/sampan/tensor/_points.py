@@ -51,7 +51,9 @@ def fitted(call: str, values: Any, shape: Shape) -> Any:
     if (given := values._type.shape) in (shape, ()):
         return values
     spare = max(len(given) - len(shape), 0)
-    if math.prod(given[:spare]) != 1 or not all(n in (1, room) for n, room in zip(given[::-1], shape[::-1])):
+    if math.prod(given[:spare]) != 1 or not all(
+        n == 1 or types.same_extent(n, room) for n, room in zip(given[::-1], shape[::-1])
+    ):
         raise errors.invalid_argument(call, f"values of shape {list(given)} do not broadcast to {list(shape)}.")
     return shaped(values, given[spare:]) if spare else values
 

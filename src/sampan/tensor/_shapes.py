@@ -41,6 +41,14 @@ def moved(x: Any, source: int, destination: int) -> Tensor:
     return x if source == destination else permuted(x, [*perm[:destination], source, *perm[destination:]])
 
 
+def asserted_axis(call: str, axis: Any, ndim: int) -> int:
+    """`as_axis`, for the functions in which Paddle refuses a bad axis with AssertionError."""
+    try:
+        return as_axis(call, axis, ndim)
+    except ValueError as error:
+        raise AssertionError(str(error)) from None
+
+
 def target_shape(call: str, x: Tensor, shape: Any) -> Shape:
     """An extent of 0 copies that of `x`, unless `x` is empty."""
     extents, old = as_ints(call, "shape", shape), x._type.shape
@@ -139,7 +147,8 @@ def t(input: Tensor, name: str | None = None) -> Tensor:
 def moveaxis(x: Tensor, source: Ints, destination: Ints, name: str | None = None) -> Tensor:
     """Moves axes to new positions. The others keep their order."""
     old, new = (
-        [as_axis("moveaxis", at, x.ndim) for at in as_ints("moveaxis", "axes", axes)] for axes in (source, destination)
+        [asserted_axis("moveaxis", at, x.ndim) for at in as_ints("moveaxis", "axes", axes)]
+        for axes in (source, destination)
     )
     if not len(old) == len(new) == len(set(old)) == len(set(new)):
         raise AssertionError(f"moveaxis: source {old} and destination {new} must list equally many distinct axes.")
@@ -147,14 +156,18 @@ def moveaxis(x: Tensor, source: Ints, destination: Ints, name: str | None = None
     return permuted(x, [placed[axis] if axis in placed else next(others) for axis in range(x.ndim)])
 
 
-def _sliced(call: str, x: Tensor, axes: Any, starts: Any, ends: Any, strides: Any) -> Tensor:
+def slicing(call: str, x: Tensor, axes: Any, starts: Any, ends: Any, strides: Any) -> shapes.Index:
     columns = [as_ints(call, "axes, starts, ends and strides", column) for column in (axes, starts, ends, strides)]
     if len(set(map(len, columns))) > 1:
         raise errors.invalid_argument(call, f"each axis needs one start and one end, but the lists are {columns}.")
     index: list[Any] = [shapes.EVERYTHING] * max(x.ndim, 1)
     for axis, *bounds in zip(*columns):
         index[as_axis(call, axis, x.ndim)] = tuple(bounds)
-    return ops.subscript(x, index=tuple(index))
+    return tuple(index)
+
+
+def _sliced(call: str, x: Tensor, *columns: Any) -> Tensor:
+    return ops.subscript(x, index=slicing(call, x, *columns))
 
 
 @api
@@ -187,7 +200,7 @@ def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
     extent = input._type.shape[axis] if input.ndim else 0
     first += extent if first < 0 else 0
     if not 0 <= first <= first + length <= extent:
-        raise errors.out_of_range("narrow", f"{length} positions from {start} do not fit an axis of extent {extent}.")
+        raise AssertionError(f"narrow: {length} positions from {start} do not fit an axis of extent {extent}.")
     return _sliced("narrow", input, [axis], [first], [first + length], [1])
 
 

@@ -1,11 +1,22 @@
 """Top-level names that Paddle keeps in none of the modules beside this one. Most are PyTorch's."""
 
+from sampan.tensor._attributes import check_shape
 from sampan.tensor._conversion import as_tensor
+from sampan.tensor._gathering import take_along_axis as take_along_dim
 from sampan.tensor._joining import cat
+from sampan.tensor._joining import concat as concatenate
 from sampan.tensor._methods import softmax
 from sampan.tensor._shapes import diagonal, permute
 from sampan.tensor.math import outer as ger
 
 __all__ = [
-    "as_tensor", "cat", "diagonal", "ger", "permute", "softmax",
+    "as_tensor",
+    "cat",
+    "check_shape",
+    "concatenate",
+    "diagonal",
+    "ger",
+    "permute",
+    "softmax",
+    "take_along_dim",
 ]  # fmt: skip

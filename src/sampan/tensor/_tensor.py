@@ -18,10 +18,12 @@ from sampan._engine.core.modes import mode
 from sampan._engine.core.types import Array
 from sampan._engine.ops import products
 from sampan.framework._places import CPU, Place, PlaceLike, as_place
-from sampan.tensor import _creation, _dlpack, _printing, _shapes, _writing
+from sampan.tensor import _constructors, _dlpack, _printing, _shapes, _writing
 from sampan.tensor._arguments import DTypeLike, as_axis, as_dtype, as_ints, check_tensor
-from sampan.tensor._conversion import exported, shared, to_tensor
+from sampan.tensor._conversion import exported, to_tensor
+from sampan.tensor._dense import DenseTensor
 from sampan.tensor._gradients import Gradients
+from sampan.tensor._internals import Internals
 from sampan.tensor._methods import Methods
 from sampan.tensor._operators import Operators
 from sampan.tensor._promotion import converted
@@ -30,34 +32,17 @@ from sampan.tensor._size import ElementCount, Size
 _serials = itertools.count()
 
 
-class Tensor(Methods, Operators, Gradients):
+class Tensor(Methods, Operators, Gradients, Internals):
     """An array of one dtype that can record how it was made. `to_tensor` is the usual way to get one."""
 
     persistable = False
 
-    def __init__(
-        self, *args: Any, value: Any = None, place: PlaceLike | None = None, persistable: bool = False,
-        zero_copy: bool = False, name: str | None = None, stop_gradient: bool = True, device: PlaceLike | None = None,
-    ) -> None:  # fmt: skip
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
         """Shares a tensor, copies an array, makes float32 from a list, or makes float32 zeros from extents."""
-        source: engine.Tensor
-        if args and isinstance(args[0], int):
-            source = _creation.zeros(args, dtypes.float32)
-        elif len(args) > 2:
-            raise TypeError("Tensor: only the value and the place can be given by position.")
-        else:
-            value, place = args[0] if args else value, args[1] if len(args) > 1 else place
-            if isinstance(value, engine.Tensor):
-                source = value
-            elif isinstance(value, np.ndarray):
-                source = shared(value.view()) if zero_copy else to_tensor(value)
-            else:
-                source = to_tensor([] if value is None else value, dtypes.float32)
-        as_place("Tensor", place or device)
+        source, options = _constructors.initial(args, kwargs)
         self._share(source)
-        self.stop_gradient, self.persistable = stop_gradient, persistable
-        if name is not None:
-            self.name = name
+        for option, value in options.items():
+            setattr(self, option, value)
 
     @functools.cached_property
     def name(self) -> str:
@@ -123,8 +108,8 @@ class Tensor(Methods, Operators, Gradients):
         """The tensor itself, for programs that go on to call `get_tensor()`."""
         return self
 
-    def get_tensor(self) -> _writing.DenseTensor:
-        return _writing.DenseTensor(self)
+    def get_tensor(self) -> DenseTensor:
+        return _writing.OwnValues(self)
 
     # Layout.
 
@@ -188,9 +173,9 @@ class Tensor(Methods, Operators, Gradients):
         """Private in Paddle too, but programs call it."""
         return self.to(device=device, dtype=dtype, copy=copy_tensor)
 
-    def _slice(self, begin: int, end: int) -> Tensor:
+    def _slice(self, begin_idx: int, end_idx: int) -> Tensor:
         """Private in Paddle too: a view of some rows, with no history."""
-        return self.detach().narrow(0, begin, end - begin)
+        return self.detach().narrow(0, begin_idx, end_idx - begin_idx)
 
     def cpu(self) -> Tensor:
         return self
@@ -247,6 +232,8 @@ class Tensor(Methods, Operators, Gradients):
 
     def __int__(self) -> int:
         return int(self._only("int"))
+
+    __nonzero__, __long__ = __bool__, __int__
 
     def __float__(self) -> float:
         return float(self._only("float"))

@@ -8,14 +8,17 @@ import numpy as np
 
 from sampan._engine import ops
 from sampan._engine.autodiff import inplace
-from sampan._engine.core import errors, tape, views
+from sampan._engine.core import dtypes, errors, tape, types, views
+from sampan._engine.core.random import generator
 from sampan._engine.core.tensor import Number, scalar
 from sampan._engine.core.tensor import Tensor as EngineTensor
+from sampan._engine.ops import random
 from sampan.framework._adopt import adopt
-from sampan.framework._places import PlaceLike, as_place
 from sampan.tensor._arguments import as_int, as_number, known_shape
 from sampan.tensor._calling import api
 from sampan.tensor._conversion import to_tensor
+from sampan.tensor._dense import DenseTensor
+from sampan.tensor._promotion import converted
 
 if TYPE_CHECKING:
     from sampan.tensor import Tensor
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 def set_value(self: Tensor, value: Any) -> None:
     """Copies in a tensor or array of the same shape and dtype. Autograd does not see this, so it suits parameters."""
     source = adopt(value) if isinstance(value, np.ndarray) else value
+    source = source._held() if isinstance(source, DenseTensor) else source
     if not isinstance(source, EngineTensor):
         raise AssertionError(f"set_value: the value must be a Tensor or a numeric array, not {type(value).__name__}.")
     if source._type.abstract() is not self._type.abstract():
@@ -34,7 +38,7 @@ def set_value(self: Tensor, value: Any) -> None:
         inplace.overwrite("set_value", self, source)
 
 
-def _replace(call: str, x: Tensor, source: Tensor) -> None:
+def replace(call: str, x: Tensor, source: Tensor) -> None:
     with tape.recording(False):
         if source._type.abstract() is x._type.abstract():
             inplace.overwrite(call, x, source)
@@ -54,7 +58,7 @@ def copy_(x: Tensor, src: Tensor, blocking: bool = True, *, non_blocking: bool =
     """Takes on the shape and values of a tensor of the same dtype. Autograd does not see this."""
     if src._type.dtype is not x._type.dtype:
         raise errors.precondition_not_met("copy_", f"cannot copy {src._type} into {x._type}. Use astype().")
-    _replace("copy_", x, src)
+    replace("copy_", x, src)
     return x
 
 
@@ -85,18 +89,43 @@ def fill_diagonal_(x: Tensor, value: Number, offset: int = 0, wrap: bool = False
     return x
 
 
-class DenseTensor:
-    """What `get_tensor()` returns: the tensor's values, to read as an array or to replace."""
+class OwnValues(DenseTensor):
+    """What `get_tensor()` gives for a tensor, which changes along with it."""
 
-    def __init__(self, tensor: Tensor) -> None:
-        self._tensor = tensor
+    def _store(self, tensor: Any) -> None:
+        replace("set", self._tensor, tensor)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return self._tensor.__array__(dtype, copy)
+    def _share_data_with(self, tensor: DenseTensor) -> None:
+        share(self._tensor, tensor._held())
 
-    def shape(self) -> list[int]:
-        return list(self._tensor.shape)
+    def _is_initialized(self) -> bool:
+        return self._tensor._is_initialized()
 
-    def set(self, array: Any, place: PlaceLike | None = None) -> None:
-        as_place("set", place)
-        _replace("set", self._tensor, to_tensor(array))
+    def _clear(self) -> None:
+        self._tensor._clear_data()
+
+
+# Paddle keeps these draws among the functions that make tensors.
+
+
+def _drawn(call: str, x: Tensor) -> Any:
+    """Uniform in (0, 1), shaped as x."""
+    kind = types.common_dtype(call, dtypes.FLOATS, x._type)
+    wide = kind if kind is dtypes.float64 else dtypes.float32
+    return random.uniform(generator.next_key(), shape=known_shape(x), dtype=wide).clip(np.finfo(wide.numpy).tiny.item())
+
+
+@api
+def cauchy_(x: Tensor, loc: float = 0, scale: float = 1, name: str | None = None) -> Tensor:
+    """Fills the tensor from a Cauchy distribution."""
+    draws = ((_drawn("cauchy_", x) - 0.5) * np.pi).tan() * scale + loc
+    inplace.overwrite("cauchy_", x, converted(draws, x.dtype))
+    return x
+
+
+@api
+def geometric_(x: Tensor, probs: float | Tensor, name: str | None = None) -> Tensor:
+    """Fills the tensor with waiting times for a success. As in Paddle, they are not rounded to whole trials."""
+    unit = _drawn("geometric_", x)
+    inplace.overwrite("geometric_", x, converted(unit.log() / (-to_tensor(probs, unit.dtype)).log1p(), x.dtype))
+    return x

@@ -271,9 +271,19 @@ def assign(target: Any, value: Any) -> Any:
     return expand_like(value, target)
 
 
+def seen_through(x: Any, chain: Chain) -> TensorType:
+    """The type of the view that a chain leads to."""
+    for op, attrs in chain:
+        (x,) = op.infer((x,), attrs)
+    return x
+
+
 @primitive()
 def replace_view(x: TensorType, value: TensorType, *, chain: Chain) -> TensorType:
     """What x becomes when `value` is written through a chain of views of it."""
+    room, given = seen_through(x, chain).shape, value.shape
+    if len(given) > len(room) or not all(n == 1 or types.same_extent(n, m) for n, m in zip(given[::-1], room[::-1])):
+        raise errors.invalid_argument("index", f"values of shape {list(given)} do not broadcast to {list(room)}.")
     return x
 
 

@@ -1,0 +1,77 @@
+"""A holder of a tensor's values, as Paddle's lower layers pass them round."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sampan._engine.core import errors, tracing
+from sampan.framework._places import CPU, Place, PlaceLike, as_place
+from sampan.tensor._conversion import to_tensor
+
+
+class DenseTensor:
+    """What `get_tensor()` gives, and an entry of a scope. Read it with `np.array`, and write it with `set`."""
+
+    def __init__(self, tensor: Any = None) -> None:
+        self._tensor = tensor
+
+    def get_tensor(self) -> DenseTensor:
+        return self
+
+    def _is_initialized(self) -> bool:
+        return self._tensor is not None
+
+    def _held(self) -> Any:
+        if self._tensor is None:
+            raise errors.precondition_not_met("get_tensor", "it holds no value yet. Give it one with set().")
+        return self._tensor
+
+    def _store(self, tensor: Any) -> None:
+        self._tensor = tensor
+
+    def _dtype(self) -> Any:
+        return self._held().dtype
+
+    def _place(self) -> Place:
+        return CPU
+
+    def shape(self) -> list[int]:
+        return [] if self._tensor is None else list(self._tensor.shape)
+
+    _get_dims = shape
+
+    def lod(self) -> list[list[int]]:
+        """Empty: a tensor carries no sequence lengths."""
+        return []
+
+    recursive_sequence_lengths = lod
+
+    def set(self, array: Any, place: PlaceLike | None = None, zero_copy: bool = False) -> None:
+        as_place("set", place)
+        with tracing.using(None):
+            self._store(to_tensor(array))
+
+    def _copy_from(self, tensor: DenseTensor, place: PlaceLike | None = None) -> None:
+        self.set(tensor, place)
+
+    def _copy(self, place: PlaceLike | None = None) -> DenseTensor:
+        (twin := DenseTensor()).set(self, place)
+        return twin
+
+    def _share_data_with(self, tensor: DenseTensor) -> None:
+        self._tensor = tensor._held().detach()
+
+    def _clear(self) -> None:
+        self._tensor = None
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return self._held().__array__(dtype)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """It is saved as a plain array."""
+        return np.asarray(self).__reduce__()
+
+    def __repr__(self) -> str:
+        return f"DenseTensor({'' if self._tensor is None else self._tensor.numpy()})"
