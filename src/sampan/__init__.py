@@ -93,6 +93,7 @@ _LAZY_SUBMODULES = {
     "regularizer",
     "signal",
     "static",
+    "text",
     "sysconfig",
 }
 _LAZY_NAMES: dict[str, str] = {  # name: the module that defines it
@@ -133,6 +134,7 @@ if _typing.TYPE_CHECKING:
     from sampan import signal as signal
     from sampan import static as static
     from sampan import sysconfig as sysconfig
+    from sampan import text as text
     from sampan.amp import autocast as autocast
     from sampan.amp import get_autocast_cpu_dtype as get_autocast_cpu_dtype
     from sampan.amp import get_autocast_dtype as get_autocast_dtype

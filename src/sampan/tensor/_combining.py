@@ -41,12 +41,12 @@ def inner(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
 def baddbmm(
     input: Tensor, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0, name: str | None = None
 ) -> Tensor:
-    """beta * input + alpha * bmm(x, y)."""
+    """beta * input + alpha * bmm(x, y). A 2-D input has one row for each matrix."""
     if not (x.ndim == y.ndim == 3 and input.ndim in (2, 3)):
         listed = ", ".join(str(list(each.shape)) for each in (input, x, y))
         raise errors.invalid_argument("baddbmm", f"input must be 2-D or 3-D, and x and y 3-D, but they are {listed}.")
     term = product(x, y).scale(alpha)
-    addend = fitted("baddbmm", input, known_shape(term))
+    addend = fitted("baddbmm", input[:, None] if input.ndim == 2 else input, known_shape(term))
     return term + addend.scale(beta) if as_number("baddbmm", "beta", beta) else term
 
 

@@ -84,7 +84,7 @@ def allclose(
 ) -> Tensor:
     """Whether tensors of one shape are `isclose` everywhere."""
     if not types.same_shape(x._type.shape, y._type.shape):
-        raise errors.invalid_argument("allclose", f"shapes {list(x.shape)} and {list(y.shape)} must be equal.")
+        raise errors.precondition_not_met("allclose", f"shapes {list(x.shape)} and {list(y.shape)} must be equal.")
     return isclose(x, y, rtol, atol, equal_nan).all()
 
 

@@ -15,7 +15,7 @@ from sampan.framework._dtypes import default
 from sampan.tensor._binary import Operand
 from sampan.tensor._calling import api, inplace, named
 from sampan.tensor._promotion import converted, floating, promote
-from sampan.tensor._unary import unary
+from sampan.tensor._unary import direction, unary
 
 if TYPE_CHECKING:
     from sampan.tensor import Tensor
@@ -102,13 +102,10 @@ def isreal(x: TypedTensor, name: str | None = None) -> Tensor:
 
 @api
 def sgn(x: Tensor, name: str | None = None) -> Tensor:
-    """x over its magnitude, or 0. Unlike `sign`, it takes complex numbers and no integers."""
+    """x over its magnitude, or 0. Unlike `sign`, it has a complex gradient, and takes no integers."""
     if not x.dtype.inexact:
         raise errors.invalid_type("sgn", f"x must be floating or complex, but is {x.dtype.label}. Use sign().")
-    if x.dtype.kind == "f":
-        return arithmetic.sign(x)
-    size = parts.modulus(x)
-    return x / basic.where(size == 0, math.inf, size)
+    return direction(x) if x.dtype.kind == "c" else arithmetic.sign(x)
 
 
 @api

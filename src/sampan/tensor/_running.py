@@ -23,10 +23,18 @@ __all__ = [
 ]  # fmt: skip
 
 
+def _scan_axis(call: str, axis: Any, ndim: int) -> int:
+    """`as_axis`, but with the exception that Paddle has for most of these functions."""
+    rank = ndim or 1
+    if not -rank <= (axis := as_int(call, "axis", axis)) < rank:
+        raise errors.out_of_range(call, f"axis must be in the range [{-rank}, {rank}), but is {axis}.")
+    return axis % rank
+
+
 def _running(call: str, op: Op, x: Tensor, axis: Any, **attrs: Any) -> Tensor:
     if axis is None:
         x, axis = shaped(x, (-1,)), 0
-    axis = as_axis(call, axis, x.ndim)
+    axis = as_axis(call, axis, x.ndim) if op is scans.cumprod else _scan_axis(call, axis, x.ndim)
     return op(x, axis=axis, **attrs) if x.ndim else ops.copy(x)
 
 
@@ -66,7 +74,7 @@ def logcumsumexp(x: Tensor, axis: int | None = None, dtype: DTypeLike | None = N
 
 def _extremes(call: str, x: Tensor, axis: Any, dtype: DTypeLike) -> tuple[Tensor, Tensor]:
     line = shaped(x, (-1,)) if axis is None or x.ndim == 0 else x
-    at = as_axis(call, 0 if axis is None else axis, line.ndim)
+    at = _scan_axis(call, 0 if axis is None else axis, line.ndim)
     places = scans.leaders(line, axis=at, largest=call == "cummax")
     values, places = values_at(call, line, places, at), converted(places, index_dtype(call, dtype))
     return (values, places) if axis is None or x.ndim else (shaped(values, ()), shaped(places, ()))

@@ -54,9 +54,7 @@ def _source(call: str, seed: int) -> Generator:
     """A seed other than 0 gives the same values each time, and leaves the stream alone."""
     if not seed:
         return generator
-    source = Generator()
-    source.seed(as_int(call, "seed", seed))
-    return source
+    return Generator(as_int(call, "seed", seed))
 
 
 def _gaussian(shape: Shape, dtype: DType, source: Generator = generator) -> Tensor:
@@ -219,8 +217,11 @@ def randperm(
 def _coins(call: str, x: Tensor, p: Any) -> Tensor:
     chance = basic.stop_gradient(like(call, p, scalar(0, dtypes.float64)))
     if p is x or chance.ndim == 0:  # Paddle lets the tensor `p` of bernoulli_ stray
-        problem = "each probability must be from 0 to 1."
-        chance = pairwise.ensure(chance, (chance >= 0) & (chance <= 1), call=call, problem=problem)
+        problem, error = (
+            "each probability must be from 0 to 1.",
+            "invalid_argument" if call[-1] == "_" else "out_of_range",
+        )
+        chance = pairwise.ensured(call, chance, (chance >= 0) & (chance <= 1), problem, error)
     return converted(random.uniform_like(generator.next_key(), x, dtype=dtypes.float64) < chance, x.dtype)
 
 
@@ -247,7 +248,7 @@ def multinomial(
     if x._type.shape[-1] in range(1 if replacement else count):
         raise errors.invalid_argument("multinomial", problem)
     usable = (weights >= 0) & (weights < math.inf) & enough
-    weights = pairwise.ensure(weights, usable, call="multinomial", problem=problem)
+    weights = pairwise.ensured("multinomial", weights, usable, problem)
     if replacement or count == 1:
         totals = weights.cumsum(-1)
         marks = _unit((*known_shape(x)[:-1], count), dtypes.float64) * totals[..., -1:]
@@ -377,7 +378,7 @@ def geometric_(x: Tensor, probs: float | Tensor, name: str | None = None) -> Ten
     def draw(x: Tensor, probs: Any) -> Tensor:
         logs = _open_unit(x).log()
         chance, problem = like("geometric_", probs, logs), "each probability must be above 0 and at most 1."
-        chance = pairwise.ensure(chance, (chance > 0) & (chance <= 1), call="geometric_", problem=problem)
+        chance = pairwise.ensured("geometric_", chance, (chance > 0) & (chance <= 1), problem)
         return converted(logs / (-chance).log1p(), x.dtype)
 
     return _refilled("geometric_", x, draw, probs)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sampan._engine import ops
 from sampan._engine.core import dtypes, errors
 from sampan._engine.ops import ordering
-from sampan.tensor._arguments import as_axis, as_int, check_choice, known_extent
+from sampan.tensor._arguments import as_axis, as_int, check_choice
 from sampan.tensor._calling import api
 from sampan.tensor._promotion import converted, widest
 from sampan.tensor._shapes import moved, shaped
@@ -51,10 +51,8 @@ def kthvalue(
     rank = as_int("kthvalue", "k", k)
 
     def choose(lines: Tensor) -> Any:
-        if not 1 <= rank <= (extent := known_extent(lines, lines.ndim - 1)):
-            raise errors.invalid_argument(
-                "kthvalue", f"k must be from 1 to the axis's extent, {extent}, but is {rank}."
-            )
+        if rank < 1:
+            raise errors.invalid_argument("kthvalue", f"k counts from 1, but is {rank}.")
         return ordering.place_of_rank(lines, rank=rank - 1)
 
     return _chosen("kthvalue", x, -1 if axis is None else axis, keepdim, choose)

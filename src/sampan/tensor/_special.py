@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from sampan._engine.core import errors
@@ -15,6 +16,7 @@ from sampan.tensor._unary import unary
 
 if TYPE_CHECKING:
     from sampan.tensor import Tensor
+    from sampan.tensor import Tensor as TypedTensor
 
 __all__ = [
     "digamma", "digamma_", "gammainc", "gammainc_", "gammaincc", "gammaincc_", "gammaln", "gammaln_", "i0", "i0_",
@@ -24,19 +26,18 @@ __all__ = [
 
 _HIGHEST_ORDER = 120  # beyond it, the coefficients of the reflection formula overflow
 
+
+def _bessel(order: int, scaled: bool) -> Callable[..., Tensor]:
+    doc = f"The modified Bessel function of the first kind of order {order}{', times exp(-|x|)' * scaled}."
+    return unary(
+        f"i{order}{'e' * scaled}", lambda x: special.bessel(floating(x), order=order, scaled=scaled), doc, False
+    )
+
+
 lgamma = unary("lgamma", lambda x: special.lgamma(floating(x)), "The logarithm of |gamma(x)|.", False)
 gammaln = unary("gammaln", lgamma, "The same as `lgamma`.", False)
 digamma = unary("digamma", lambda x: special.polygamma(floating(x), n=0), "The derivative of `lgamma`.", False)
-i0, i0e, i1, i1e = (
-    unary(
-        f"i{order}{'e' * scaled}",
-        lambda x, order=order, scaled=scaled: special.bessel(floating(x), order=order, scaled=scaled),  # type: ignore[misc]
-        f"The modified Bessel function of the first kind of order {order}{', times exp(-|x|)' * scaled}.",
-        False,
-    )
-    for order in (0, 1)
-    for scaled in (False, True)
-)
+i0, i0e, i1, i1e = _bessel(0, False), _bessel(0, True), _bessel(1, False), _bessel(1, True)
 
 
 @api
@@ -60,7 +61,7 @@ def _incomplete(call: str, x: Tensor, y: Tensor, upper: bool) -> Tensor:
     a, b = (floating(each) for each in promote(call, x, y))
     problem = "no element of x or y may be negative."
     return special.incomplete_gamma(
-        *[pairwise.ensure(each, ~(each < 0), call=call, problem=problem) for each in (a, b)], upper=upper
+        *[pairwise.ensured(call, each, ~(each < 0), problem) for each in (a, b)], upper=upper
     )
 
 
@@ -86,7 +87,7 @@ def logit(x: Tensor, eps: float | None = None, name: str | None = None) -> Tenso
 
 
 @api
-def sinc(x: Tensor, name: str | None = None) -> Tensor:
+def sinc(x: TypedTensor, name: str | None = None) -> Tensor:
     """sin(pi x) / (pi x), which is 1 at 0."""
     return elementary.sinc(floating(x))
 

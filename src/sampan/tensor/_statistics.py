@@ -75,7 +75,9 @@ def _lines(call: str, x: Tensor, axis: Any, keepdim: bool) -> Tensor:
     axes, shape = as_axes(call, axis, x.ndim), known_shape(x)
     kept = [at for at in range(x.ndim) if at not in axes]
     if (count := math.prod(shape[at] for at in axes)) == 0:
-        raise errors.invalid_argument(call, f"axes {list(axes)} of shape {list(shape)} hold no element.")
+        if call.endswith("quantile") or not x.dtype.inexact:
+            raise errors.invalid_argument(call, f"axes {list(axes)} of shape {list(shape)} hold no element.")
+        x, count = reductions.mean(x, axes=axes, keepdim=True), 1  # the median of nothing is NaN, as its mean is
     outer = [extent if at in kept else 1 for at, extent in enumerate(shape) if keepdim or at in kept]
     return shaped(permuted(x, [*kept, *axes]), (*outer, count))
 
@@ -92,9 +94,7 @@ def _shares(call: str, q: Any, dtype: dtypes.DType) -> Tensor:
     shares = basic.stop_gradient(converted(q, dtype)) if isinstance(q, EngineTensor) else to_tensor(q, dtype)
     if shares.ndim > 1 or 0 in known_shape(shares):
         raise errors.invalid_argument(call, f"{problem[:-1]}, but its shape is {list(shares.shape)}.")
-    return pairwise.ensure(
-        shaped(shares, (-1,)), shaped((shares >= 0) & (shares <= 1), (-1,)), call=call, problem=problem
-    )
+    return pairwise.ensured(call, shaped(shares, (-1,)), shaped((shares >= 0) & (shares <= 1), (-1,)), problem)
 
 
 def _quantiles(call: str, x: Tensor, q: Any, axis: Any, keepdim: bool, interpolation: str) -> Tensor:
@@ -122,6 +122,8 @@ def _quantiles(call: str, x: Tensor, q: Any, axis: Any, keepdim: bool, interpola
 
 
 def _halfway(low: Tensor, high: Tensor) -> Tensor:
+    if not low.dtype.inexact:
+        return (low + high).divide(2, rounding_mode="trunc")
     total = low + high
     return basic.select(elementary.isinf(total), low * 0.5 + high * 0.5, total * 0.5)
 
@@ -148,7 +150,7 @@ def _middle(call: str, x: Tensor, axis: Any, keepdim: bool, mode: str) -> Any:
     check_choice(call, "mode", mode, "avg", "min")
     if isinstance(axis, list | tuple) and not axis:
         raise errors.invalid_argument(call, "the list of axes is empty. Give None for all of them.")
-    if mode == "avg" and x.dtype is not dtypes.float64 and (call == "median" or not x.dtype.inexact):
+    if mode == "avg" and x.dtype is not dtypes.float64 and call == "median":
         x = converted(x, dtypes.float32)
     lines = _lines(call, x, axis, keepdim)
     along, halves = lines.ndim - 1, (0, 1) if mode == "avg" else (0,)
@@ -157,14 +159,12 @@ def _middle(call: str, x: Tensor, axis: Any, keepdim: bool, mode: str) -> Any:
         any_nan, first_nan = spoilt.any(-1, True), spoilt.argmax(-1, True)
         ranks = sorted({(lines.shape[-1] - 1 + up) // 2 for up in halves})
         places = [basic.select(any_nan, first_nan, ordering.place_of_rank(lines, rank=rank)) for rank in ranks]
-        place = places[0]
     else:
         order, last = ordering.ranking(lines, count=None, descending=False), _last_number(lines)
-        places = [values_at(call, order, (last + up) // 2, along) for up in halves]
-        place = basic.where(last < 0, -1, places[0])
+        places = [values_at(call, order, (last + up).clip(0) // 2, along) for up in halves]
     low, *high = (values_at(call, lines, each, along)[..., 0] for each in places)
     if mode == "min" and not isinstance(axis, list | tuple | None):
-        return ops.copy(low), ops.copy(place[..., 0])
+        return ops.copy(low), ops.copy(places[0][..., 0])
     return _halfway(low, *high) if high else ops.copy(low)
 
 
@@ -191,5 +191,5 @@ def median(
 def nanmedian(
     x: TypedTensor, axis: Ints | None = None, keepdim: bool = False, mode: str = "avg", name: str | None = None
 ) -> Any:
-    """`median` of the elements that are not NaN. With none, the index is -1."""
+    """`median` of the elements that are not NaN. It keeps the dtype, so an average of integers is truncated."""
     return _middle("nanmedian", x, axis, keepdim, mode)

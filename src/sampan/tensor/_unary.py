@@ -10,7 +10,7 @@ from sampan._engine import ops
 from sampan._engine.core import dtypes
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.op import Op
-from sampan._engine.ops import arithmetic, elementary, special, transcendental
+from sampan._engine.ops import arithmetic, basic, elementary, special, transcendental
 from sampan._engine.ops import complex as parts
 from sampan.framework.dtype import finfo
 from sampan.tensor._arguments import as_int
@@ -50,6 +50,25 @@ def _whole(op: Op) -> Callable[[Any], Any]:
     return lambda x: op(x) if x._type.dtype.inexact else ops.copy(x)
 
 
+def _sigmoid(x: Any) -> Any:
+    return (
+        1 / (1 + transcendental.exp(-x)) if x._type.dtype.kind == "c" else apply(transcendental.sigmoid, (floating(x),))
+    )
+
+
+def direction(x: Any) -> Any:
+    """A complex number over its magnitude, or 0."""
+    size = parts.modulus(x)
+    return x / basic.where(size == 0, math.inf, size)
+
+
+def _sign(x: Any) -> Any:
+    if x._type.dtype.kind != "c":
+        return arithmetic.sign(x)
+    unit = direction(basic.stop_gradient(x))
+    return basic.select(ops.full_like(x == x, value=True), unit, x)  # a gradient of zeros, as for real numbers
+
+
 def _test(op: Op, either: Callable[[Any, Any], Any], doc: str) -> Callable[..., Tensor]:
     def compute(x: Any) -> Any:
         return either(op(parts.real(x)), op(parts.imag(x))) if x._type.dtype.kind == "c" else op(x)
@@ -66,7 +85,7 @@ log10 = _fractional(elementary.log10, "The logarithm to base 10.")
 sqrt = _fractional(transcendental.sqrt, "The square root.")
 rsqrt = _fractional(elementary.rsqrt, "1 / sqrt(x).")
 reciprocal = _fractional(elementary.reciprocal, "1 / x.", has_out=False)
-sigmoid = _fractional(transcendental.sigmoid, "1 / (1 + exp(-x)).")
+sigmoid = unary("sigmoid", _sigmoid, "1 / (1 + exp(-x)).")
 erf = _fractional(transcendental.erf, "The error function.", has_out=False)
 erfinv = _fractional(special.erfinv, "The inverse of the error function.", has_out=False)
 sin = _fractional(transcendental.sin, "The sine.")
@@ -83,7 +102,7 @@ acosh = _fractional(elementary.acosh, "The inverse hyperbolic cosine.")
 atanh = _fractional(elementary.atanh, "The inverse hyperbolic tangent.")
 
 abs = unary("abs", lambda x: (parts.modulus if x._type.dtype.kind == "c" else arithmetic.abs_)(x), "The magnitude.")
-sign = unary("sign", arithmetic.sign, "-1, 0 or 1.")
+sign = unary("sign", _sign, "-1, 0 or 1, or a complex number's direction.")
 neg = unary("neg", arithmetic.negative, "-x.", has_out=False)
 square = unary("square", elementary.square, "x times x.", has_out=False)
 floor = unary("floor", _whole(arithmetic.floor), "Rounds down.")

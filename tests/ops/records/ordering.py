@@ -64,7 +64,10 @@ CASES = [
         [
             Call(sequence, values, right=right)
             for sequence, values in [
-                (np.sort(GAPPY), GAPPY), (np.sort(GAPPY), np.tile(GAPPY, 7)), (GAPPY[:, :0], GAPPY), (np.arange(3.0), GAPPY)
+                (np.sort(GAPPY), GAPPY),
+                (np.sort(GAPPY), np.tile(GAPPY, 7)),
+                (GAPPY[:, :0], GAPPY),
+                (np.arange(3.0), GAPPY),
             ]
             for right in (False, True)
         ],
@@ -72,7 +75,7 @@ CASES = [
         inserted,
         specials=False,
         generated=False,
-        rejects=[(Call((2, 3), (3, 3), right=False), ValueError, "must be a vector")],
+        rejects=[(Call((2, 3), (3, 3), right=False), RuntimeError, "must be a vector")],
     ),
     OpCase(
         ops.isin,
@@ -82,4 +85,4 @@ CASES = [
         specials=False,
         generated=False,
     ),
-]  # fmt: skip
+]

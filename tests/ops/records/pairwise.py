@@ -7,7 +7,7 @@ from sampan._engine.core import dtypes as dt
 from sampan._engine.ops import pairwise as ops
 
 WIDE = (dt.float32, dt.float64)
-WORDS = {"call": "draw", "problem": "it must hold."}
+WORDS = {"call": "draw", "problem": "it must hold.", "error": "invalid_argument"}
 
 
 def shifted(x, y, kind):

@@ -16,9 +16,9 @@ from sampan._engine.core.tensor import from_array
 class Generator:
     """Hands out keys. A random op is a pure function of its key, so when and where it runs changes nothing."""
 
-    def __init__(self) -> None:
+    def __init__(self, seed: int | None = None) -> None:
         self._lock = threading.Lock()
-        self.state = (int.from_bytes(os.urandom(8), "little"), 0)
+        self.state = (int.from_bytes(os.urandom(8), "little") if seed is None else seed % (1 << 64), 0)
 
     def seed(self, seed: int) -> None:
         if self is generator:

@@ -106,7 +106,7 @@ def searchsorted(sequence: TensorType, values: TensorType, *, right: bool) -> Te
     """How many elements of a sorted vector, or of the value's own row, lie below it (or, if `right`, not above)."""
     types.common_dtype("searchsorted", dtypes.REALS | dtypes.BOOL, sequence, values)
     if sequence.ndim == 0 or (sequence.ndim > 1 and not types.same_shape(sequence.shape[:-1], values.shape[:-1])):
-        raise errors.invalid_argument(
+        raise errors.precondition_not_met(
             "searchsorted",
             "the sequence must be a vector, or differ from the values only in its last extent, but the shapes are "
             f"{list(sequence.shape)} and {list(values.shape)}.",

@@ -89,15 +89,15 @@ def gcd(x: V, y: V) -> V:
     return abs(a.value)
 
 
-def _ensured(x: Array, ok: Array, *, call: str, problem: str) -> Array:
+def _ensured(x: Array, ok: Array, *, call: str, problem: str, error: str) -> Array:
     if not ok.all():
-        raise errors.invalid_argument(call, problem)
+        raise getattr(errors, error)(call, problem)
     return x.copy()
 
 
 @elementwise(dtypes.ALL, _ensured)
-def ensure(x: V, ok: V, *, call: str, problem: str) -> V:
-    """x itself, or an error unless `ok`, which broadcasts to x, is all true. Unlike an `if`, a graph can hold it."""
+def ensure(x: V, ok: V, *, call: str, problem: str, error: str) -> V:
+    """x itself, if `ok` is all true, or else the `error` of core.errors. Unlike an `if`, a graph can hold it."""
     x.f.require(ok)
     return x
 
@@ -105,3 +105,8 @@ def ensure(x: V, ok: V, *, call: str, problem: str) -> V:
 ensure.type_rule(lambda x, ok, **_: TensorType(x.shape, x.dtype))
 ensure.derivative(lambda dy: (dy, None))
 ensure.fallible = True
+
+
+def ensured(call: str, x: Any, ok: Any, problem: str, error: str = "invalid_argument") -> Any:
+    """`ensure`, for the API. `ok` must broadcast to the shape of x."""
+    return ensure(x, ok, call=call, problem=problem, error=error)

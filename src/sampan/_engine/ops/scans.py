@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Collection
 from typing import Any
@@ -25,7 +26,7 @@ def accumulated(ufunc: np.ufunc, x: Array, axis: int) -> Array:
         return ufunc.accumulate(x, axis, x.dtype)
     result = np.array(x, order="C")
     steps = np.moveaxis(result, axis, 0)
-    for earlier, step in zip(steps, steps[1:]):
+    for earlier, step in itertools.pairwise(steps):
         ufunc(earlier, step, out=step)
     return result
 

@@ -1,0 +1,12 @@
+"""Layers with PyTorch's arguments and weight layouts."""
+
+from sampan.compat.nn import functional as functional
+from sampan.compat.nn._layers import AvgPool1D, AvgPool2D, AvgPool3D, Linear, Softmax, Unfold
+from sampan.compat.nn.transformer import MultiheadAttention
+
+AvgPool1d, AvgPool2d, AvgPool3d = AvgPool1D, AvgPool2D, AvgPool3D
+
+__all__ = [
+    "AvgPool1D", "AvgPool1d", "AvgPool2D", "AvgPool2d", "AvgPool3D", "AvgPool3d", "Linear", "MultiheadAttention",
+    "Softmax", "Unfold",
+]  # fmt: skip
