@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 from sampan import _op_names
 from sampan._engine import ops
-from sampan._engine.ops import attention, dropout, normalization
+from sampan._engine.ops import activations, attention, channels, dropout, normalization
 from sampan.base import _meaning
 from sampan.base._desc import OpDesc, OpRole, names_in
 from sampan.base._program import Block, Program
@@ -61,6 +61,9 @@ def _stop_training(block: Block) -> None:
             _freeze(norms[desc.input("Mean")[0]], desc)
         elif desc._type == dropout.alpha_dropout.name:
             desc._take(_op_names.describe(ops.copy, (), desc.input("X"), desc.output("Out")))
+        elif desc._type == channels.rrelu.name:
+            slope = {"slope": (desc.attr("lower") + desc.attr("upper")) / 2}
+            desc._take(_op_names.describe(activations.leaky_relu, slope, desc.input("X"), desc.output("Out")))
         elif desc._type == attention.attention_with_dropout.name:
             _stop_dropping(desc)
         elif desc._type == _meaning.CALL:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import copy
 from typing import Any
 
+import numpy as np
+
 from sampan._checks import Arguments
 from sampan._engine import ops
 from sampan._engine.autodiff.sparse import densified
 from sampan._engine.core import dtypes, errors, tape, types, views
-from sampan._engine.core.tensor import scalar
+from sampan._engine.core.tensor import from_array, storage_of
 from sampan.tensor import Tensor
 from sampan.tensor._arguments import as_dtype, check_tensor
 from sampan.utils import unique_name
@@ -29,6 +31,7 @@ class EagerParamBase(Tensor):
     need_clip: bool
     is_distributed: bool
     optimize_attr: dict[str, Any]
+    _init_func: Any = None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         by_shape = "shape" in kwargs or (args and isinstance(args[0], list | tuple))
@@ -45,8 +48,7 @@ class EagerParamBase(Tensor):
     def _start_zeroed(self, shape: Any, dtype: Any, trainable: bool = True) -> None:
         type_ = types.TensorType(tuple(map(int, shape)), as_dtype("Parameter", dtype))
         types.check_allocation("Parameter", type_)
-        zeros = ops.copy(ops.expand(scalar(0, type_.dtype), shape=type_.shape))
-        self._share(zeros)
+        self._share(from_array(np.zeros(type_.shape, type_.dtype.numpy)))  # takes no memory until it is written
         self.stop_gradient = not trainable
 
     def _start_from(self, data: Any = None, requires_grad: bool = True, *, trainable: bool = True) -> None:
@@ -60,6 +62,22 @@ class EagerParamBase(Tensor):
     @classmethod
     def from_tensor(cls, tensor: Tensor, **kwargs: Any) -> EagerParamBase:
         return cls(tensor, **kwargs)
+
+    def set_init_func(self, obj: Any) -> None:
+        """Leaves `obj(self, None)` for `initialize` to call."""
+        self._init_func, storage = obj, storage_of(self)
+        self._released = storage, storage.version  # so it counts as uninitialized until it is written
+
+    def initialize(self) -> None:
+        """Gives a parameter that was made under `LazyGuard` its first values."""
+        if self._init_func is None:
+            raise AssertionError(f"initialize: {self.name} was not made under LazyGuard, or has been initialized.")
+        with tape.recording(False):
+            self._init_func(self, None)
+        self._init_func = None
+
+    def _is_waiting(self) -> bool:
+        return self._init_func is not None and self._type.size != 0 and not self._is_initialized()
 
     @property
     def trainable(self) -> bool:
@@ -80,6 +98,8 @@ class EagerParamBase(Tensor):
             twin = memo[id(self)] = EagerParamBase(ops.copy(self), name=self.name)
         vars(twin).update(copy.deepcopy(self._public_state(), memo))
         twin.name, twin.stop_gradient = self.name + unique_name.generate("_deepcopy"), self.stop_gradient
+        if self._is_waiting():
+            twin.set_init_func(self._init_func)
         return twin
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
@@ -92,7 +112,10 @@ def retype(tensor: Any, dtype: dtypes.DType) -> None:
         return
     if not tensor.stop_gradient and tensor._node is not None:
         raise errors.invalid_argument("Layer.to", f"{tensor.name} is not a leaf. Store a detach() of it instead.")
+    waiting = isinstance(tensor, EagerParamBase) and tensor._is_waiting()
     with tape.recording(False):
         views.rebind(tensor, ops.cast(tensor, dtype=dtype))
+        if waiting:
+            tensor.set_init_func(tensor._init_func)
         if tensor._grad is not None:
             tensor._grad = ops.cast(densified(tensor._grad), dtype=dtype)

@@ -146,6 +146,31 @@ def _(dy: Any, *, x: Any, weight: Any, bias: Any, mean: Any, rstd: Any, axis: in
     return reshape_like(dx, x), *others
 
 
+def _instance_layout(x: Any, axis: int) -> tuple[Shape, Shape]:
+    """The axes that one statistic covers, and the shape of a parameter."""
+    return _all_but(x, axis)[1:], (-1, *[1] * (x.ndim - axis - 1))
+
+
+@composite(("out", "mean", "rstd"))
+def instance_norm(x: Any, weight: Any, bias: Any, *, axis: int, epsilon: float) -> Any:
+    """Normalizes each channel of each sample."""
+    return _standardize("instance_norm", x, weight, bias, *_instance_layout(x, axis), epsilon)
+
+
+@instance_norm.derivative
+def _(dy: Any, *, x: Any, weight: Any, bias: Any, mean: Any, rstd: Any, axis: int) -> Any:
+    return _unstandardize(dy, x, weight, bias, mean, rstd, *_instance_layout(x, axis))
+
+
+@composite(("out", "rstd"))
+def rms_norm(x: Any, weight: Any, *, shape: Shape, epsilon: float) -> Any:
+    """x over its root mean square along the last axes, which have `shape`."""
+    wide = widened(floating("rms_norm", x))
+    rstd = 1 / sqrt(_average(wide * wide, _last_axes(x, shape)) + epsilon)
+    out = wide * rstd if weight is None else wide * rstd * cast_like(reshape(weight, shape=shape), wide)
+    return cast_like(out, x), rstd
+
+
 def vector_norm(x: Any, axes: Shape, p: float) -> Any:
     """With the axes kept. At the origin its gradient is zero."""
     zero = scalar_like(x, value=0)

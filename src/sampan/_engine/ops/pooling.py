@@ -1,6 +1,6 @@
-"""Max and average pooling over any number of spatial axes, with sliding or adaptive windows.
+"""Max and average pooling over any number of spatial axes, with several kinds of window.
 
-Either kind of window is a box, given by a range of positions along each axis, so all the ops serve both.
+Every kind of window is a box, given by a range of positions along each axis, so all the ops serve them all.
 """
 
 from __future__ import annotations
@@ -69,7 +69,50 @@ class Adaptive(NamedTuple):
             yield Ranges(starts, stops, stops - starts)
 
 
-Window: TypeAlias = Sliding | Adaptive
+class Summing(NamedTuple):
+    """Sliding windows whose average is their sum."""
+
+    window: Sliding
+
+    @property
+    def sizes(self) -> Shape:
+        return self.window.sizes
+
+    def steps(self, call: str, extents: Shape) -> Shape:
+        return self.window.steps(call, extents)
+
+    def ranges(self, extents: Shape) -> Iterator[Ranges]:
+        return (each._replace(counts=np.ones_like(each.counts)) for each in self.window.ranges(extents))
+
+
+class Fractional(NamedTuple):
+    """Graham's pseudo-random windows, placed by `u` in [0, 1). Where a span is 0, they tile the axis."""
+
+    sizes: tuple[int | None, ...]
+    spans: Shape
+    u: float
+
+    def steps(self, call: str, extents: Shape) -> Shape:
+        steps = Adaptive(self.sizes).steps(call, extents)
+        for step, span, extent in zip(steps, self.spans, extents, strict=True):
+            if extent != types.UNKNOWN and not 0 < step <= extent - max(span - 1, 0):
+                problem = f"{list(steps)} windows do not fit in extents {list(extents)}. Ask for fewer or smaller ones."
+                raise errors.invalid_argument(f"fractional_{call}", problem)
+        return steps
+
+    def ranges(self, extents: Shape) -> Iterator[Ranges]:
+        real = np.float32  # edges are truncated, so they must round as Paddle's do
+        for steps, span, extent in zip(self.steps("pool", extents), self.spans, extents, strict=True):
+            pitch, u = real(extent - span) / real(max(steps - bool(span), 1)), real(self.u)
+            if not span:
+                base = extent // steps
+                u *= min(real(base + 2) / pitch - real(1), real(extent + 1 - base) / pitch - real(steps - 1))
+            edges = ((np.arange(steps + 1, dtype=real) + u) * pitch).astype(np.int64) - int(u * pitch)
+            starts, stops = edges[:-1].clip(0, extent), (edges[:-1] + span if span else edges[1:]).clip(0, extent)
+            yield Ranges(starts, stops, stops - starts)
+
+
+Window: TypeAlias = Sliding | Adaptive | Summing | Fractional
 
 
 def _pooled(kind: str, x: TensorType, window: Window) -> TensorType:
@@ -188,7 +231,7 @@ def _(x: Array, *, window: Window) -> tuple[Array, Array]:
     return x, mask
 
 
-def _by_channel(x: Array) -> Array:
+def by_channel(x: Array) -> Array:
     return x.reshape(*x.shape[:2], math.prod(x.shape[2:]))
 
 
@@ -196,11 +239,11 @@ def _by_channel(x: Array) -> Array:
 def _(dy: Array, mask: Array, like: Array, *, window: Window) -> Array:
     dx = np.zeros((*like.shape[:2], math.prod(like.shape[2:]) + 1), dy.dtype)  # position -1 is a spare
     images, channels, _ = np.indices((*like.shape[:2], 1), sparse=True)
-    np.add.at(dx, (images, channels, _by_channel(mask)), _by_channel(dy))
+    np.add.at(dx, (images, channels, by_channel(mask)), by_channel(dy))
     return dx[..., :-1].reshape(like.shape)
 
 
 @max_pool_gather.reference
 def _(x: Array, mask: Array, *, window: Window) -> Array:
-    with_spare = np.concatenate([_by_channel(x), np.zeros((*x.shape[:2], 1), x.dtype)], 2)
-    return np.take_along_axis(with_spare, _by_channel(mask), 2).reshape(mask.shape)
+    with_spare = np.concatenate([by_channel(x), np.zeros((*x.shape[:2], 1), x.dtype)], 2)
+    return np.take_along_axis(with_spare, by_channel(mask), 2).reshape(mask.shape)

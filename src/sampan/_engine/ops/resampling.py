@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,12 +53,6 @@ class Taps(NamedTuple):
             at = self.edges[:-1][counts > offset] + offset
             total[..., counts > offset] += x[..., self.sources[at]] * self.weights[at].astype(x.dtype)
         return np.moveaxis(total, -1, axis)
-
-
-class Sampling(Protocol):
-    def steps(self, extents: Shape) -> Shape: ...
-
-    def taps(self, extents: Shape, dtype: DType) -> Iterator[Taps]: ...
 
 
 def _cubic(distance: Array, a: float) -> Array:
@@ -126,19 +120,19 @@ class Resizing(NamedTuple):
         return sources, 1 - abs(sources - centre)
 
 
-def _resampled(x: TensorType, how: Sampling) -> TensorType:
-    exact = isinstance(how, Resizing) and how.mode == "nearest"
+def _resampled(x: TensorType, how: Resizing) -> TensorType:
+    exact = how.mode == "nearest"
     dtype = types.common_dtype("interpolate", dtypes.FLOATS | (dtypes.INTEGERS if exact else set()), x)
     return TensorType(x.shape[:2] + how.steps(x.shape[2:]), dtype)
 
 
 @primitive()
-def resample(x: TensorType, *, how: Sampling) -> TensorType:
+def resample(x: TensorType, *, how: Resizing) -> TensorType:
     return _resampled(x, how)
 
 
 @primitive()
-def resample_back(dy: TensorType, like: TensorType, *, how: Sampling) -> TensorType:
+def resample_back(dy: TensorType, like: TensorType, *, how: Resizing) -> TensorType:
     """The transpose of `resample`: each of dy is shared out to the positions that it drew on."""
     if not types.same_shape(shape := _resampled(like, how).shape, dy.shape):
         raise errors.invalid_argument("resample_back", f"{like} resamples to {list(shape)}, not to {list(dy.shape)}.")
@@ -150,14 +144,14 @@ resample_back.derivative(lambda ddx, *, how: resample(ddx, how=how))
 
 
 @resample.reference
-def _(x: Array, *, how: Sampling) -> Array:
+def _(x: Array, *, how: Resizing) -> Array:
     for axis, taps in enumerate(how.taps(x.shape[2:], dtypes.BY_NUMPY[x.dtype]), 2):
         x = taps.applied(x, axis)
     return x
 
 
 @resample_back.reference
-def _(dy: Array, like: Array, *, how: Sampling) -> Array:
+def _(dy: Array, like: Array, *, how: Resizing) -> Array:
     for axis, taps in enumerate(how.taps(like.shape[2:], dtypes.BY_NUMPY[dy.dtype]), 2):
         dy = taps.transposed(like.shape[axis]).applied(dy, axis)
     return dy

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from sampan._engine.core import errors
 from sampan._engine.core.tensor import Tensor
 from sampan._engine.core.types import Shape
+from sampan._engine.ops.pooling import Sliding
 from sampan._engine.ops.shapes import transpose
 from sampan._engine.ops.windows import Pads
 
@@ -89,3 +90,13 @@ def as_pads(call: str, padding: Any, rank: int, last: bool) -> Pads:
         f"padding must be 'SAME', 'VALID', an integer, a list of {rank} or {2 * rank} integers, or {rank + 2} pairs, "
         f"but is {padding!r:.200}.",
     )
+
+
+def as_sliding(
+    call: str, rank: int, kernel_size: Any, stride: Any, padding: Any, ceil_mode: bool, exclusive: bool, last: bool
+) -> Sliding:
+    if ceil_mode and isinstance(padding, str) and padding.lower() == "valid":
+        raise errors.invalid_argument(call, "padding='VALID' rules out ceil_mode=True. Use padding=0.")
+    sizes, pads = per_axis(call, "kernel_size", kernel_size, rank), as_pads(call, padding, rank, last)
+    strides = sizes if stride is None else per_axis(call, "stride", stride, rank)
+    return Sliding(sizes, strides, pads, bool(ceil_mode) and pads != "same", bool(exclusive))

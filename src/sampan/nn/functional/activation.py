@@ -5,10 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from sampan._checks import Arguments
-from sampan._engine.ops import activations, basic, shapes, transcendental
+from sampan._engine.core import dtypes
+from sampan._engine.core.random import generator
+from sampan._engine.core.tensor import scalar
+from sampan._engine.ops import activations, basic, channels, shapes, transcendental
 from sampan.nn.functional._arguments import channel_axis
 from sampan.tensor import Tensor
-from sampan.tensor._arguments import as_axis, as_dtype, check_tensor
+from sampan.tensor._arguments import as_axis, as_dtype, check_tensor, known_extent
 from sampan.tensor._calling import api, deferrable, inplace
 from sampan.tensor._promotion import converted
 
@@ -18,6 +21,7 @@ __all__ = [
     "elu_",
     "gelu",
     "glu",
+    "gumbel_softmax",
     "hardshrink",
     "hardsigmoid",
     "hardswish",
@@ -27,11 +31,13 @@ __all__ = [
     "leaky_relu_",
     "log_sigmoid",
     "log_softmax",
+    "maxout",
     "mish",
     "prelu",
     "relu",
     "relu6",
     "relu_",
+    "rrelu",
     "selu",
     "silu",
     "softmax",
@@ -39,6 +45,7 @@ __all__ = [
     "softplus",
     "softshrink",
     "softsign",
+    "swiglu",
     "swish",
     "tanhshrink",
     "thresholded_relu",
@@ -153,12 +160,14 @@ def hardtanh(x: Tensor, min: float = -1.0, max: float = 1.0, name: str | None = 
     return activations.hardtanh(x, low=float(min), high=float(max))
 
 
+@api
 def hardshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Tensor:
     """x, but 0 where it is nearer to 0 than the threshold."""
     check_tensor("hardshrink", "x", x)
     return activations.hardshrink(x, threshold=float(threshold))
 
 
+@api
 def softshrink(x: Tensor, threshold: float = 0.5, name: str | None = None) -> Tensor:
     """x moved towards 0 by the threshold, but not past it."""
     check_tensor("softshrink", "x", x)
@@ -186,13 +195,14 @@ def softplus(x: Tensor, beta: float = 1, threshold: float = 20, name: str | None
     return activations.softplus(x, beta=float(beta), threshold=float(threshold))
 
 
+@api
 def log_sigmoid(x: Tensor, name: str | None = None) -> Tensor:
     """log(sigmoid(x)), exact for very negative x too."""
     check_tensor("log_sigmoid", "x", x)
     return activations.log_sigmoid(x)
 
 
-@deferrable
+@api
 def glu(x: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
     """The first half of x along an axis, times the sigmoid of the second."""
     check_tensor("glu", "x", x)
@@ -201,6 +211,55 @@ def glu(x: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
     Arguments("glu").require(shape and shape[axis] % 2 == 0, "x's shape", list(shape), f"even along axis {axis}")
     values, gates = shapes.split(x, sizes=(shape[axis] // 2,) * 2, axis=axis)
     return values * transcendental.sigmoid(gates)
+
+
+@api
+def swiglu(x: Tensor, y: Tensor | None = None, name: str | None = None) -> Tensor:
+    """silu(x) * y. Without y, they are the two halves of x's last axis."""
+    if y is None:
+        even = x._type.ndim and known_extent(x, -1) % 2 == 0
+        Arguments("swiglu").require(even, "x's shape", x.shape, "even along the last axis")
+        x, y = shapes.split(x, sizes=(x.shape[-1] // 2,) * 2, axis=x.ndim - 1)
+    check_tensor("swiglu", "y", y)
+    return channels.swiglu(x, y)
+
+
+@api
+def maxout(x: Tensor, groups: int, axis: int = 1, name: str | None = None) -> Tensor:
+    """The maximum of each run of `groups` channels of images. `axis` is 1, or else 3 or -1 for channels last."""
+    check = Arguments("maxout")
+    check.require(x._type.ndim == 4, "x's shape", x.shape, "4-D")
+    check.choice("axis", axis, 1, 3, -1)
+    fits = groups > 1 and known_extent(x, axis) % groups == 0
+    check.require(fits, "groups", groups, f"more than 1, and divide the {x.shape[axis]} channels")
+    return channels.maxout(x, axis=axis % 4, groups=int(groups))
+
+
+@api
+def rrelu(
+    x: Tensor, lower: float = 1.0 / 8.0, upper: float = 1.0 / 3.0, training: bool = True, name: str | None = None
+) -> Tensor:
+    """A leaky ReLU whose slopes are uniform in [lower, upper] in training, and otherwise midway between them."""
+    check = Arguments("rrelu")
+    for label, bound in (("lower", lower), ("upper", upper)):
+        check.require(isinstance(bound, float), label, bound, "a float", TypeError)
+    check.require(0 <= lower <= upper <= 1, "lower and upper", (lower, upper), "in order, and within [0, 1]")
+    if not training:
+        return leaky_relu(x, (lower + upper) / 2)
+    return channels.rrelu(x, generator.next_key(), lower=float(lower), upper=float(upper))
+
+
+@api
+def gumbel_softmax(
+    x: Tensor, temperature: float = 1.0, hard: bool = False, axis: int = -1, name: str | None = None
+) -> Tensor:
+    """A differentiable draw from the logits x. With `hard` it is one-hot, but has the soft draw's gradient."""
+    axis = as_axis("gumbel_softmax", axis, x._type.ndim)
+    Arguments("gumbel_softmax").require(temperature > 0, "temperature", temperature, "positive")
+    if x._type.size == 0:
+        return basic.copy(x)
+    heat = scalar(float(temperature), dtypes.float64)
+    return channels.gumbel_softmax(x, generator.next_key(), heat, axis=axis, hard=bool(hard))
 
 
 def _over_axis(op: Any, x: Tensor, axis: int, dtype: Any) -> Tensor:

@@ -9,13 +9,14 @@ from typing import Any
 from sampan._checks import Arguments
 from sampan._engine import ops
 from sampan._engine.autodiff import inplace as _inplace
-from sampan._engine.core import dtypes, errors
+from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.random import generator
 from sampan._engine.core.tensor import scalar
 from sampan._engine.ops import dropout as dropout_ops
 from sampan._engine.ops import losses, products
 from sampan._engine.ops import padding as padding_ops
 from sampan.nn.functional._arguments import channel_axis, check_optional
+from sampan.nn.functional._patches import fold, unfold
 from sampan.nn.functional._resizing import interpolate, upsample
 from sampan.tensor import Tensor
 from sampan.tensor._arguments import as_axis, check_tensor
@@ -23,14 +24,18 @@ from sampan.tensor._calling import api
 
 __all__ = [
     "alpha_dropout",
+    "bilinear",
     "dropout",
+    "dropout1d",
     "dropout2d",
     "dropout3d",
     "feature_alpha_dropout",
+    "fold",
     "interpolate",
     "label_smooth",
     "linear",
     "pad",
+    "unfold",
     "upsample",
     "zeropad2d",
 ]
@@ -47,6 +52,28 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | No
         return products.matmul(x, weight, bias)
     out = x @ weight
     return out if bias is None else out + bias
+
+
+@api
+def bilinear(x1: Tensor, x2: Tensor, weight: Tensor, bias: Tensor | None = None, name: str | None = None) -> Tensor:
+    """Output k of each sample is x1 @ weight[k] @ x2 + bias[0, k]."""
+    check_optional("bilinear", "bias", bias)
+    first, second, forms = x1._type.shape, x2._type.shape, weight._type.shape
+    if not (
+        len(first) == len(second) == 2
+        and types.same_shape(first + second, (second[0], *forms[1:2], first[0], *forms[2:]))
+    ):
+        raise errors.invalid_argument(
+            "bilinear",
+            f"x1 [N, I] and x2 [N, J] need a weight [K, I, J], but they are {x1.shape}, {x2.shape} and {weight.shape}.",
+        )
+    out = ((x1 @ weight) * x2).sum(-1).transpose([1, 0])
+    if bias is None:
+        return ops.copy(out)
+    Arguments("bilinear").require(
+        types.same_shape(bias._type.shape, (1, forms[0])), "bias's shape", bias.shape, f"[1, {forms[0]}]"
+    )
+    return out + bias
 
 
 def _probability(call: str, x: Tensor, p: Any) -> Any:
@@ -111,6 +138,14 @@ def _drop_channels(call: str, x: Tensor, p: float, training: bool, data_format: 
     check.choice("data_format", data_format, *formats)
     check.require(x.ndim == len(data_format), "x's shape", x.shape, f"{len(data_format)}-D")
     return dropout(x, p, (0, data_format.index("C")), training)
+
+
+@api
+def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Drops whole channels of sequences, [N, C, L] or [C, L]."""
+    rank = input._type.ndim
+    Arguments("dropout1d").require(rank in (2, 3), "the input's shape", input.shape, "2-D or 3-D", RuntimeError)
+    return dropout(input, p, list(range(rank - 1)), training, inplace)
 
 
 def dropout2d(

@@ -62,6 +62,35 @@ def _convolve(
     return channels_last(out) if last else out
 
 
+def _update_padding_nd(padding: Any, channel_last: bool, num_dims: int) -> tuple[list[int], str]:
+    """Padding as `_conv_nd` takes it. Model libraries that subclass the convolution layers call both."""
+    pads = as_pads("conv", padding, num_dims, channel_last)
+    if isinstance(padding, str) or isinstance(pads, str):
+        return [0] * num_dims, padding.upper()
+    numbers = [amount for pair in pads for amount in pair]
+    return numbers[::2] if numbers[::2] == numbers[1::2] else numbers, "EXPLICIT"
+
+
+def _conv_nd(
+    x: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    padding_algorithm: str | None = None,
+    dilation: Any = 1,
+    groups: int = 1,
+    data_format: str = "NCHW",
+    channel_dim: int = 1,
+    op_type: str = "conv2d",
+    use_cudnn: bool = True,
+    name: str | None = None,
+) -> Any:
+    """`channel_dim`, `op_type` and `use_cudnn` only repeat what the other arguments say, or choose a kernel."""
+    padding = padding_algorithm if padding_algorithm in ("SAME", "VALID") else padding
+    return _convolve(len(data_format) - 2, x, weight, bias, stride, padding, dilation, groups, data_format)
+
+
 def _convolve_transposed(
     rank: int,
     x: Any,

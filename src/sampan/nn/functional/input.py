@@ -19,7 +19,7 @@ from sampan.tensor import Tensor
 from sampan.tensor._arguments import check_tensor
 from sampan.tensor._calling import api
 
-__all__ = ["embedding", "one_hot"]
+__all__ = ["embedding", "embedding_renorm_", "one_hot"]
 
 
 @api
@@ -41,10 +41,12 @@ def _padding_row(call: str, padding_idx: int | None, height: int) -> int | None:
     return operator.index(padding_idx) % height
 
 
-def _limit_norms(weight: Any, ids: Tensor, limit: float, p: float) -> None:
+def embedding_renorm_(x: Tensor, weight: Tensor, max_norm: float, norm_type: float = 2.0) -> Tensor:
+    """Shrinks those rows of `weight` that x names and whose norm is over `max_norm`, in place."""
     with tape.recording(False):
-        used = from_array(np.unique(ids.numpy()))
-        weight[used] = normalization.limit_norms(ops.take_rows(weight, used), p=float(p), limit=float(limit))
+        used = from_array(np.unique(x.numpy()))
+        weight[used] = normalization.limit_norms(ops.take_rows(weight, used), p=float(norm_type), limit=float(max_norm))
+    return weight
 
 
 def _frequencies(ids: Tensor, height: int, dtype: dtypes.DType) -> Any:
@@ -76,7 +78,7 @@ def embedding(
     height = weight._type.shape[0]
     padding = _padding_row("embedding", padding_idx, height)
     if max_norm:
-        _limit_norms(weight, x, max_norm, norm_type)
+        embedding_renorm_(x, weight, max_norm, norm_type)
     if sparse:
         if (builder := static_builder()) is not None:
             builder.variable(weight)._is_sparse_table = True

@@ -11,12 +11,14 @@ from sampan._checks import Arguments
 from sampan._engine.core import errors, types
 from sampan._engine.core.tensor import scalar
 from sampan._engine.ops import basic, normalization
+from sampan._engine.ops import channels as channel_ops
+from sampan._engine.ops.shapes import EVERYTHING, subscript
 from sampan.nn.functional._arguments import channel_axis
 from sampan.tensor import Tensor
 from sampan.tensor._arguments import as_axis, check_tensor
-from sampan.tensor._calling import api
+from sampan.tensor._calling import api, overloaded
 
-__all__ = ["batch_norm", "group_norm", "layer_norm", "normalize"]
+__all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "local_response_norm", "normalize", "rms_norm"]
 
 
 def _check_size(call: str, name: str, values: Any, size: int, x: Tensor) -> None:
@@ -72,6 +74,18 @@ def batch_norm(
     return out
 
 
+def _last_extents(call: str, x: Tensor, normalized_shape: Any) -> types.Shape:
+    check_tensor(call, "x", x)
+    if not isinstance(normalized_shape, list | tuple):
+        whole = isinstance(normalized_shape, Integral)
+        Arguments(call).require(whole, "normalized_shape", normalized_shape, "an integer or a list of them")
+    wanted = tuple(normalized_shape) if isinstance(normalized_shape, list | tuple) else (normalized_shape,)
+    shape = x._type.shape[-len(wanted) :]
+    if shape != wanted or not shape:
+        raise errors.invalid_argument(call, f"x's shape must end in normalized_shape {list(wanted)}, but is {x.shape}.")
+    return shape
+
+
 @api
 def layer_norm(
     x: Tensor,
@@ -82,22 +96,75 @@ def layer_norm(
     name: str | None = None,
 ) -> Tensor:
     """Normalizes over the last axes, whose extents `normalized_shape` gives."""
-    check_tensor("layer_norm", "x", x)
-    if not isinstance(normalized_shape, list | tuple):
-        whole = isinstance(normalized_shape, Integral)
-        Arguments("layer_norm").require(whole, "normalized_shape", normalized_shape, "an integer or a list of them")
-    wanted = tuple(normalized_shape) if isinstance(normalized_shape, list | tuple) else (normalized_shape,)
-    shape = x._type.shape[-len(wanted) :]
-    if shape != wanted or not shape:
-        raise errors.invalid_argument(
-            "layer_norm", f"x's shape must end in normalized_shape {list(wanted)}, but is {x.shape}."
-        )
+    shape = _last_extents("layer_norm", x, normalized_shape)
     size = math.prod(shape)
     _check_size("layer_norm", "weight", weight, size, x)
     _check_size("layer_norm", "bias", bias, size, x)
     return normalization.layer_norm(x, weight, bias, shape=shape, epsilon=epsilon)[0]
 
 
+@api
+def rms_norm(
+    input: Tensor,
+    normalized_shape: int | Sequence[int],
+    weight: Tensor | None = None,
+    eps: float = 1e-05,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The input over its root mean square along the last axes, and the reciprocal of that root for each row."""
+    shape = _last_extents("rms_norm", input, normalized_shape)
+    _check_size("rms_norm", "weight", weight, math.prod(shape), input)
+    out, rstd = normalization.rms_norm(input, weight, shape=shape, epsilon=float(eps))
+    return out, subscript(rstd.detach(), index=(EVERYTHING,) * (input.ndim - len(shape)) + (0,) * len(shape))
+
+
+@api
+def instance_norm(
+    x: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.9,
+    eps: float = 1e-05,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """Normalizes each channel of each sample. As in Paddle, running statistics are neither read nor updated."""
+    axis, _ = _channels("instance_norm", x, data_format, weight, bias)
+    if not use_input_stats:
+        raise errors.unimplemented("instance_norm", "use_input_stats=False is not supported. Use batch_norm.")
+    return normalization.instance_norm(x, weight, bias, axis=axis, epsilon=float(eps))[0]
+
+
+@api
+def local_response_norm(
+    x: Tensor,
+    size: int,
+    alpha: float = 0.0001,
+    beta: float = 0.75,
+    k: float = 1.0,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """x / (k + alpha * the mean square of `size` neighbouring channels) ** beta."""
+    check = Arguments("local_response_norm")
+    check.require(x._type.ndim >= 3 and 0 not in x.shape[1:], "x's shape", x.shape, "at least 3-D, with some values")
+    check.count("size", size)
+    axis = channel_axis("local_response_norm", data_format, x.ndim)
+    return channel_ops.local_response_norm(
+        x, axis=axis, size=int(size), alpha=float(alpha), beta=float(beta), k=float(k)
+    )
+
+
+def _group_norm_as_in_pytorch(
+    input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-05
+) -> Tensor:
+    return group_norm(input, num_groups, float(eps), weight, bias)
+
+
+@overloaded(_group_norm_as_in_pytorch, lambda args, _: len(args) > 2 and isinstance(args[2], Tensor | None))
 @api
 def group_norm(
     x: Tensor,

@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING, Any
 from sampan._engine.core import errors
 from sampan._engine.ops import pooling as ops
 from sampan._engine.ops.reductions import mean
-from sampan.nn.functional._windows import as_pads, channels_first, channels_last, is_channels_last, per_axis
+from sampan.nn.functional._pooling_variants import (
+    fractional_max_pool2d,
+    fractional_max_pool3d,
+    lp_pool1d,
+    lp_pool2d,
+    max_unpool1d,
+    max_unpool2d,
+    max_unpool3d,
+)
+from sampan.nn.functional._windows import as_sliding, channels_first, channels_last, is_channels_last, per_axis
 from sampan.tensor._calling import api
 
 if TYPE_CHECKING:
@@ -26,20 +35,17 @@ __all__ = [
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
+    "fractional_max_pool2d",
+    "fractional_max_pool3d",
+    "lp_pool1d",
+    "lp_pool2d",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
+    "max_unpool1d",
+    "max_unpool2d",
+    "max_unpool3d",
 ]
-
-
-def _sliding(
-    call: str, rank: int, kernel_size: Any, stride: Any, padding: Any, ceil_mode: bool, exclusive: bool, last: bool
-) -> ops.Sliding:
-    if ceil_mode and isinstance(padding, str) and padding.lower() == "valid":
-        raise errors.invalid_argument(call, "padding='VALID' rules out ceil_mode=True. Use padding=0.")
-    sizes, pads = per_axis(call, "kernel_size", kernel_size, rank), as_pads(call, padding, rank, last)
-    strides = sizes if stride is None else per_axis(call, "stride", stride, rank)
-    return ops.Sliding(sizes, strides, pads, bool(ceil_mode) and pads != "same", bool(exclusive))
 
 
 def _max_pool(
@@ -49,7 +55,7 @@ def _max_pool(
     last = is_channels_last(call, data_format, rank)
     if last and return_mask:
         raise errors.invalid_argument(call, f"return_mask needs channels first, not {data_format}. Transpose x.")
-    window = _sliding(call, rank, kernel_size, stride, padding, ceil_mode, True, last)
+    window = as_sliding(call, rank, kernel_size, stride, padding, ceil_mode, True, last)
     out, mask = ops.max_pool(channels_first(call, x, rank, last), window=window)
     return (out, mask) if return_mask else channels_last(out) if last else out
 
@@ -69,7 +75,7 @@ def _avg_pool(
     last = is_channels_last(call, data_format, rank)
     if divisor is not None and not (isinstance(divisor, Real) and divisor):
         raise errors.invalid_argument(call, f"divisor_override must be None or a number other than 0, not {divisor!r}.")
-    window = _sliding(call, rank, kernel_size, stride, padding, ceil_mode, exclusive, last)
+    window = as_sliding(call, rank, kernel_size, stride, padding, ceil_mode, exclusive, last)
     out = ops.avg_pool(channels_first(call, x, rank, last), window=window)
     if divisor is not None:
         out = out * (math.prod(window.sizes) / float(divisor))

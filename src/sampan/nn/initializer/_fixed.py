@@ -15,8 +15,8 @@ from sampan.nn.initializer.initializer import Initializer
 from sampan.tensor import Tensor
 
 
-class Constant(Initializer):
-    def __init__(self, value: float = 0.0) -> None:
+class ConstantInitializer(Initializer):
+    def __init__(self, value: float = 0.0, force_cpu: bool = False) -> None:
         Arguments(self).require(value is not None, "value", value, "a number")
         self._value = value
 
@@ -24,10 +24,13 @@ class Constant(Initializer):
         return scalar(float(self._value), dtype)
 
 
-class Assign(Initializer):
-    """The given values, which must be as many as the parameter has."""
+class Constant(ConstantInitializer):
+    def __init__(self, value: float = 0.0) -> None:
+        super().__init__(value)
 
-    def __init__(self, value: Any, name: str | None = None) -> None:
+
+class NumpyArrayInitializer(Initializer):
+    def __init__(self, value: Any) -> None:
         known = isinstance(value, np.ndarray | list | tuple | Tensor)
         Arguments(self).require(known, "value", value, "an array, a list or a tensor", TypeError)
         self._value = np.array(value._read() if isinstance(value, Tensor) else value)
@@ -36,6 +39,13 @@ class Assign(Initializer):
         fits = self._value.size == math.prod(shape)
         Arguments(self).require(fits, "value's shape", list(self._value.shape), f"the parameter's, {list(shape)}")
         return self._value.reshape(shape)
+
+
+class Assign(NumpyArrayInitializer):
+    """The given values, which must be as many as the parameter has."""
+
+    def __init__(self, value: Any, name: str | None = None) -> None:
+        super().__init__(value)
 
 
 class Bilinear(Initializer):

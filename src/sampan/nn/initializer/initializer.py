@@ -11,6 +11,8 @@ from sampan._checks import Arguments
 from sampan._engine import ops
 from sampan._engine.core import dtypes, tape
 from sampan._engine.core.tensor import from_array
+from sampan.nn._parameter import EagerParamBase
+from sampan.nn.initializer.lazy_init import lazy_init_helper
 from sampan.tensor import Tensor
 from sampan.tensor._arguments import check_tensor
 from sampan.tensor._calling import deferrable
@@ -23,6 +25,9 @@ class Initializer:
 
     def __call__(self, param: Tensor, block: Any = None) -> None:
         check_tensor(type(self).__name__, "param", param)
+        if lazy_init_helper().state and isinstance(param, EagerParamBase):
+            param.set_init_func(self.forward)
+            return
         with tape.recording(False):
             self.forward(param, block)
 

@@ -9,6 +9,8 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from sampan._engine.core import errors
+
 if TYPE_CHECKING:
     from sampan.nn.layer.layers import Layer
 
@@ -56,6 +58,17 @@ def _wants_kwargs(hook: Callable[..., Any]) -> bool:
     return isinstance(hook, _WithOptions) and hook.with_kwargs
 
 
+def _build(layer: Layer, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    for name, parameter in layer._parameters.items():
+        if getattr(parameter, "_init_func", None) and parameter._is_waiting():
+            raise errors.invalid_argument(
+                type(layer).__name__,
+                f"{name!r} was made under LazyGuard and has no values yet. Load it, or call its initialize().",
+            )
+    layer._build_once(*inputs, **kwargs)
+    layer._built = True
+
+
 def call_with_hooks(layer: Layer, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     outputs, called = None, set()
 
@@ -75,6 +88,8 @@ def call_with_hooks(layer: Layer, inputs: tuple[Any, ...], kwargs: dict[str, Any
                         f"a forward pre-hook with_kwargs must return None or (args, kwargs), not {result!r:.200}."
                     )
                 inputs, kwargs = result
+        if not layer._built:
+            _build(layer, inputs, kwargs)
         outputs = layer.forward(*inputs, **kwargs)
         for hook_id, hook in list(layer._forward_post_hooks.items()):
             outputs = run_after(hook_id, hook)

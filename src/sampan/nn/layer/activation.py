@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from sampan._checks import Arguments
 from sampan.framework import get_default_dtype
 from sampan.nn import functional as F
 from sampan.nn.initializer import Constant
-from sampan.nn.layer._settings import Configured
+from sampan.nn.layer._settings import Configured, describe
 from sampan.tensor import Tensor
 
 __all__ = [
@@ -23,13 +24,16 @@ __all__ = [
     "LeakyReLU",
     "LogSigmoid",
     "LogSoftmax",
+    "Maxout",
     "Mish",
     "PReLU",
+    "RReLU",
     "ReLU",
     "ReLU6",
     "Sigmoid",
     "Silu",
     "Softmax",
+    "Softmax2D",
     "Softplus",
     "Softshrink",
     "Softsign",
@@ -204,6 +208,33 @@ class Softmax(Configured):
 
     def forward(self, x: Tensor) -> Tensor:
         return F.softmax(x, self._axis)
+
+
+class Softmax2D(_Plain):
+    """The softmax over the channels of [N, C, H, W] or [C, H, W]."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        Arguments(self).require(x.ndim in (3, 4), "x's shape", x.shape, "3-D or 4-D", AssertionError)
+        return F.softmax(x, -3)
+
+
+class Maxout(Configured):
+    def __init__(self, groups: int, axis: int = 1, name: str | None = None) -> None:
+        super().__init__(name, groups=groups, axis=axis)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.maxout(x, self._groups, self._axis)
+
+
+class RReLU(Configured):
+    def __init__(self, lower: float = 1.0 / 8.0, upper: float = 1.0 / 3.0, name: str | None = None) -> None:
+        super().__init__(name, lower=lower, upper=upper)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.rrelu(x, self._lower, self._upper, self.training)
+
+    def extra_repr(self) -> str:
+        return describe(self._name, lower=self._lower, upper=self._upper, training=self.training, dtype=self._dtype)
 
 
 class LogSoftmax(Configured):

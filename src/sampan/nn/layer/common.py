@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,23 +11,66 @@ from sampan._engine.core import tape
 from sampan.framework import get_default_dtype
 from sampan.nn import functional as F
 from sampan.nn.functional.input import _padding_row
+from sampan.nn.layer._padding import (
+    CircularPad1D,
+    CircularPad2D,
+    CircularPad3D,
+    ConstantPad1D,
+    ConstantPad2D,
+    ConstantPad3D,
+    Pad1D,
+    Pad2D,
+    Pad3D,
+    ReflectionPad1D,
+    ReflectionPad2D,
+    ReflectionPad3D,
+    ReplicationPad1D,
+    ReplicationPad2D,
+    ReplicationPad3D,
+    ZeroPad1D,
+    ZeroPad2D,
+    ZeroPad3D,
+)
+from sampan.nn.layer._resizing import Fold, Unfold, Upsample, UpsamplingBilinear2D, UpsamplingNearest2D
 from sampan.nn.layer._settings import describe
 from sampan.nn.layer.layers import Layer
-from sampan.tensor import Tensor, flatten
+from sampan.tensor import Tensor, flatten, unflatten
 
 __all__ = [
     "AlphaDropout",
+    "Bilinear",
+    "CircularPad1D",
+    "CircularPad2D",
+    "CircularPad3D",
+    "ConstantPad1D",
+    "ConstantPad2D",
+    "ConstantPad3D",
     "Dropout",
     "Dropout2D",
     "Dropout3D",
     "Embedding",
     "FeatureAlphaDropout",
     "Flatten",
+    "Fold",
     "Identity",
     "Linear",
     "Pad1D",
     "Pad2D",
     "Pad3D",
+    "ReflectionPad1D",
+    "ReflectionPad2D",
+    "ReflectionPad3D",
+    "ReplicationPad1D",
+    "ReplicationPad2D",
+    "ReplicationPad3D",
+    "Unflatten",
+    "Unfold",
+    "Upsample",
+    "UpsamplingBilinear2D",
+    "UpsamplingNearest2D",
+    "ZeroPad1D",
+    "ZeroPad2D",
+    "ZeroPad3D",
 ]
 
 
@@ -51,6 +95,20 @@ class Flatten(Layer):
         return flatten(input, self.start_axis, self.stop_axis)
 
 
+class Unflatten(Layer):
+    """Splits one axis into several, of extents `shape`."""
+
+    def __init__(self, axis: int, shape: Sequence[int] | Tensor, name: str | None = None) -> None:
+        super().__init__()
+        self.axis, self.shape, self.name = axis, shape, name
+
+    def forward(self, input: Tensor) -> Tensor:
+        return unflatten(input, self.axis, self.shape)
+
+    def extra_repr(self) -> str:
+        return describe(self.name, axis=self.axis, shape=self.shape)
+
+
 class Linear(Layer):
     """input @ weight + bias, where the weight is [in_features, out_features]. bias_attr=False omits the bias."""
 
@@ -73,6 +131,37 @@ class Linear(Layer):
     def extra_repr(self) -> str:
         rows, columns = self.weight.shape
         return describe(self.name, in_features=rows, out_features=columns, dtype=self._dtype)
+
+
+class Bilinear(Layer):
+    """A learned `paddle.nn.functional.bilinear`."""
+
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(dtype=get_default_dtype())
+        self._in1_features, self._in2_features, self._out_features = in1_features, in2_features, out_features
+        self._weight_attr, self._bias_attr, self._name = weight_attr, bias_attr, name
+        self.weight = self.create_parameter([out_features, in1_features, in2_features], weight_attr)
+        self.bias = self.create_parameter([1, out_features], bias_attr, is_bias=True)
+
+    def forward(self, x1: Tensor, x2: Tensor) -> Tensor:
+        return F.bilinear(x1, x2, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        outputs, first, second = self.weight.shape
+        return describe(self._name, in1_features=first, in2_features=second, out_features=outputs, dtype=self._dtype)
+
+
+def _zeroing_row(initialize: Any, row: int, weight: Tensor, block: Any) -> None:
+    initialize(weight, block)
+    weight[row] = 0.0
 
 
 class Embedding(Layer):
@@ -111,7 +200,9 @@ class Embedding(Layer):
             self.weight = _weight
         if _freeze or _weight is not None:
             self.weight.stop_gradient = _freeze
-        if padding is not None:
+        if padding is not None and getattr(self.weight, "_init_func", None):
+            self.weight.set_init_func(functools.partial(_zeroing_row, self.weight._init_func, padding))
+        elif padding is not None:
             with tape.recording(False):
                 self.weight[padding] = 0.0
 
@@ -205,56 +296,3 @@ class FeatureAlphaDropout(_SeluDropout):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.feature_alpha_dropout(input, self.p, self.training)
-
-
-class _Pad(Layer):
-    """See `paddle.nn.functional.pad`. One integer pads every side alike."""
-
-    def __init__(self, rank: int, padding: Any, mode: str, value: float, data_format: str, name: str | None) -> None:
-        super().__init__()
-        self.padding = [padding] * (2 * rank) if isinstance(padding, int) else padding
-        self._mode, self.value, self._data_format, self._name = mode, value, data_format, name
-
-    def forward(self, x: Tensor) -> Tensor:
-        return F.pad(x, self.padding, self._mode, self.value, self._data_format)
-
-    def extra_repr(self) -> str:
-        return describe(
-            self._name, padding=self.padding, mode=self._mode, value=self.value, data_format=self._data_format
-        )
-
-
-class Pad1D(_Pad):
-    def __init__(
-        self,
-        padding: Any,
-        mode: str = "constant",
-        value: float = 0.0,
-        data_format: str = "NCL",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(1, padding, mode, value, data_format, name)
-
-
-class Pad2D(_Pad):
-    def __init__(
-        self,
-        padding: Any,
-        mode: str = "constant",
-        value: float = 0.0,
-        data_format: str = "NCHW",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(2, padding, mode, value, data_format, name)
-
-
-class Pad3D(_Pad):
-    def __init__(
-        self,
-        padding: Any,
-        mode: str = "constant",
-        value: float = 0.0,
-        data_format: str = "NCDHW",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(3, padding, mode, value, data_format, name)

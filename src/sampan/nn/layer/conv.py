@@ -21,36 +21,40 @@ __all__ = ["Conv1D", "Conv1DTranspose", "Conv2D", "Conv2DTranspose", "Conv3D", "
 
 
 class _ConvNd(Layer):
-    _rank: int
-    _transposed = False
+    """The base of them all. Its arguments and attributes are Paddle's, since model libraries subclass it."""
 
     def __init__(
         self,
         in_channels: int,
         out_channels: int,
         kernel_size: Size,
-        stride: Size,
-        padding: Padding,
-        dilation: Size,
-        groups: int,
-        weight_attr: Any,
-        bias_attr: Any,
-        data_format: str,
-        *,
+        transposed: bool,
+        dims: int,
+        stride: Size = 1,
+        padding: Padding = 0,
         padding_mode: str = "zeros",
         output_padding: Size = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCHW",
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        super().__init__()
-        call, rank = type(self).__name__, self._rank
+        super().__init__(dtype=dtype)
+        call, rank, self._rank, self._transposed = type(self).__name__, dims, dims, transposed
         if weight_attr is False:
             raise AssertionError(f"{call}: weight_attr cannot be False, since a convolution needs its weight.")
         if padding_mode not in (modes := ("zeros", "reflect", "replicate", "circular")):
             raise errors.invalid_argument(call, f"padding_mode must be one of {modes}, but is {padding_mode!r}.")
         if padding_mode != "zeros" and not isinstance(padding, int):
             raise errors.invalid_type(call, f"padding_mode={padding_mode!r} needs an int padding, not {padding!r}.")
-        as_pads(call, padding, rank, is_channels_last(call, data_format, rank))
+        last = is_channels_last(call, data_format, rank)
+        as_pads(call, padding, rank, last)
+        inner = padding if padding_mode == "zeros" else 0
+        self._updated_padding, self._padding_algorithm = conv._update_padding_nd(inner, last, rank)
+        self._reversed_padding_repeated_twice = None if padding_mode == "zeros" else [padding] * (2 * rank)
         self._in_channels = in_channels = natural(call, "in_channels", in_channels)
         self._out_channels = out_channels = natural(call, "out_channels", out_channels)
         self._groups = groups = natural(call, "groups", groups)
@@ -63,6 +67,9 @@ class _ConvNd(Layer):
         self._dilation = list(per_axis(call, "dilation", dilation, rank))
         self._padding, self._padding_mode, self.output_padding = padding, padding_mode, output_padding
         self._param_attr, self._bias_attr, self._data_format = weight_attr, bias_attr, data_format
+        depthwise = rank == 2 and 1 < groups == in_channels
+        self._channel_dim, self._op_type = rank + 1 if last else 1, f"{'depthwise_' * depthwise}conv{rank}d"
+        self._device, self._use_cudnn = device, False
 
         if self._transposed:
             shape, initializer = [in_channels, out_channels // groups], None
@@ -110,8 +117,6 @@ class _Conv(_ConvNd):
 
 
 class _ConvTranspose(_ConvNd):
-    _transposed = True
-
     def forward(self, x: Tensor, output_size: Size | None = None) -> Tensor:
         extra = self.output_padding if output_size is None else 0
         return conv._convolve_transposed(
@@ -152,9 +157,9 @@ class Conv1D(_Conv):
         bias_attr: Any = None,
         data_format: str = "NCL",
     ) -> None:
-        shared = (in_channels, out_channels, kernel_size, stride, padding, dilation, groups)
+        window = (kernel_size, False, self._rank, stride, padding, padding_mode, 0, dilation, groups)
         attrs = (weight_attr, False if bias is False else bias_attr)
-        super().__init__(*shared, *attrs, data_format, padding_mode=padding_mode, device=device, dtype=dtype)
+        super().__init__(in_channels, out_channels, *window, *attrs, data_format, device, dtype)
 
 
 class Conv2D(_Conv):
@@ -180,9 +185,9 @@ class Conv2D(_Conv):
         bias_attr: Any = None,
         data_format: str = "NCHW",
     ) -> None:
-        shared = (in_channels, out_channels, kernel_size, stride, padding, dilation, groups)
+        window = (kernel_size, False, self._rank, stride, padding, padding_mode, 0, dilation, groups)
         attrs = (weight_attr, False if bias is False else bias_attr)
-        super().__init__(*shared, *attrs, data_format, padding_mode=padding_mode, device=device, dtype=dtype)
+        super().__init__(in_channels, out_channels, *window, *attrs, data_format, device, dtype)
 
 
 class Conv3D(_Conv):
@@ -208,9 +213,9 @@ class Conv3D(_Conv):
         bias_attr: Any = None,
         data_format: str = "NCDHW",
     ) -> None:
-        shared = (in_channels, out_channels, kernel_size, stride, padding, dilation, groups)
+        window = (kernel_size, False, self._rank, stride, padding, padding_mode, 0, dilation, groups)
         attrs = (weight_attr, False if bias is False else bias_attr)
-        super().__init__(*shared, *attrs, data_format, padding_mode=padding_mode, device=device, dtype=dtype)
+        super().__init__(in_channels, out_channels, *window, *attrs, data_format, device, dtype)
 
 
 class Conv1DTranspose(_ConvTranspose):
@@ -232,8 +237,8 @@ class Conv1DTranspose(_ConvTranspose):
         bias_attr: Any = None,
         data_format: str = "NCL",
     ) -> None:
-        shared = (in_channels, out_channels, kernel_size, stride, padding, dilation, groups)
-        super().__init__(*shared, weight_attr, bias_attr, data_format, output_padding=output_padding)
+        window = (kernel_size, True, self._rank, stride, padding, "zeros", output_padding, dilation, groups)
+        super().__init__(in_channels, out_channels, *window, weight_attr, bias_attr, data_format)
 
 
 class Conv2DTranspose(_ConvTranspose):
@@ -255,8 +260,8 @@ class Conv2DTranspose(_ConvTranspose):
         bias_attr: Any = None,
         data_format: str = "NCHW",
     ) -> None:
-        shared = (in_channels, out_channels, kernel_size, stride, padding, dilation, groups)
-        super().__init__(*shared, weight_attr, bias_attr, data_format, output_padding=output_padding)
+        window = (kernel_size, True, self._rank, stride, padding, "zeros", output_padding, dilation, groups)
+        super().__init__(in_channels, out_channels, *window, weight_attr, bias_attr, data_format)
 
 
 class Conv3DTranspose(_ConvTranspose):
@@ -278,5 +283,5 @@ class Conv3DTranspose(_ConvTranspose):
         bias_attr: Any = None,
         data_format: str = "NCDHW",
     ) -> None:
-        shared = (in_channels, out_channels, kernel_size, stride, padding, dilation, groups)
-        super().__init__(*shared, weight_attr, bias_attr, data_format, output_padding=output_padding)
+        window = (kernel_size, True, self._rank, stride, padding, "zeros", output_padding, dilation, groups)
+        super().__init__(in_channels, out_channels, *window, weight_attr, bias_attr, data_format)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import re
 import warnings
 from collections import OrderedDict
@@ -10,12 +11,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from sampan._checks import Arguments
-from sampan._engine.core import dtypes
+from sampan.framework._mode import in_to_static_mode as in_declarative_mode
 from sampan.framework._mode import in_to_static_mode as in_to_static_mode
 from sampan.framework._places import as_place
 from sampan.nn._param_attr import make_parameter
-from sampan.nn._parameter import EagerParamBase, retype
+from sampan.nn._parameter import EagerParamBase
 from sampan.nn.layer import _hooks
+from sampan.nn.layer._conversions import Conversions
+from sampan.nn.layer._helper import LayerObjectHelper
 from sampan.nn.layer._hooks import HookRemoveHelper
 from sampan.nn.layer._members import TABLES, Members, install
 from sampan.tensor import Tensor, to_tensor
@@ -23,7 +26,7 @@ from sampan.tensor._arguments import as_dtype
 from sampan.tensor._calling import api
 from sampan.utils import unique_name
 
-__all__ = ["Layer"]
+__all__ = ["HookRemoveHelper", "Layer", "LayerObjectHelper", "in_declarative_mode"]
 
 in_declarative_mode = in_to_static_mode  # libraries import both from here
 _L = TypeVar("_L", bound="Layer")
@@ -40,7 +43,7 @@ def _dotted(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
-class Layer:
+class Layer(Conversions):
     """A function with state. Assigning a parameter, a layer or a tensor to an attribute registers it."""
 
     training: bool
@@ -52,6 +55,9 @@ class Layer:
     _forward_pre_hooks: _hooks.Hooks
     _forward_post_hooks: _hooks.Hooks
     _state_dict_hooks: _hooks.Hooks
+    _dtype: Any
+    _built = True  # False while the next call has something to do before forward
+    _cast_to_low_precision = True  # whether amp.decorate converts this layer
 
     def __init__(self, name_scope: str | None = None, dtype: Any = "float32") -> None:
         if name_scope is None:
@@ -64,6 +70,15 @@ class Layer:
         self._state_dict_hooks = OrderedDict()
         for table in TABLES:
             install(self, table, {})
+        if type(self)._build_once is not Layer._build_once:
+            self._built = False
+
+    @functools.cached_property
+    def _helper(self) -> LayerObjectHelper:
+        return LayerObjectHelper(self._full_name)
+
+    def _get_name(self) -> str:
+        return type(self).__name__
 
     def full_name(self) -> str:
         return self._full_name
@@ -71,9 +86,15 @@ class Layer:
     # Calling
 
     def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
-        if self._forward_pre_hooks or self._forward_post_hooks:
+        if self._forward_pre_hooks or self._forward_post_hooks or not self._built:
             return _hooks.call_with_hooks(self, inputs, kwargs)
         return self.forward(*inputs, **kwargs)
+
+    def _dygraph_call_func(self, *inputs: Any, **kwargs: Any) -> Any:
+        return _hooks.call_with_hooks(self, inputs, kwargs)
+
+    def _build_once(self, *args: Any, **kwargs: Any) -> None:
+        """A subclass may make its parameters here, from the arguments of its first call."""
 
     def _forward_is_missing(self, *inputs: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} defines no forward().")
@@ -173,6 +194,19 @@ class Layer:
     def _modules(self) -> Members:
         return self._sub_layers
 
+    @_modules.setter
+    def _modules(self, value: Mapping[str, Layer]) -> None:
+        Arguments(self).require(isinstance(value, Mapping), "_modules", value, "a dict", TypeError)
+        install(self, "_sub_layers", value)
+
+    @property
+    def _non_persistent_buffers_set(self) -> set[str]:
+        return self._non_persistable_buffer_names_set
+
+    @_non_persistent_buffers_set.setter
+    def _non_persistent_buffers_set(self, value: set[str]) -> None:
+        self._non_persistable_buffer_names_set = set(value)
+
     def extra_repr(self) -> str:
         """What a subclass wants shown between the brackets of its repr."""
         return ""
@@ -198,7 +232,10 @@ class Layer:
     ) -> Any:
         """A parameter named after this layer, or None if `attr` is False. Assign it to register it."""
         as_place("create_parameter", device)
-        return make_parameter(self._full_name, shape, dtype, attr, is_bias, default_initializer)
+        parameter = make_parameter(self._full_name, shape, dtype, attr, is_bias, default_initializer)
+        if getattr(parameter, "_init_func", None):
+            self._built = False
+        return parameter
 
     def create_tensor(self, name: str | None = None, persistable: bool | None = None, dtype: Any = None) -> Tensor:
         """An empty tensor named after this layer."""
@@ -385,10 +422,9 @@ class Layer:
         destination: dict[str, Any] | None = None,
         include_sublayers: bool = True,
         structured_name_prefix: str = "",
+        include_non_persistable_buffer: bool = False,
         use_hook: bool = True,
         keep_vars: bool = True,
-        *,
-        include_non_persistable_buffer: bool = False,
     ) -> dict[str, Any]:
         state = OrderedDict() if destination is None else destination
         skipped = () if include_non_persistable_buffer else self._non_persistable_buffer_names_set
@@ -397,8 +433,8 @@ class Layer:
                 state[structured_name_prefix + name] = tensor if keep_vars else tensor.detach()
         for name, layer in self._sub_layers.items() if include_sublayers else ():
             if layer is not None:
-                options = (True, f"{structured_name_prefix}{name}.", use_hook, keep_vars)
-                layer._state_dict_impl(state, *options, include_non_persistable_buffer=include_non_persistable_buffer)
+                prefix = f"{structured_name_prefix}{name}."
+                layer._state_dict_impl(state, True, prefix, include_non_persistable_buffer, use_hook, keep_vars)
         for hook in list(self._state_dict_hooks.values()) if use_hook else ():
             state = state if (result := hook(state)) is None else result
         return state
@@ -411,10 +447,21 @@ class Layer:
         """
 
         def by_prefix(destination: Any = None, prefix: str = "", keep_vars: bool = False) -> dict[str, Any]:
-            return self._state_dict_impl(destination, True, prefix, True, keep_vars)
+            return self._state_dict_impl(destination, True, prefix, False, True, keep_vars)
+
+        def by_structure(
+            destination: Any = None,
+            include_sublayers: bool = True,
+            structured_name_prefix: str = "",
+            use_hook: bool = True,
+            keep_vars: bool = True,
+        ) -> dict[str, Any]:
+            return self._state_dict_impl(
+                destination, include_sublayers, structured_name_prefix, False, use_hook, keep_vars
+            )
 
         prefixed = "prefix" in kwargs or (len(args) > 1 and isinstance(args[1], str))
-        return by_prefix(*args, **kwargs) if prefixed else self._state_dict_impl(*args, **kwargs)
+        return by_prefix(*args, **kwargs) if prefixed else by_structure(*args, **kwargs)
 
     def to_static_state_dict(
         self,
@@ -425,8 +472,15 @@ class Layer:
         keep_vars: bool = True,
     ) -> dict[str, Any]:
         """`state_dict` with the buffers that are not persistable too."""
-        options = (include_sublayers, structured_name_prefix, use_hook, keep_vars)
-        return self._state_dict_impl(destination, *options, include_non_persistable_buffer=True)
+        return self._state_dict_impl(destination, include_sublayers, structured_name_prefix, True, use_hook, keep_vars)
+
+    def _obtain_parameters_buffers(
+        self,
+        destination: dict[str, Any] | None = None,
+        include_sublayers: bool = True,
+        structured_name_prefix: str = "",
+    ) -> dict[str, Any]:
+        return self._state_dict_impl(destination, include_sublayers, structured_name_prefix, use_hook=False)
 
     def get_extra_state(self) -> Any:
         raise RuntimeError(f"{type(self).__name__} defines no get_extra_state().")
@@ -476,62 +530,8 @@ class Layer:
             raise RuntimeError(f"load_state_dict: the dict does not fit {type(self).__name__}. {' '.join(problems)}")
         return keys
 
-    # Element types and devices
+    def sharded_state_dict(self, structured_name_prefix: str = "") -> Any:
+        raise NotImplementedError("Layer.sharded_state_dict: sharded checkpoints are not supported. Use state_dict().")
 
-    def _retype(self: _L, dtype: Any, floats_only: bool = False, excluded: Any = None) -> _L:
-        dtype = as_dtype("Layer.to", dtype)
-        excluded = excluded if isinstance(excluded, list | tuple) else () if excluded is None else [excluded]
-        classes = all(isinstance(kind, builtins.type) for kind in excluded)
-        Arguments(self).require(classes, "excluded_layers", excluded, "layer classes", TypeError)
-        for layer in self.sublayers(include_self=True):
-            if type(layer) not in excluded:
-                layer._dtype = dtype
-                for tensor in (*layer._parameters.values(), *layer._buffers.values()):
-                    if tensor is not None and (tensor.dtype in dtypes.FLOATS or not floats_only):
-                        retype(tensor, dtype)
-        return self
-
-    def to(
-        self: _L, device: Any = None, dtype: Any = None, blocking: bool | None = None, non_blocking: bool | None = None
-    ) -> _L:
-        """Converts every parameter and buffer in place, so optimizers that hold them go on working."""
-        as_place("Layer.to", device)
-        return self if dtype is None else self._retype(dtype)
-
-    def astype(self: _L, dtype: Any = None) -> _L:
-        known = dtype is not None and (not isinstance(dtype, str) or dtype in dtypes.BY_NAME)
-        Arguments("Layer.astype").require(known, "dtype", dtype, f"one of {', '.join(dtypes.BY_NAME)}")
-        return self._retype(dtype)
-
-    def type(self: _L, dst_type: Any) -> _L:
-        return self.astype(dst_type)
-
-    def double(self: _L) -> _L:
-        return self._retype(dtypes.float64, floats_only=True)
-
-    def half(self: _L) -> _L:
-        return self._retype(dtypes.float16, floats_only=True)
-
-    def float(self: _L, excluded_layers: Any = None) -> _L:
-        return self._retype(dtypes.float32, True, excluded_layers)
-
-    def float16(self: _L, excluded_layers: Any = None) -> _L:
-        return self._retype(dtypes.float16, True, _or_batch_norm(excluded_layers))
-
-    def bfloat16(self: _L, excluded_layers: Any = None) -> _L:
-        return self._retype(dtypes.bfloat16, True, _or_batch_norm(excluded_layers))
-
-    def cpu(self: _L) -> _L:
-        return self.to("cpu")
-
-    def cuda(self: _L, device: Any = None) -> _L:
-        return self.to(f"gpu:{device or 0}" if isinstance(device, int | None) else device)
-
-    def xpu(self: _L, device: Any = None) -> _L:
-        return self.to(f"xpu:{device or 0}" if isinstance(device, int | None) else device)
-
-
-def _or_batch_norm(excluded_layers: Any) -> Any:
-    from sampan.nn.layer.norm import BatchNorm
-
-    return BatchNorm if excluded_layers is None else excluded_layers
+    def full(self, aoa_config: Any = None, **kwargs: Any) -> Any:
+        raise NotImplementedError("Layer.full: sharded checkpoints are not supported. Use state_dict().")

@@ -13,13 +13,33 @@ from sampan.nn import functional as F
 from sampan.nn._param_attr import ParamAttr
 from sampan.nn.functional._arguments import channel_axis
 from sampan.nn.initializer import Constant
-from sampan.nn.layer._settings import describe
+from sampan.nn.layer._instance_norm import (
+    InstanceNorm1D,
+    InstanceNorm2D,
+    InstanceNorm3D,
+    LocalResponseNorm,
+    SpectralNorm,
+)
+from sampan.nn.layer._instance_norm import _InstanceNormBase as _InstanceNormBase
+from sampan.nn.layer._settings import Ranked, describe
 from sampan.nn.layer.layers import Layer
 from sampan.tensor import Tensor
 from sampan.tensor._arguments import as_dtype
 from sampan.tensor._calling import api
 
-__all__ = ["BatchNorm", "BatchNorm1D", "BatchNorm2D", "BatchNorm3D", "GroupNorm", "LayerNorm"]
+__all__ = [
+    "BatchNorm",
+    "BatchNorm1D",
+    "BatchNorm2D",
+    "BatchNorm3D",
+    "GroupNorm",
+    "InstanceNorm1D",
+    "InstanceNorm2D",
+    "InstanceNorm3D",
+    "LayerNorm",
+    "LocalResponseNorm",
+    "SpectralNorm",
+]
 
 
 class _Affine(Layer):
@@ -95,6 +115,8 @@ class GroupNorm(_Affine):
 class _Tracking(_Affine):
     """Also has running statistics. They are parameters that are not trained, as checkpoints expect."""
 
+    _in_place = _fuse_with_relu = False
+
     def __init__(
         self,
         size: int,
@@ -118,9 +140,8 @@ class _Tracking(_Affine):
         return F.batch_norm(x, *state, self.training, self._momentum, self._epsilon, data_format, frozen)
 
 
-class _BatchNormBase(_Tracking):
-    _ranks: tuple[int, ...]
-    _formats: tuple[str, ...]
+class _BatchNormBase(_Tracking, Ranked):
+    _formats: tuple[str, ...] = ("NC", "NCL", "NCHW", "NCDHW", "NLC", "NHWC", "NDHWC")
 
     def __init__(
         self,
@@ -138,11 +159,13 @@ class _BatchNormBase(_Tracking):
         self._num_features, self._data_format = num_features, data_format
         self._use_global_stats, self._name = use_global_stats, name
 
+    def _check_data_format(self, input: str) -> None:
+        if input not in self._formats:
+            Arguments(self).choice("data_format", input, *self._formats)
+
     def forward(self, input: Tensor) -> Tensor:
-        if isinstance(input, Tensor) and not (input.ndim in self._ranks and self._data_format in self._formats):
-            check = Arguments(self)
-            check.choice("data_format", self._data_format, *self._formats)
-            check.require(False, "the input's shape", input.shape, " or ".join(f"{rank}-D" for rank in self._ranks))
+        self._check_data_format(self._data_format)
+        self._check_input_dim(input)
         return self._normalize(input, self._data_format, self._use_global_stats)
 
     def extra_repr(self) -> str:

@@ -15,7 +15,7 @@ from sampan._engine.core.dtypes import DType
 from sampan._engine.core.types import TensorType
 from sampan._engine.dsl import fma, minimum
 from sampan._engine.ops import resampling as ops
-from sampan._engine.ops.resampling import Sampling, Taps
+from sampan._engine.ops.resampling import Resizing, Taps
 from sampan._engine.runtime.kernel import Kernel, kernel
 
 _TASK = 1 << 15  # products
@@ -110,11 +110,11 @@ def _is_float(x: TensorType, *_: Any, **__: Any) -> bool:
 
 
 @lowering(ops.resample, when=_is_float)
-def _forward(b: Builder, x: Ref, *, how: Sampling) -> Ref:
+def _forward(b: Builder, x: Ref, *, how: Resizing) -> Ref:
     return _resample(b, x, list(how.taps(x.shape[2:], x.dtype)))
 
 
 @lowering(ops.resample_back, when=_is_float)
-def _back(b: Builder, dy: Ref, like: Ref, *, how: Sampling) -> Ref:
+def _back(b: Builder, dy: Ref, like: Ref, *, how: Resizing) -> Ref:
     extents = like.shape[2:]
     return _resample(b, dy, [taps.transposed(n) for taps, n in zip(how.taps(extents, dy.dtype), extents, strict=True)])

@@ -1,0 +1,5 @@
+"""Paddle's import path for `Bilinear`."""
+
+from sampan.nn.initializer._fixed import Bilinear
+
+__all__ = ["Bilinear"]
