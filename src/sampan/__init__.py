@@ -70,14 +70,16 @@ newaxis = None
 
 # Loaded on first use, so that `import paddle` stays quick.
 _LAZY_SUBMODULES = {
-    "compat",
     "_C_ops",
     "_legacy_C_ops",
     "amp",
     "base",
     "common_ops_import",
+    "compat",
     "cuda",
+    "dataset",
     "decomposition",
+    "distribution",
     "fft",
     "geometric",
     "hub",
@@ -93,8 +95,9 @@ _LAZY_SUBMODULES = {
     "regularizer",
     "signal",
     "static",
-    "text",
     "sysconfig",
+    "text",
+    "vision",
 }
 _LAZY_NAMES: dict[str, str] = {  # name: the module that defines it
     "get_autocast_gpu_dtype": "amp",
@@ -117,7 +120,9 @@ if _typing.TYPE_CHECKING:
     from sampan import common_ops_import as common_ops_import
     from sampan import compat as compat
     from sampan import cuda as cuda
+    from sampan import dataset as dataset
     from sampan import decomposition as decomposition
+    from sampan import distribution as distribution
     from sampan import fft as fft
     from sampan import geometric as geometric
     from sampan import hub as hub
@@ -135,6 +140,7 @@ if _typing.TYPE_CHECKING:
     from sampan import static as static
     from sampan import sysconfig as sysconfig
     from sampan import text as text
+    from sampan import vision as vision
     from sampan.amp import autocast as autocast
     from sampan.amp import get_autocast_cpu_dtype as get_autocast_cpu_dtype
     from sampan.amp import get_autocast_dtype as get_autocast_dtype

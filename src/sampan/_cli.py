@@ -12,6 +12,7 @@ import sys
 
 import sampan
 from sampan import _alias
+from sampan._dialects import RELEASES
 
 _RUN_HELP = """\
 Run a Python program with `import paddle` giving Sampan, in it and in its child processes, even where PaddlePaddle
@@ -28,12 +29,15 @@ def main(argv: list[str] | None = None) -> int:
     run_parser = commands.add_parser(
         "run",
         help="run a program with `import paddle` giving Sampan",
-        usage="sampan run (script.py | -m module | -c code) [argument ...]",
+        usage="sampan run [--paddle {1.8,2.4,2.6}] (script.py | -m module | -c code) [argument ...]",
         description=_RUN_HELP,
     )
+    run_parser.add_argument("--paddle", choices=RELEASES, help="give the results of an older release of PaddlePaddle")
     # argparse would claim the program's own options, so it never sees them.
-    if arguments[:1] == ["run"] and arguments[1:2] not in ([], ["-h"], ["--help"]):
-        return _run(arguments[1:])
+    option = "".join(arguments[1:2])
+    ours = 3 if option == "--paddle" else 2 if option.startswith("--paddle=") else 1
+    if arguments[:1] == ["run"] and arguments[ours : ours + 1] not in ([], ["-h"], ["--help"]):
+        return _run(arguments[ours:], parser.parse_args(arguments[:ours]).paddle)
     if parser.parse_args(arguments).command == "run":
         run_parser.error("name a script, or a module after -m")
     return _info()
@@ -43,12 +47,12 @@ def _version() -> str:
     return f"{sampan.__sampan_version__} (PaddlePaddle {sampan.__version__} API)"
 
 
-def _run(arguments: list[str]) -> int:
+def _run(arguments: list[str], dialect: str | None) -> int:
     """Hand over to a fresh interpreter: argv, tracebacks, signals and exit status are then Python's own."""
     if sys.flags.ignore_environment:
         sys.exit("sampan run: the alias travels in PYTHONPATH, which Python ignores under -E and -I. Drop that option.")
     search_path = os.pathsep.join(filter(None, [_alias.FOLDER, os.environ.get("PYTHONPATH")]))
-    environment = {**os.environ, "PYTHONPATH": search_path}
+    environment = {**os.environ, "PYTHONPATH": search_path} | ({"SAMPAN_PADDLE": dialect} if dialect else {})
     command = [sys.executable, *_interpreter_options(), *arguments]
     if os.name == "posix":
         os.execve(sys.executable, command, environment)

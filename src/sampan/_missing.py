@@ -46,6 +46,19 @@ _TABLE: dict[str, dict[str, str]] = {
         "incubate": "distributed",
         "static.nn": "sparse_embedding",
     },
+    "the kernels that serve language models and mixtures of experts on GPUs": {
+        "incubate.nn": "FusedMultiTransformer",
+        "incubate.nn.attn_bias": """BlockDiagonalCausalMask BlockDiagonalCausalWithOffsetPaddedKeysMask
+            BlockDiagonalMask""",
+        "incubate.nn.functional": """blha_get_max_len block_multihead_attention build_src_rank_and_local_expert_id
+            cross_entropy_with_softmax_bwd_w_downcast embedding_grad_add_to_ expand_modality_expert_id fast_ln
+            fast_rms_norm fp8_gemm_blockwise fp8_quant_blockwise fused_act_dequant fused_multi_transformer
+            fused_stack_transpose_quant fused_swiglu_weighted_bwd fused_transpose_split_quant
+            fused_transpose_wlch_split_quant fused_weighted_swiglu_act_quant int_bincount masked_multihead_attention
+            moe_combine moe_gate_dispatch moe_gate_dispatch_and_quant moe_gate_dispatch_partial_nosoftmaxtopk
+            moe_gate_dispatch_permute""",
+    },
+    "text datasets": {"text": "Conll05st Imdb Imikolov Movielens UCIHousing WMT14 WMT16 datasets"},
     "remote procedure calls": {"distributed": "rpc"},
     "tensor, pipeline or sharded parallelism": {
         "_legacy_C_ops": "coalesce_tensor",

@@ -46,6 +46,11 @@ def _read(values: Mapping[str, Any], name: str) -> Any:
     return tensor
 
 
+def _has_effects(tensor: Any) -> bool:
+    op = tensor._data.op
+    return op is not None and (op.gradient_of[0] if op.gradient_of else op).effects
+
+
 class _Trace:
     """Applies ops to symbolic stand-ins for `values`, which become the graph's inputs as they are first read."""
 
@@ -72,7 +77,9 @@ class _Trace:
     def accept(self, desc: OpDesc, results: Values) -> None:
         self.written |= results
         value = next((tensor._data for tensor in results.values()), None)
-        if desc._role is OpRole.Forward and value is not None and value.node is not None and value.node.may_fail():
+        if value is None or value.node is None:
+            return
+        if value.node.op.effects or (desc._role is OpRole.Forward and value.node.may_fail()):
             self.checked.append(value)
 
     def graph(self, reads: Sequence[str], writes: Sequence[str], owned: Collection[str]) -> tuple[Graph, list[str]]:
@@ -93,7 +100,7 @@ class Stretch:
     """The ops from `start` on that can share a graph.
 
     It ends where `limit` says, and around ops that would send the whole graph to NumPy: those whose results' shapes
-    depend on values, and those on complex numbers.
+    depend on values, and those on complex numbers. A collective stands alone too, so that it never runs twice.
     """
 
     def __init__(
@@ -103,13 +110,13 @@ class Stretch:
         trace, end, was_complex = _Trace(values, constants), start, None
         while end < limit:
             results, types = trace.results(descs[end])
-            unsized = any(type_.size == UNKNOWN for type_ in types)
+            alone = any(type_.size == UNKNOWN for type_ in types) or any(map(_has_effects, results.values()))
             is_complex = any(type_.dtype in dtypes.COMPLEX for type_ in types)
-            if end > start and (unsized or is_complex != was_complex):
+            if end > start and (alone or is_complex != was_complex):
                 break
             trace.accept(descs[end], results)
             end, was_complex = end + 1, is_complex
-            if unsized:
+            if alone:
                 break
         self.end, self._descs, self._constants, self._sequential = end, descs[start:end], constants, sequential
         self._reads = list(trace.inputs)

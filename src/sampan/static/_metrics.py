@@ -63,4 +63,5 @@ def ctr_metric_bundle(input: Tensor, label: Tensor, ins_tag_weight: Tensor | Non
         weight = 1 if ins_tag_weight is None else ins_tag_weight.flatten()[0].astype(input.dtype)
         error, ones = input - label, tensor.ones_like(label)
         terms = error * error, error.abs(), input, input.sigmoid() * weight, label, ones * weight
-        return tuple(_accumulated(term.sum(), [1], "float32") for term in terms)
+        shapes = [1], [1], [1], [1, 1], [1], [1, 1]
+        return tuple(_accumulated(term.sum(), shape, "float32") for term, shape in zip(terms, shapes))

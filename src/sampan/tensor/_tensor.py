@@ -17,7 +17,7 @@ from sampan._engine.core.dtypes import DType
 from sampan._engine.core.modes import mode
 from sampan._engine.core.types import Array
 from sampan._engine.ops import products
-from sampan.framework._places import CPU, Place, PlaceLike, as_place
+from sampan.framework._places import CPU, Device, Place, PlaceLike, as_place
 from sampan.tensor import _constructors, _dlpack, _printing, _shapes, _writing
 from sampan.tensor._arguments import DTypeLike, as_axis, as_dtype, as_ints, check_tensor
 from sampan.tensor._conversion import exported, to_tensor
@@ -75,8 +75,8 @@ class Tensor(Methods, Operators, Gradients, Internals):
         return CPU
 
     @property
-    def device(self) -> str:
-        return "cpu"
+    def device(self) -> Device:
+        return Device("cpu")
 
     @property
     def is_cuda(self) -> bool:

@@ -57,3 +57,6 @@ def guard(new_generator: str | bytes | Callable[[str], str] | None = None) -> It
         yield
     finally:
         switch(*previous)
+
+
+generate_with_ignorable_key = generate
