@@ -7,7 +7,22 @@ import numpy as np
 
 import paddle
 from paddle import nn
-from paddle.optimizer import SGD, Adagrad, Adam, AdamW, Momentum, RMSProp, lr
+from paddle.optimizer import (
+    ASGD,
+    SGD,
+    Adadelta,
+    Adagrad,
+    Adam,
+    Adamax,
+    AdamW,
+    Lamb,
+    Momentum,
+    NAdam,
+    RAdam,
+    RMSProp,
+    Rprop,
+    lr,
+)
 from paddle.regularizer import L1Decay, L2Decay
 
 RECORD = Path(__file__).with_name("optimizer_runs.json")
@@ -45,6 +60,18 @@ CASES = {
     "rmsprop_groups": lambda p: RMSProp(0.05, parameters=groups(p, rho=0.5, momentum=0.5, centered=True)),
     "adagrad": lambda p: Adagrad(0.1, 0.01, p, 0.1, initial_accumulator_value=0.3),
     "adagrad_groups": lambda p: Adagrad(0.1, parameters=groups(p, epsilon=0.1, initial_accumulator_value=1.0)),
+    "adadelta": lambda p: Adadelta(0.5, 0.01, 0.8, p, 0.1),
+    "adadelta_groups": lambda p: Adadelta(1.0, parameters=groups(p, rho=0.5, epsilon=0.1)),
+    "adamax": lambda p: Adamax(0.1, 0.8, 0.7, 0.01, p, 0.1),
+    "adamax_groups": lambda p: Adamax(0.1, parameters=groups(p, beta2=0.5, epsilon=0.1)),
+    "lamb": lambda p: Lamb(0.1, 0.2, 0.8, 0.7, 0.01, p, exclude_from_weight_decay_fn=lambda x: x.name == "slow"),
+    "lamb_groups": lambda p: Lamb(0.1, parameters=groups(p, lamb_weight_decay=0.0, beta1=0.5), always_adapt=True),
+    "nadam": lambda p: NAdam(0.1, 0.8, 0.7, 0.01, 2.0, p, 0.1),
+    "nadam_groups": lambda p: NAdam(0.1, parameters=groups(p, beta1=0.5, momentum_decay=0.5)),
+    "radam": lambda p: RAdam(0.1, 0.8, 0.9, 0.01, p, 0.1),
+    "radam_groups": lambda p: RAdam(0.1, beta2=0.95, parameters=groups(p, beta2=0.5)),
+    "asgd": lambda p: ASGD(0.1, 2, p[:3], 0.1),
+    "rprop": lambda p: Rprop(0.1, (0.04, 0.15), p[:3], (0.3, 1.4)),
     "sparse_sgd": lambda p: SGD(0.1, p),
     "sparse_sgd_l2": lambda p: SGD(0.1, p, 0.2),
     "sparse_by_norm": lambda p: SGD(0.1, p, grad_clip=nn.ClipGradByNorm(0.5)),

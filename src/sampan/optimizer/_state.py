@@ -34,6 +34,13 @@ def _declared(kind: str, param: Any, dtype: DType, initial: Any, shape: Sequence
     return builder.state(name, param.shape if shape is None else shape, dtype, initial, belong_to_optimizer=True)
 
 
+def lasting(name: str, value: float, dtype: DType) -> Any:
+    """A number that belongs to no one parameter, in shape [1]. In static mode the startup program fills it."""
+    if (builder := static_builder()) is None:
+        return from_array(np.full([1], value, dtype.numpy))
+    return builder.state(unique_name.generate(name), [1], dtype, value, belong_to_optimizer=True)
+
+
 class State:
     """A parameter's accumulators by kind and, for mixed precision, its float32 master weight."""
 

@@ -19,22 +19,16 @@ from sampan.regularizer import WeightDecayRegularizer
 __all__ = ["Adam"]
 
 
-class _AdamFamily(Optimizer):
-    """What Adam and AdamW share. In Paddle neither derives from the other, and programs tell them apart that way."""
+class _WithBetas(Optimizer):
+    """An optimizer with the options beta1, beta2 and epsilon."""
 
-    _op = updates.adam
-
-    def _configure(
-        self, rate: Any, beta1: Any, beta2: Any, epsilon: Any, lazy_mode: bool, multi_precision: bool, amsgrad: bool
-    ) -> None:
-        for label, value in (("learning_rate", rate), ("beta1", beta1), ("beta2", beta2), ("epsilon", epsilon)):
-            Arguments(self).require(value is not None, label, None, "given", AssertionError)
+    def _set_betas(self, rate: Any, beta1: Any, beta2: Any, epsilon: Any) -> None:
+        self._require_given(AssertionError, learning_rate=rate, beta1=beta1, beta2=beta2, epsilon=epsilon)
         self._beta1, self._beta2, self._epsilon = beta1, beta2, epsilon
-        self._lazy_mode, self._multi_precision, self._amsgrad = lazy_mode, multi_precision, amsgrad
         self._check_options({})
 
     def _check_options(self, group: _Group) -> None:
-        for label, value in self._attrs(group):
+        for label, value in _WithBetas._attrs(self, group):
             is_beta = label != "epsilon"
             ok = 0 <= value < 1 if is_beta else value >= 0
             Arguments(self).require(ok, label, value, "at least 0 and less than 1" if is_beta else "zero or more")
@@ -53,14 +47,43 @@ class _AdamFamily(Optimizer):
     def _moment_dtype(self, param: Any) -> dtypes.DType:
         return working_dtype(param)
 
+    def _moments(self, param: Any, *kinds: str) -> list[Any]:
+        return [self._add_accumulator(kind, param, self._moment_dtype(param)) for kind in kinds]
+
+    def _powers(self, param: Any, group: _Group, *betas: str) -> list[Any]:
+        options = dict(self._attrs(group))
+        return [self._add_accumulator(f"{x}_pow_acc", param, working_dtype(param), options[x], [1]) for x in betas]
+
+
+class _WithSchedule(_WithBetas):
+    """One whose state is two moments and the numbers that `_uniform` names, which start at 1."""
+
+    def _set_betas(self, rate: Any, beta1: Any, beta2: Any, epsilon: Any) -> None:
+        if isinstance(rate, int | float):
+            Arguments(self).non_negative("learning_rate", rate)
+        super()._set_betas(rate, beta1, beta2, epsilon)
+
     def _operands(self, param: Any, group: _Group) -> Sequence[Any]:
-        add, dtype, options = self._add_accumulator, self._moment_dtype(param), dict(self._attrs(group))
+        numbers = [self._add_accumulator(kind, param, working_dtype(param), 1.0, [1]) for kind in self._uniform]
+        return [*self._moments(param, "moment1", "moment2"), *numbers]
+
+
+class _AdamFamily(_WithBetas):
+    """What Adam and AdamW share. In Paddle neither derives from the other, and programs tell them apart that way."""
+
+    _op = updates.adam
+
+    def _configure(
+        self, rate: Any, beta1: Any, beta2: Any, epsilon: Any, lazy_mode: bool, multi_precision: bool, amsgrad: bool
+    ) -> None:
+        self._lazy_mode, self._multi_precision, self._amsgrad = lazy_mode, multi_precision, amsgrad
+        self._set_betas(rate, beta1, beta2, epsilon)
+
+    def _operands(self, param: Any, group: _Group) -> Sequence[Any]:
         return [
-            add("moment1", param, dtype),
-            add("moment2", param, dtype),
-            add("moment2_max", param, dtype) if self._amsgrad else None,
-            add("beta1_pow_acc", param, working_dtype(param), options["beta1"], [1]),
-            add("beta2_pow_acc", param, working_dtype(param), options["beta2"], [1]),
+            *self._moments(param, "moment1", "moment2"),
+            *(self._moments(param, "moment2_max") if self._amsgrad else [None]),
+            *self._powers(param, group, "beta1", "beta2"),
             None,  # the decoupled decay
         ]
 

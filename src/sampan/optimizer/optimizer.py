@@ -65,6 +65,8 @@ class Optimizer:
     # A built-in optimizer names an op of ops/updates.py, and gives `_attrs` and `_operands` for it.
     _op: ClassVar[Op | None] = None
     _multi_precision = False
+    # Accumulators that are one number here, and in a saved state that number in the parameter's shape, as in Paddle.
+    _uniform: ClassVar[tuple[str, ...]] = ()
 
     def __init__(
         self,
@@ -106,6 +108,10 @@ class Optimizer:
     def _check_tensors(self, params: Iterable[Any]) -> None:
         for param in params:
             Arguments(self).require(isinstance(param, Tensor), "each parameter", type(param), "a tensor", TypeError)
+
+    def _require_given(self, error: type[Exception], **values: Any) -> None:
+        for label, value in values.items():
+            Arguments(self).require(value is not None, label, None, "given", error)
 
     def _checked_clip(self, clip: Any) -> Any:
         ok = clip is None or isinstance(clip, ClipGradBase)
@@ -277,7 +283,10 @@ class Optimizer:
             elif lazy_in_program and getattr(param, "_is_sparse_table", False):
                 update_nonzero_rows(op, inputs, attrs)
             else:
-                apply(op, inputs, attrs)
+                self._run(inputs, attrs)
+
+    def _run(self, inputs: list[Any], attrs: Attrs) -> None:
+        apply(self._op, inputs, attrs)  # type: ignore[arg-type]
 
     def _live_rate(self, factor: float, dtype: DType) -> Any:
         """The learning rate as a tensor, which a compiled step asks for again at every run."""
@@ -291,7 +300,7 @@ class Optimizer:
         if self._skips_absent_rows(group, penalized=inputs[op.inputs.index("penalty")] is not None):
             update_rows(op, inputs, attrs)
         else:
-            apply(op, [densified(x) for x in inputs], attrs)
+            self._run([densified(x) for x in inputs], attrs)
 
     def _skips_absent_rows(self, group: _Group, penalized: bool) -> bool:
         """Whether the rows that a sparse gradient does not list stay as they are."""
@@ -304,6 +313,13 @@ class Optimizer:
     def _operands(self, param: Any, group: _Group) -> Sequence[Any]:
         """The update op's inputs after `penalty`, made by `_add_accumulator`."""
         return ()
+
+    def _keep_masters(self, wanted: bool) -> None:
+        """For `amp.decorate`, which may come after a state was loaded."""
+        self._multi_precision = wanted
+        for param, state in self._states.items():
+            if wanted and state.master is None:
+                state.master, state.fitted = State(param, True).master, None
 
     def _state_of(self, param: Any) -> State:
         if param not in self._states:
@@ -391,6 +407,8 @@ class Optimizer:
                 masters[owner] = state.master
                 owner = state.master.name = owner + MASTER_SUFFIX
             for kind, tensor in state.accumulators.items():
+                if kind in map(self._kind, self._uniform):
+                    tensor = ops.copy(ops.expand(ops.reshape(tensor, shape=()), shape=param._type.shape))
                 tensor.name = f"{owner}_{kind}_0"
                 result[tensor.name] = tensor
         if masters:
@@ -449,7 +467,10 @@ class Optimizer:
         pairs = _saved.match(saved, self._by_name("set_state_dict", params), fits) if saved else {}
         self._start_afresh(pairs.values())
         for owner, param in pairs.items():
-            _fill(self._state_of(param), saved[owner], owner, param.name)
+            entries = saved[owner]
+            for kind in entries.keys() & map(self._kind, self._uniform):
+                entries[kind] = entries[kind].flatten()[:1] if param._type.size else to_tensor([1.0])
+            _fill(self._state_of(param), entries, owner, param.name)
 
         for param, state in previous.items():
             if (state.accumulators or state.master is not None) and param not in self._states:

@@ -1,0 +1,7 @@
+"""Optimizers that work on top of another."""
+
+from sampan.incubate.optimizer.lookahead import LookAhead as LookAhead
+from sampan.incubate.optimizer.modelaverage import ModelAverage as ModelAverage
+from sampan.optimizer import LBFGS
+
+__all__ = ["LBFGS"]
