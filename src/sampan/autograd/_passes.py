@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from sampan._engine import ops
 from sampan._engine.autodiff import backward as walk
 from sampan._engine.autodiff import leaves
-from sampan._engine.core import errors, tape
+from sampan._engine.core import errors, modes, tape
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.core.tensor import scalar
 from sampan.framework._mode import in_dynamic_mode
@@ -48,6 +49,10 @@ def _roots(call: str, outputs: Any, gradients: Any, dump_path: str | None) -> wa
     return [(output, _seed(call, output, gradient)) for output, gradient in zip(outputs, given)]
 
 
+def _in_recorded_dtypes() -> contextlib.AbstractContextManager[None]:
+    return contextlib.nullcontext() if modes.mode.autocast is None else modes.setting(autocast=None)
+
+
 def backward(
     tensors: Tensor | Sequence[Tensor],
     grad_tensors: Tensor | Sequence[Tensor | None] | None = None,
@@ -59,7 +64,8 @@ def backward(
     roots = _roots("backward", tensors, grad_tensors, dump_backward_graph_path)
     if len(roots) > 1 and len({id(tensor) for tensor, _ in roots}) < len(roots):
         raise AssertionError("backward: a tensor is listed twice. List it once, with the sum of its gradients.")
-    walk.backward(roots, retain_graph=retain_graph)
+    with _in_recorded_dtypes():
+        walk.backward(roots, retain_graph=retain_graph)
 
 
 def grad(
@@ -81,13 +87,14 @@ def grad(
     roots = _roots("grad", outputs, None if no_seeds else grad_outputs, dump_backward_graph_path)
     wanted = _listed("grad", "inputs", inputs)
     no_walls = no_grad_vars is None or (isinstance(no_grad_vars, list | tuple | set) and not no_grad_vars)
-    results = walk.gradients(
-        roots,
-        wanted,
-        retain_graph=create_graph if retain_graph is None else retain_graph,
-        create_graph=create_graph,
-        blocked=() if no_walls else _listed("grad", "no_grad_vars", no_grad_vars),
-    )
+    with _in_recorded_dtypes():
+        results = walk.gradients(
+            roots,
+            wanted,
+            retain_graph=create_graph if retain_graph is None else retain_graph,
+            create_graph=create_graph,
+            blocked=() if no_walls else _listed("grad", "no_grad_vars", no_grad_vars),
+        )
     for position, result in enumerate(results):
         if result is None and not allow_unused:
             cause = "has stop_gradient=True" if wanted[position].stop_gradient else "does not lead to the outputs"

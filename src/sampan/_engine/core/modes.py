@@ -16,13 +16,14 @@ class _Mode(threading.local):
     tracer: Tracer | None = None
     packer: Callable[[Any], Any] | None = None  # replaces what the tape saves
     keys: Callable[[Callable[[], Any]], Any] | None = None  # stands between random ops and their generator
-    # `apply` looks at these two only while a `setting` of them is in force.
+    # `apply` looks at these three only while `overrides` is not empty.
     autocast: Any = None  # the policy of mixed precision: its `cast(op, inputs, attrs)` gives the inputs to use
     repeating = False  # code is running a second time, so running statistics have already moved
+    observer: Callable[..., None] | None = None  # is shown each op with its inputs and its result
 
 
 mode = _Mode()
-overrides: list[None] = []  # one for each setting of `autocast` or `repeating` in any thread: quicker to test than they
+overrides: list[None] = []  # one item for each override in any thread, since a list is quicker to test than the mode
 
 
 @contextmanager

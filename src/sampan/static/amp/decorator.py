@@ -11,6 +11,7 @@ from sampan._checks import Arguments
 from sampan._engine import ops
 from sampan._engine.core import dtypes, errors, modes
 from sampan._engine.core.dtypes import DType
+from sampan._engine.ops.basic import where
 from sampan.amp._policy import Policy
 from sampan.amp._scaling import LossScale, all_finite, unscale
 from sampan.amp.auto_cast import _level, _low_dtype
@@ -39,7 +40,7 @@ def _step_if_finite(
         block.ops[start:] = block.ops[middle:] + block.ops[start:middle]
         end = len(block.ops)
         for variable, old in zip(lasting, before):
-            ops.assign(variable, ops.where(finite, variable, old))
+            ops.assign(variable, where(finite, variable, old))
         if options is not None:
             state.update(finite, *options)
     return steps + [op for op in block.ops[end:] if block.var(op.output_arg_names[0]).persistable]
