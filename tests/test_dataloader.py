@@ -123,6 +123,21 @@ def test_large_tasks_and_batches_do_not_deadlock():
     assert [int(batch[-1]) for batch in loader] == [199_999, 399_999, 599_999]
 
 
+@pytest.mark.parametrize("shared", [True, False])
+def test_large_batches_use_shared_memory_that_is_reused_and_let_go(shared):
+    def collate(rows):
+        links = [os.path.realpath(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd")]
+        return np.full(50_000 + 1000 * rows[0], rows[0]), np.array(sum("sampan-batch" in link for link in links))
+
+    gc.collect()
+    before = len(os.listdir("/proc/self/fd"))
+    batches = list(DataLoader(range(12), collate_fn=collate, num_workers=2, use_shared_memory=shared))
+    assert [np.unique(values).tolist() for values, _ in batches] == [[n] for n in range(12)]
+    assert max(int(blocks) for _, blocks in batches) == 2 * shared
+    gc.collect()
+    assert len(os.listdir("/proc/self/fd")) <= before
+
+
 def test_shuffles_and_augmentation_are_paddles():
     dataset = Computed(lambda index: np.array([index, np.random.randint(100), random.randrange(100)]), 6)
     np.random.seed(0)

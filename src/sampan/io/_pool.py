@@ -47,7 +47,7 @@ def start_method() -> str | None:
 
 
 class _Worker:
-    def __init__(self, fetcher: Fetcher, info: WorkerInfo, init: Callable[[int], None] | None) -> None:
+    def __init__(self, fetcher: Fetcher, info: WorkerInfo, init: Callable[[int], None] | None, shared: int) -> None:
         self.owed = 0  # answers not yet read
         self.end, their_end = socket.socketpair()
         self.end.settimeout(_POLL_SECONDS)
@@ -56,7 +56,8 @@ class _Worker:
         with their_end:
             their_end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 21)
             name = f"DataLoader worker {info.id}"
-            self.process = context.Process(target=serve, args=(their_end, fetcher, info, init), name=name, daemon=True)
+            arguments = their_end, fetcher, info, init, shared
+            self.process = context.Process(target=serve, args=arguments, name=name, daemon=True)
             try:
                 self.process.start()
             except BaseException:
@@ -118,19 +119,22 @@ def _stop(workers: list[_Worker], owner: int) -> None:
 class Pool:
     """Worker processes. They stop at `close`, when the pool is collected, or when this process ends in any way."""
 
-    def __init__(self, fetcher: Fetcher, size: int, init: Callable[[int], None] | None) -> None:
+    def __init__(
+        self, fetcher: Fetcher, size: int, init: Callable[[int], None] | None, prefetch: int, shares: bool
+    ) -> None:
         seed = int(np.random.randint(0, sys.maxsize, dtype=np.int64))
         self._workers: list[_Worker] = []
-        self.owner = os.getpid()
+        self.owner, self._prefetch = os.getpid(), prefetch
         self.close = weakref.finalize(self, _stop, self._workers, self.owner)
         try:
             for index in range(size):
-                self._workers.append(_Worker(fetcher, WorkerInfo(index, size, fetcher.dataset, seed), init))
+                info = WorkerInfo(index, size, fetcher.dataset, seed)
+                self._workers.append(_Worker(fetcher, info, init, prefetch if shares else 0))
         except BaseException:
             self.close()
             raise
 
-    def epoch(self, tasks: Iterator[Any], prefetch: int, timeout: float) -> Iterator[Any]:
+    def epoch(self, tasks: Iterator[Any], timeout: float) -> Iterator[Any]:
         """Yields None once the workers are busy, then the batches in the order of `tasks`.
 
         The workers take turns, so which of them makes a batch, and with what random numbers, never depends on timing.
@@ -148,7 +152,7 @@ class Pool:
                 worker.send(task, timeout)
                 turns.append(worker)
 
-        for worker in self._workers * prefetch:
+        for worker in self._workers * self._prefetch:
             deal(worker)
         yield None
         while turns:

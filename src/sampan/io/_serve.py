@@ -18,7 +18,7 @@ import numpy as np
 
 import sampan
 from sampan._engine.runtime import pool as thread_pool
-from sampan.io._channel import Channel, encode
+from sampan.io._channel import Blocks, Channel, Encoded, encode
 from sampan.io._failure import Failure
 from sampan.io._fetch import EndOfStream, Fetcher
 from sampan.io.dataloader import worker
@@ -32,8 +32,13 @@ class Signal(enum.Enum):
     STOP = enum.auto()  # within a worker
 
 
-def serve(end: socket.socket, fetcher: Fetcher, info: worker.WorkerInfo, init: Callable[[int], None] | None) -> None:
-    """Answer each task with a batch or a Failure, in order, until the main process hangs up."""
+def serve(
+    end: socket.socket, fetcher: Fetcher, info: worker.WorkerInfo, init: Callable[[int], None] | None, shared: int
+) -> None:
+    """Answer each task with a batch or a Failure, in order, until the main process hangs up.
+
+    With `shared` above 0 the batches travel in shared memory, and at most that many are ever owed.
+    """
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the training loop's to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # an inherited handler might write a checkpoint from here
     thread_pool.resize(1)  # the workers are the parallelism, and training wants the other cores
@@ -43,12 +48,12 @@ def serve(end: socket.socket, fetcher: Fetcher, info: worker.WorkerInfo, init: C
     # With a thread for each direction neither process can block the other, whatever the size of a message.
     end.setblocking(True)
     tasks: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    answers: queue.SimpleQueue[Encoded] = queue.SimpleQueue()
     hung_up = threading.Event()
     threading.Thread(target=_listen, args=(Channel(end), tasks, hung_up), daemon=True).start()
     threading.Thread(target=_reply, args=(Channel(end), answers), daemon=True).start()
 
-    init_failure = None
+    init_failure, blocks = None, Blocks(shared)
     try:
         if init is not None:
             init(info.id)
@@ -58,7 +63,7 @@ def serve(end: socket.socket, fetcher: Fetcher, info: worker.WorkerInfo, init: C
         if task is Signal.NEW_EPOCH:
             fetcher.restart()
         else:
-            answers.put(init_failure or _answer(fetcher, task, info.id))
+            answers.put(init_failure or _answer(fetcher, task, info.id, blocks))
 
 
 def _seed(info: worker.WorkerInfo) -> None:
@@ -68,9 +73,9 @@ def _seed(info: worker.WorkerInfo) -> None:
     np.random.seed(np.random.SeedSequence([info.id, low, high, 0]).generate_state(4))
 
 
-def _answer(fetcher: Fetcher, task: Any, worker_id: int) -> bytes:
+def _answer(fetcher: Fetcher, task: Any, worker_id: int, blocks: Blocks) -> Encoded:
     try:
-        return encode(fetcher.fetch(task))
+        return encode(fetcher.fetch(task), blocks)
     except EndOfStream:
         return encode(Signal.END_OF_STREAM)
     except BaseException as error:  # sys.exit() in a dataset ends the program, as it does with no workers
@@ -90,7 +95,7 @@ def _listen(channel: Channel, tasks: queue.SimpleQueue[Any], hung_up: threading.
         os._exit(1)
 
 
-def _reply(channel: Channel, answers: queue.SimpleQueue[bytes]) -> None:
+def _reply(channel: Channel, answers: queue.SimpleQueue[Encoded]) -> None:
     with suppress(EOFError):
         while True:
             channel.send(answers.get())

@@ -30,7 +30,8 @@ class DataLoader:
     `timeout` bounds the wait for a worker's batch, in seconds; 0 waits for ever. `persistent_workers` keeps the
     processes from one epoch to the next. `batch_size=None` yields the samples one by one, with no batch axis.
     With `feed_list` and `return_list=False`, each batch is a feed for `Executor.run`.
-    `use_buffer_reader`, `reader_buffer_size` and `use_shared_memory` tune Paddle's transport, and change nothing here.
+    Large batches leave the workers in shared memory, or with `use_shared_memory=False` through a socket.
+    `use_buffer_reader` and `reader_buffer_size` are tuning hints.
     """
 
     def __init__(
@@ -121,11 +122,11 @@ class DataLoader:
         # An epoch owns its pool while it runs, so that two loops over one loader cannot take each other's batches.
         pool, self._idle_pool = self._idle_pool, None
         if pool is None or pool.owner != os.getpid():
-            pool = Pool(fetcher, self.num_workers, self.worker_init_fn)
+            pool = Pool(fetcher, self.num_workers, self.worker_init_fn, self.prefetch_factor, self.use_shared_memory)
         sound = False
         try:
             with suppress(GeneratorExit):  # the loop was left early
-                for batch in pool.epoch(tasks, self.prefetch_factor, self.timeout):
+                for batch in pool.epoch(tasks, self.timeout):
                     yield as_tensors(batch, copy=False)
             sound = True
         finally:
