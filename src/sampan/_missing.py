@@ -58,7 +58,6 @@ _TABLE: dict[str, dict[str, str]] = {
             moe_combine moe_gate_dispatch moe_gate_dispatch_and_quant moe_gate_dispatch_partial_nosoftmaxtopk
             moe_gate_dispatch_permute""",
     },
-    "text datasets": {"text": "Conll05st Imdb Imikolov Movielens UCIHousing WMT14 WMT16 datasets"},
     "remote procedure calls": {"distributed": "rpc"},
     "tensor, pipeline or sharded parallelism": {
         "_legacy_C_ops": "coalesce_tensor",

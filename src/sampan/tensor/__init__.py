@@ -7,6 +7,8 @@ import typing as _typing
 from sampan.tensor import _conversion
 from sampan.tensor._methods import softmax as softmax
 from sampan.tensor._shapes import diagonal as diagonal
+from sampan.tensor._signals import istft as istft
+from sampan.tensor._signals import stft as stft
 from sampan.tensor._size import Size as Size
 from sampan.tensor._tensor import Tensor as Tensor
 from sampan.tensor.array import *
@@ -27,6 +29,10 @@ class _CallableModule(_types.ModuleType):
     def __call__(self, *args: _typing.Any, **kwargs: _typing.Any) -> Tensor:
         return _conversion.as_tensor(*args, **kwargs)
 
+    @property
+    def create_parameter(self) -> _typing.Any:
+        return _sys.modules[f"{__name__}.creation"].create_parameter
+
 
 _sys.modules[__name__].__class__ = _CallableModule
 
@@ -35,13 +41,12 @@ if not _typing.TYPE_CHECKING:  # a type checker follows the imports, but not a c
         "clamp_", "gaussian", "gaussian_", "mul_", "random_", "top_p_sampling", "uniform_random_batch_size_like",
         "add_", "ceil_", "clip_", "erfinv_", "exp_", "exponential_", "floor_", "lerp_", "put_along_axis_",
         "reciprocal_", "round_", "rsqrt_", "scale_", "sigmoid_", "sqrt_", "uniform_",
-        "cholesky_inverse", "cholesky_solve", "cond", "corrcoef", "cov", "det", "eig", "eigh", "eigvals",
-        "householder_product", "lstsq", "lu", "lu_solve", "lu_unpack", "matrix_exp", "matrix_norm", "matrix_power",
-        "matrix_rank", "multi_dot", "ormqr", "pca_lowrank", "pinv", "qr", "slogdet", "solve", "svd", "svd_lowrank",
-        "svdvals", "triangular_solve", "vector_norm",
+        "cholesky_inverse", "cholesky_solve", "cond", "corrcoef", "cov", "eig", "eigh", "eigvals",
+        "householder_product", "lstsq", "lu", "lu_solve", "lu_unpack", "matrix_power", "multi_dot", "ormqr",
+        "pca_lowrank", "pinv", "qr", "slogdet", "solve", "svd", "svd_lowrank", "svdvals",
         "array_length", "array_read", "array_write", "create_array", "create_tensor", "fill_", "fill_constant",
         "fill_diagonal_", "fill_diagonal_tensor", "fill_diagonal_tensor_", "repeat", "resize_", "set_",
-        "split_with_sizes", "tensor_array_to_tensor", "zero_",
+        "istft", "split_with_sizes", "stft", "tensor_array_to_tensor", "zero_",
     }  # fmt: skip
     __all__ = [
         name

@@ -527,8 +527,6 @@ class Methods(engine.Tensor):
 
     create_tensor = _constructors.create_tensor
 
-    cauchy_ = _writing.cauchy_
-    geometric_ = _writing.geometric_
     copy_ = _writing.copy_
     fill_ = _writing.fill_
     fill_diagonal_ = _writing.fill_diagonal_

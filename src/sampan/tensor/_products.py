@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sampan._engine.core import errors
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.types import same_shape
-from sampan._engine.ops import matrices, products, summaries
+from sampan._engine.ops import factorizations, matrices, products, summaries
 from sampan.tensor._arguments import DTypeLike, Ints, as_axis, as_dtype, as_ints, as_number, known_shape
 from sampan.tensor._calling import api, inplace
 from sampan.tensor._points import fitted
@@ -134,6 +134,8 @@ def vector_norm(
     dtype: DTypeLike | None = None, out: Tensor | None = None,
 ) -> Tensor:  # fmt: skip
     """sum(|x| ** p) ** (1 / p) over the axes. An infinite p gives an extreme, and 0 counts what is not zero."""
+    if isinstance(p, str):
+        raise errors.invalid_argument("vector_norm", f"p must be a number, but is {p!r}. See matrix_norm.")
     x, p = converted(x, as_dtype("norm", dtype, x.dtype)), float(as_number("norm", "p", p))
     x = x.abs() if x.dtype.kind == "c" else x
     if p == 0:
@@ -149,17 +151,27 @@ def norm(
     out: Tensor | None = None, dtype: DTypeLike | None = None, name: str | None = None,
 ) -> Tensor:  # fmt: skip
     """`vector_norm` or, over a pair of axes, a matrix norm. p is 2 by default, and "fro" is the vector norm for 2."""
-    axes = [] if axis is None else [as_axis("norm", at, x.ndim) for at in as_ints("norm", "axis", axis)]
-    p = 2 if p is None else p
-    if p == "fro" or (len(axes) != 2 and not isinstance(p, str)):
-        return vector_norm(x, 2 if isinstance(p, str) else p, axis, keepdim, dtype=dtype)
-    axes = axes or list(range(x.ndim))
-    if len(axes) != 2 or axes[0] == axes[1] or p not in ("nuc", 1, -1, 2, -2, math.inf, -math.inf):
+    x, p = converted(x, as_dtype("norm", dtype, x.dtype)), 2 if p is None else p
+    axes = None if axis is None else as_ints("norm", "axis", axis)
+    if len(axes or ()) == 2 or (isinstance(p, str) and p != "fro"):
+        return matrix_norm(x, p, axes or tuple(range(x.ndim)), keepdim)
+    return vector_norm(x, 2 if isinstance(p, str) else p, axes, keepdim)
+
+
+@api
+def matrix_norm(
+    x: Tensor, p: float | str = "fro", axis: Ints = [-2, -1], keepdim: bool = False,  # noqa: B006
+    name: str | None = None,
+) -> Tensor:  # fmt: skip
+    """The norm over a pair of axes: "fro", "nuc", or 1, 2 or infinity, whose negatives take minima for maxima."""
+    axes = [as_axis("matrix_norm", at, x.ndim) for at in as_ints("matrix_norm", "axis", axis)]
+    if len(axes) != 2 or axes[0] == axes[1] or p not in ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf):
         raise errors.invalid_argument("norm", f"there is no norm with p={p!r} over axes {axes}. See vector_norm.")
+    if p == "fro":
+        return vector_norm(x, 2, axes, keepdim)
     if isinstance(p, str) or abs(p) == 2:
-        last = permuted(x, [at for at in range(x.ndim) if at not in axes] + axes)
-        values = matrices.singular_values(converted(last, as_dtype("norm", dtype, x.dtype)))
+        values = factorizations.singular_values(permuted(x, [at for at in range(x.ndim) if at not in axes] + axes))
         result = values.sum(-1) if p == "nuc" else values.max(-1) if p == 2 else values.min(-1)
         return result.unsqueeze(sorted(axes)) if keepdim else result
-    sums = vector_norm(x, 1, axes[0 if abs(p) == 1 else 1], True, dtype=dtype)
+    sums = vector_norm(x, 1, axes[0 if abs(p) == 1 else 1], True)
     return reduced(summaries.max_ if p > 0 else summaries.min_, "norm", sums, axes, keepdim)

@@ -42,8 +42,5 @@ CASES = [
         slack=100,
         rejects=[(Call(np.zeros((2, 2))), ValueError, "singular"), (Call((2, 3)), ValueError, "square")],
     ),
-    # The generic check keeps the gradient's graph, which this op cannot. The tests of norm check its derivative.
-    OpCase(matrices.singular_values, [Call((2, 3, 4))], (dt.float32, dt.float64), order=0, generated=False),
-    OpCase(matrices.with_singular_values, [Call((2, 3, 4), (2, 3))], (dt.float64,), order=0, generated=False),
     OpCase(matrices.reinterpret, [Call((3, 7), dtype=dt.int32)], (dt.float32,), generated=False),
 ]

@@ -8,7 +8,8 @@ from typing import Any
 from sampan._engine.core import dtypes, types
 from sampan._engine.core.op import composite
 from sampan._engine.ops.arithmetic import abs_, maximum, minimum
-from sampan._engine.ops.basic import scalar_like, stop_gradient, where
+from sampan._engine.ops.basic import cast_like, scalar_like, stop_gradient, where
+from sampan._engine.ops.complex import conjugate, modulus, real_part
 from sampan._engine.ops.reductions import reduce_max, reduce_sum
 from sampan._engine.ops.shapes import reshape
 from sampan._engine.ops.transcendental import erf, exp, expm1, log, log1p, sigmoid, tanh
@@ -67,10 +68,14 @@ hardsigmoid.derivative(lambda dy, *, out, slope: _between(dy * slope, out, 0, 1)
 
 @composite()
 def hardswish(x: Any) -> Any:
+    if x.dtype.kind == "c":
+        return where(real_part(x) <= -3, 0, where(real_part(x) >= 3, x, x * (x + 3) * (1 / 6)))
     return floating("hardswish", x) * _clip(x + 3, 0, 6) * (1 / 6)
 
 
-hardswish.derivative(lambda dy, *, x: where(x <= -3, 0, where(x >= 3, dy, dy * (x * (1 / 3) + 0.5))))
+@hardswish.derivative
+def _(dy: Any, *, x: Any) -> Any:
+    return where(real_part(x) <= -3, 0, where(real_part(x) >= 3, dy, dy * conjugate(x * (1 / 3) + 0.5)))
 
 
 @composite()
@@ -109,6 +114,8 @@ def tanhshrink(x: Any) -> Any:
 
 @composite()
 def softsign(x: Any) -> Any:
+    if x.dtype.kind == "c":
+        return x / cast_like(1 + modulus(x), x)
     return floating("softsign", x) / (1 + abs_(x))
 
 
@@ -171,29 +178,36 @@ def _(dy: Any, *, x: Any, approximate: bool) -> Any:
 
 @composite()
 def silu(x: Any) -> Any:
-    return floating("silu", x) * sigmoid(x)
+    return (x if x.dtype.kind == "c" else floating("silu", x)) * sigmoid(x)
 
 
 @silu.derivative
 def _(dy: Any, *, x: Any) -> Any:
-    gate = sigmoid(x)
-    return dy * gate * (1 + x * (1 - gate))
+    gate = sigmoid(conjugate(x))
+    return dy * gate * (1 + conjugate(x) * (1 - gate))
 
 
 @composite()
 def log_sigmoid(x: Any) -> Any:
+    if x.dtype.kind == "c":
+        lower = where(real_part(x) < 0, x, 0)
+        return lower - log1p(exp(2 * lower - x))
     return minimum(floating("log_sigmoid", x), scalar_like(x, value=0)) - log1p(exp(-abs_(x)))
 
 
-log_sigmoid.derivative(lambda dy, *, x: dy * sigmoid(-x))
+log_sigmoid.derivative(lambda dy, *, x: dy * sigmoid(-conjugate(x)))
 
 
 @composite()
 def softplus(x: Any, *, beta: float, threshold: float) -> Any:
+    if x.dtype.kind == "c":
+        return where(real_part(x) * beta > threshold, x, log1p(exp(x * beta)) * (1 / beta))
     return where(floating("softplus", x) * beta > threshold, x, log_sigmoid(x * -beta) * (-1 / beta))
 
 
-softplus.derivative(lambda dy, *, x, beta, threshold: where(x * beta > threshold, dy, dy * sigmoid(x * beta)))
+@softplus.derivative
+def _(dy: Any, *, x: Any, beta: float, threshold: float) -> Any:
+    return where(real_part(x) * beta > threshold, dy, dy * sigmoid(conjugate(x) * beta))
 
 
 @composite()

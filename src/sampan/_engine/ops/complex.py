@@ -29,9 +29,19 @@ def conjugate(x: Any) -> Any:
 _PARTS = {dtypes.complex64: dtypes.float32, dtypes.complex128: dtypes.float64}
 
 
+def part_of(dtype: dtypes.DType) -> dtypes.DType:
+    """The dtype of the real part."""
+    return _PARTS.get(dtype, dtype)
+
+
 @primitive()
 def real(x: TensorType) -> TensorType:
     return TensorType(x.shape, _PARTS[types.common_dtype("real", dtypes.COMPLEX, x)])
+
+
+def real_part(x: Any) -> Any:
+    """Adds no op for real x."""
+    return real(x) if x.dtype in dtypes.COMPLEX else x
 
 
 @primitive()

@@ -1,18 +1,59 @@
-"""Diagonals, inverses and singular values of matrices, and memory seen as another element type."""
+"""Diagonals and inverses, what the ops of linear algebra share, and memory seen as another element type."""
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from sampan._engine.core import dtypes, errors, types
+from sampan._engine.core import blas, dtypes, errors, types
 from sampan._engine.core.dtypes import DType
-from sampan._engine.core.op import primitive
-from sampan._engine.core.types import UNKNOWN, Array, TensorType
+from sampan._engine.core.op import Function, Op, primitive
+from sampan._engine.core.types import UNKNOWN, Array, Shape, TensorType
 from sampan._engine.ops.complex import conjugate
-from sampan._engine.ops.products import matmul, matmul_arrays, swapped
-from sampan._engine.ops.shapes import Placement, full_like, replace_view
+from sampan._engine.ops.products import matmul, swapped
+from sampan._engine.ops.shapes import EVERYTHING, Placement, full_like, replace_view, subscript
+
+SINGULAR = "a matrix is singular, so it has no inverse. See linalg.pinv and linalg.lstsq."
+
+
+def adjoint(x: Any) -> Any:
+    return swapped(conjugate(x))
+
+
+def times(*factors: Any) -> Any:
+    return functools.reduce(lambda x, y: matmul(x, y, None), factors)
+
+
+def appended(x: Any, count: int) -> Any:
+    """x with more axes of extent 1 at its end."""
+    return subscript(x, index=(EVERYTHING,) * x.ndim + (None,) * count)
+
+
+def square(call: str, x: TensorType) -> TensorType:
+    """The type itself, if it is that of square matrices of an inexact dtype."""
+    if x.ndim < 2 or not types.same_extent(*x.shape[-2:]):
+        raise errors.invalid_argument(call, f"the last two axes of {list(x.shape)} must form a square matrix.")
+    return TensorType(x.shape, types.common_dtype(call, dtypes.INEXACT, x))
+
+
+def lapack(op: Op, failure: str | None = None) -> Callable[[Function], Function]:
+    """Sets a reference that calls LAPACK. It runs on one thread, and `failure` words its LinAlgError."""
+
+    def define(function: Function) -> Function:
+        def reference(*arrays: Array, **attrs: Any) -> Any:
+            try:
+                with blas.one_thread():
+                    return function(*arrays, **attrs)
+            except np.linalg.LinAlgError as error:
+                raise errors.invalid_argument(op.name, failure or str(error)) from None
+
+        op.fallible = failure is not None
+        return op.reference(reference)
+
+    return define
 
 
 @primitive()
@@ -46,52 +87,52 @@ def _(dy: Any, *, x: Any, offset: int) -> Any:
 
 @primitive()
 def inverse(x: TensorType) -> TensorType:
-    if x.ndim < 2 or not types.same_extent(*x.shape[-2:]):
-        raise errors.invalid_argument("inverse", f"the last two axes of {list(x.shape)} must form a square matrix.")
-    return TensorType(x.shape, types.common_dtype("inverse", dtypes.INEXACT, x))
+    return square("inverse", x)
 
 
-@inverse.reference
-def _(x: Array) -> Array:
-    try:
-        return np.linalg.inv(x)
-    except np.linalg.LinAlgError:
-        raise errors.invalid_argument("inverse", "a matrix is singular, so it has no inverse.") from None
+lapack(inverse, SINGULAR)(np.linalg.inv)
+inverse.derivative(lambda dy, *, out: -times(adjoint(out), dy, adjoint(out)))
 
 
-@inverse.derivative
-def _(dy: Any, *, out: Any) -> Any:
-    adjoint = swapped(conjugate(out))
-    return -matmul(matmul(adjoint, dy, None), adjoint, None)
+def _resized_shape(x: Any, like: Any, axes: tuple[tuple[int, int], ...]) -> Shape:
+    shape = list(x.shape)
+    for own, other in axes:
+        shape[own] = like.shape[other]
+    return tuple(shape)
 
 
 @primitive()
-def singular_values(x: TensorType) -> TensorType:
-    """Of each real matrix, largest first. Only the first derivative is defined."""
-    return TensorType((*x.shape[:-2], min(x.shape[-2:])), types.common_dtype("norm", dtypes.FLOATS, x))
+def resized(x: TensorType, like: TensorType, *, axes: tuple[tuple[int, int], ...]) -> TensorType:
+    """Crops or pads with zeros. Each pair of negative axes names one of x, and the one of `like` that it must match."""
+    return TensorType(_resized_shape(x, like, axes), x.dtype)
+
+
+@resized.reference
+def _(x: Array, like: Array, *, axes: tuple[tuple[int, int], ...]) -> Array:
+    result = np.zeros(_resized_shape(x, like, axes), x.dtype)
+    shared = tuple(slice(min(pair)) for pair in zip(x.shape, result.shape))
+    result[shared] = x[shared]
+    return result
+
+
+resized.derivative(lambda dy, *, x, axes: resized(dy, x, axes=tuple((own, own) for own, _ in axes)))
 
 
 @primitive()
-def with_singular_values(x: TensorType, values: TensorType) -> TensorType:
-    """Each matrix with its singular vectors kept and its singular values replaced."""
+def checked(x: TensorType, valid: TensorType, *, call: str, problem: str) -> TensorType:
+    """x itself, or a ValueError unless all of `valid` is true. Unlike a test in Python, it can be part of a graph."""
     return x
 
 
-def _decomposed(x: Array) -> tuple[Array, Array, Array]:
-    """LAPACK may fail or hang on NaN and infinity, so a matrix with one gets NaN for its values."""
-    finite = np.expand_dims(np.isfinite(x).all((-2, -1)), -1)
-    left, values, right = np.linalg.svd(np.where(finite[..., None], x, 0), full_matrices=False)
-    return left, np.where(finite, values, np.nan), right
+@checked.reference
+def _(x: Array, valid: Array, *, call: str, problem: str) -> Array:
+    if not valid.all():
+        raise errors.invalid_argument(call, problem)
+    return x.copy()
 
 
-@with_singular_values.reference
-def _(x: Array, values: Array) -> Array:
-    left, old, right = _decomposed(x)
-    return matmul_arrays(left * np.where(np.isnan(old), old, values)[..., None, :], right)
-
-
-singular_values.reference(lambda x: _decomposed(x)[1])
-singular_values.derivative(lambda dy, *, x: with_singular_values(x, dy))
+checked.fallible = True
+checked.derivative(lambda dy: dy)
 
 
 @primitive(differentiable=False)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sampan._engine.core import dtypes, errors, types
+from sampan._engine.core import blas, dtypes, errors, types
 from sampan._engine.core.op import composite, primitive
 from sampan._engine.core.types import Array, TensorType
 from sampan._engine.ops.complex import conjugate
@@ -38,7 +38,9 @@ def matmul_arrays(x: Array, y: Array, bias: Array | None = None) -> Array:
     if rows * columns * depth <= (_BLAS_THREADS_FROM if min(rows, columns) > 1 else 8192):
         product = np.matmul(x, y)
     else:
-        product = np.einsum("...mk,...kn->...mn", x, y)
+        with blas.one_thread() as held:
+            quick = held and x.dtype.char in "fdFD"
+            product = np.matmul(x, y) if quick else np.einsum("...mk,...kn->...mn", x, y)
     return product if bias is None else product + bias
 
 

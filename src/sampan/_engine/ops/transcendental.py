@@ -63,16 +63,16 @@ tanh.derivative(lambda dy, *, out: dy * conjugate(1 - out**2))
 
 
 def _sigmoid_array(x: Array) -> Array:
-    decay = np.exp(-np.abs(x))
-    return np.where(x < 0, decay, 1) / (decay + 1)
+    decay = np.exp(np.where(x.real < 0, x, -x) if x.dtype.kind == "c" else -np.abs(x))
+    return np.where(x.real < 0, decay, 1) / (decay + 1)
 
 
-@elementwise(FLOATS, _sigmoid_array)
+@elementwise(INEXACT, _sigmoid_array)
 def sigmoid(x: V) -> V:
     return vmath.sigmoid(x)
 
 
-sigmoid.derivative(lambda dy, *, out: dy * out * (1 - out))
+sigmoid.derivative(lambda dy, *, out: dy * conjugate(out) * conjugate(1 - out))
 
 
 @elementwise(FLOATS, np.vectorize(math.erf, otypes=[np.float64]))

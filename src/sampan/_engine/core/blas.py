@@ -1,0 +1,43 @@
+"""Holds OpenBLAS to one thread for the length of a call, since its bits depend on how many it uses."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import importlib
+import threading
+from typing import Any
+
+
+class _OneThread:
+    """Counts the threads inside it, and gives the user's setting back when the last one leaves."""
+
+    def __init__(self, get: Any, put: Any) -> None:
+        self._get, self._put, self._lock = get, put, threading.Lock()
+        self._inside, self._before = 0, 1
+
+    def __enter__(self) -> bool:
+        with self._lock:
+            if not self._inside:
+                self._before = self._get()
+                self._put(1)
+            self._inside += 1
+        return True
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._put(self._before)
+
+
+@functools.cache
+def one_thread(extension: str = "numpy.linalg._umath_linalg") -> contextlib.AbstractContextManager[bool]:
+    """For the BLAS that an extension module links to. Entering it tells whether that one could be held."""
+    with contextlib.suppress(ImportError, OSError):
+        library = ctypes.CDLL(importlib.import_module(extension).__file__)
+        for name in ("scipy_openblas_{}64_", "scipy_openblas_{}", "openblas_{}64_", "openblas_{}"):
+            if put := getattr(library, name.format("set_num_threads"), None):
+                return _OneThread(getattr(library, name.format("get_num_threads")), put)
+    return contextlib.nullcontext(False)

@@ -1,0 +1,66 @@
+"""The distribution of a choice among classes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import sampan as paddle
+from sampan._engine.core.tensor import Tensor as EngineTensor
+from sampan._engine.ops.basic import where
+from sampan.distribution._shared import check_kind, label, repeated
+from sampan.distribution.distribution import Distribution
+from sampan.nn import functional as F
+from sampan.tensor._arguments import known_shape
+from sampan.tensor._calling import deferrable
+
+if TYPE_CHECKING:
+    from sampan.tensor import Tensor
+
+__all__ = ["Categorical"]
+
+
+@deferrable
+def _chosen(probs: Tensor, shape: Sequence[int]) -> Tensor:
+    *extents, classes = known_shape(repeated(probs, shape))
+    if 0 in extents:
+        return paddle.zeros(extents, "int64")
+    rows = probs.reshape([-1, classes])
+    return paddle.multinomial(rows, math.prod(extents) // len(rows), True).t().reshape(extents)
+
+
+class Categorical(Distribution):
+    """A class along the last axis of `logits`.
+
+    As in Paddle, `sample`, `entropy` and `kl_divergence` take the softmax of the logits, while `probs` and `log_prob`
+    take them as weights, to be divided by their sum.
+    """
+
+    def __init__(self, logits: Any, name: str | None = None) -> None:
+        self.name, self.logits = name or "Categorical", self._tensors(logits)[0]
+        self.dtype, self._prob = label(self.logits), self.logits / self.logits.sum(-1, keepdim=True)
+        super().__init__(self.logits.shape[:-1])
+
+    def sample(self, shape: Sequence[int] = []) -> Tensor:
+        return _chosen(F.softmax(self.logits.detach()), shape)
+
+    def kl_divergence(self, other: Categorical) -> Tensor:
+        """It keeps the axis of the classes."""
+        check_kind(self, "other", other, Categorical)
+        own = F.log_softmax(self.logits)
+        return (own.exp() * where(own > -math.inf, own - F.log_softmax(other.logits), 0)).sum(-1, keepdim=True)
+
+    def entropy(self) -> Tensor:
+        own = F.log_softmax(self.logits)
+        return -(own.exp() * where(own > -math.inf, own, 0)).sum(-1)
+
+    def probs(self, value: Tensor) -> Tensor:
+        """The shares of the classes in `value`. A vector of classes is looked up in every row."""
+        check_kind(self, "value", value, EngineTensor)
+        if self._prob.ndim == 1:
+            return self._prob[value]
+        return self._prob.index_select(value, -1) if value.ndim == 1 else self._prob.take_along_axis(value, -1)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self.probs(value).log()
