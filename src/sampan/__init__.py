@@ -74,6 +74,7 @@ _LAZY_SUBMODULES = {
     "_legacy_C_ops",
     "amp",
     "base",
+    "callbacks",
     "common_ops_import",
     "compat",
     "cuda",
@@ -82,6 +83,7 @@ _LAZY_SUBMODULES = {
     "distribution",
     "fft",
     "geometric",
+    "hapi",
     "hub",
     "incubate",
     "io",
@@ -94,12 +96,16 @@ _LAZY_SUBMODULES = {
     "reader",
     "regularizer",
     "signal",
+    "special",
     "static",
     "sysconfig",
     "text",
     "vision",
 }
 _LAZY_NAMES: dict[str, str] = {  # name: the module that defines it
+    "flops": "hapi",
+    "summary": "hapi",
+    "Model": "hapi",
     "get_autocast_gpu_dtype": "amp",
     "get_autocast_cpu_dtype": "amp",
     "get_autocast_dtype": "amp",
@@ -115,6 +121,11 @@ _LAZY_NAMES: dict[str, str] = {  # name: the module that defines it
 }
 
 if _typing.TYPE_CHECKING:
+    from sampan.hapi import flops as flops
+    from sampan.hapi import summary as summary
+    from sampan.hapi import Model as Model
+    from sampan import hapi as hapi
+    from sampan import callbacks as callbacks
     from sampan import amp as amp
     from sampan import base as base
     from sampan import common_ops_import as common_ops_import
@@ -137,6 +148,7 @@ if _typing.TYPE_CHECKING:
     from sampan import reader as reader
     from sampan import regularizer as regularizer
     from sampan import signal as signal
+    from sampan import special as special
     from sampan import static as static
     from sampan import sysconfig as sysconfig
     from sampan import text as text

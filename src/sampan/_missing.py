@@ -21,7 +21,12 @@ _TABLE: dict[str, dict[str, str]] = {
         "jit": "layer",
         "sysconfig": "get_include get_lib",
     },
-    "CUDA graphs and streams": {"device.cuda": "cuda_graphed_layer graphs", "incubate.tensor": "manipulation"},
+    "CUDA's runtime": {
+        "cuda": "check_error cudart get_stream_from_external ipc_collect",
+        "device": "get_stream_from_external ipc_collect",
+        "device.cuda": "cuda_graphed_layer graphs",
+        "incubate.tensor": "manipulation",
+    },
     "IPUs": {"static": "IpuCompiledProgram IpuStrategy ipu_shard_guard set_ipu_shard"},
     "passes over Paddle's own graphs": {"base.core": "Graph", "framework": "IrGraph", "incubate": "cc passes"},
     "Paddle's profile format": {"profiler": "export_protobuf load_profiler_result"},
@@ -61,7 +66,7 @@ _TABLE: dict[str, dict[str, str]] = {
     "remote procedure calls": {"distributed": "rpc"},
     "tensor, pipeline or sharded parallelism": {
         "_legacy_C_ops": "coalesce_tensor",
-        "distributed": "fsdp sharding split",
+        "distributed": "fsdp split",
         "distributed.collective": "_c_concat _c_identity _c_lookup_table _c_split _mp_allreduce",
         "distributed.fleet": "layers meta_optimizers meta_parallel",
         "distributed.fleet.model": "PipelineParallel TensorParallel",

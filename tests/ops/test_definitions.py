@@ -14,6 +14,8 @@ from sampan._engine.core import graph
 from sampan._engine.core.tensor import OPS, from_array
 from sampan._engine.core.types import UNKNOWN, TensorType, same_shape
 
+SIZED_BY_VALUES = ("nonzero", "progression", "viterbi_decode")
+
 
 def test_every_op_has_a_record():
     for module in pkgutil.iter_modules(ops.__path__):
@@ -104,7 +106,7 @@ def test_symbolic_tensors(case):
 
     known = [None if array is None else TensorType.of(array).abstract() for array in arrays]
     for found, wanted in zip(traced(known), expected, strict=True):  # some lengths depend on values
-        assert found is wanted or (case.op.name in ("nonzero", "progression") and same_shape(found.shape, wanted.shape))
+        assert found is wanted or (case.op.name in SIZED_BY_VALUES and same_shape(found.shape, wanted.shape))
     assert set(traced([type_ and TensorType(None, None) for type_ in known])) == {TensorType(None, None)}
 
 

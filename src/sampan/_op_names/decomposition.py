@@ -25,13 +25,15 @@ _KEPT = frozenset({
     "relu6", "hardtanh", "hardsigmoid", "hardswish",
     # They have kernels of their own.
     "attention", "attention_backward", "attention_mask_backward", "lstm", "lstm_backward",
+    "recurrence", "recurrence_backward", "path_sum",
 })  # fmt: skip
+_WHOLE = ("attention", "lstm", "recurrence", "path_sum")  # whose gradients are kept whole too
 # These compare extents, but an unknown one may be 1, or differ from another.
 _COMPARING = frozenset({"sum_like", "expand_like", "reshape_like", "squeeze2"})
 
 
 def is_primitive(op: Op) -> bool:
-    return op.body is None or op.name in _KEPT or op.name.removesuffix("_grad") in ("attention", "lstm")
+    return op.body is None or op.name in _KEPT or op.name.removesuffix("_grad") in _WHOLE
 
 
 def opened(op: Op, probes: Sequence[Types], attrs: Attrs) -> list[Graph]:

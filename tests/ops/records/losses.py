@@ -60,6 +60,12 @@ def bce_with_logits(x, target, weight, pos_weight, reduction):
     return reduced(terms * (1 if weight is None else weight), reduction)
 
 
+def focal_loss(x, target, divisor, alpha, gamma, reduction):
+    p = 1 / (1 + np.exp(-x))
+    weights = (alpha * target + (1 - alpha) * (1 - target)) * (1 - p * target - (1 - p) * (1 - target)) ** gamma
+    return reduced(weights * bce_terms(p, target) / (1 if divisor is None else divisor), reduction)
+
+
 def kl_div(x, target, log_target, reduction):
     terms = np.exp(target) * (target - x) if log_target else target * (np.log(target) - x)
     return reduced(terms, reduction, len(x) if reduction == "batchmean" else None)
@@ -171,6 +177,24 @@ CASES = [
             Call((129, 515), unit(129, 515), None, None, reduction="none"),
         ],
         oracle=bce_with_logits,
+    ),
+    OpCase(
+        ops.focal_loss,
+        [
+            Call((3, 7), unit(3, 7), unit(1), alpha=0.25, gamma=2.0, reduction="sum"),
+            Call((5, 19), unit(5, 19), None, alpha=0.5, gamma=0.5, reduction="none"),
+        ],
+        (dt.float32, dt.float64),
+        focal_loss,
+        specials=False,
+        slack=4,
+    ),
+    OpCase(
+        ops.not_negative,
+        [Call(unit(3, 19), call="loss", what="variance")],
+        (dt.float32, dt.float64),
+        specials=False,
+        rejects=[(Call(np.array([0, -1.5], np.float32), call="loss", what="variance"), ValueError, "but one is -1.5")],
     ),
     OpCase(
         ops.kl_div,

@@ -15,7 +15,7 @@ def _cell(sums, cell):
     return o * np.tanh(f * cell + i * g), f * cell + i * g
 
 
-def _steps(sequence, lengths, time_axis, reverse):
+def each_step(sequence, lengths, time_axis, reverse):
     """For each step in turn: its index into a sequence, and which rows are still running."""
     for step in range(sequence.shape[time_axis])[:: -1 if reverse else 1]:
         yield (slice(None),) * time_axis + (step,), True if lengths is None else (step < lengths)[:, None]
@@ -25,7 +25,7 @@ def _forward(x, hidden, cell, w_ih, w_hh, bias, lengths, *, time_axis, reverse):
     size = w_hh.shape[1]
     hidden, cell = (np.zeros((x.shape[1 - time_axis], size)) if state is None else state for state in (hidden, cell))
     out, gates, hiddens, cells = (np.zeros((*x.shape[:2], n * size)) for n in (1, 4, 1, 1))
-    for at, running in _steps(x, lengths, time_axis, reverse):
+    for at, running in each_step(x, lengths, time_axis, reverse):
         sums = x[at] @ w_ih.T + hidden @ w_hh.T + (0 if bias is None else bias)
         gates[at], hiddens[at], cells[at] = np.hstack(_gates(sums)), hidden, cell
         hidden, cell = np.where(running, _cell(sums, cell), (hidden, cell))
@@ -36,7 +36,7 @@ def _forward(x, hidden, cell, w_ih, w_hh, bias, lengths, *, time_axis, reverse):
 def _backward(dy, dh, dc, w_hh, lengths, gates, cells, *, time_axis, reverse):
     dh, dc = (np.zeros((cells.shape[1 - time_axis], cells.shape[2])) if d is None else d for d in (dh, dc))
     dsums = np.zeros_like(gates)
-    for at, running in _steps(gates, lengths, time_axis, not reverse):
+    for at, running in each_step(gates, lengths, time_axis, not reverse):
         i, f, g, o = np.split(gates[at], 4, axis=-1)
         c, total = f * cells[at] + i * g, dh + (0 if dy is None else dy[at])
         inner = dc + total * o / np.cosh(c) ** 2

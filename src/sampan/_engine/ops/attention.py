@@ -47,9 +47,12 @@ def _by_position(x: Any, like: Any) -> Any:
     return cast_like(transpose(x, perm=_HEADS_FIRST), like)
 
 
-def _scores(query: Any, key: Any, mask: Any, scale: float, causal: bool) -> Any:
+def scores_of(query: Any, key: Any, mask: Any, scale: float, causal: bool) -> Any:
     heads = query.shape[2]
-    scores = matmul(_by_head(query, heads) * scale, swapped(_by_head(key, heads)), None)
+    return masked(matmul(_by_head(query, heads) * scale, swapped(_by_head(key, heads)), None), mask, causal)
+
+
+def masked(scores: Any, mask: Any, causal: bool) -> Any:
     if mask is not None:
         if mask.dtype is dtypes.bool_:
             mask = where(mask, scalar_like(scores, value=0), -math.inf)
@@ -60,7 +63,7 @@ def _scores(query: Any, key: Any, mask: Any, scale: float, causal: bool) -> Any:
     return scores
 
 
-def _softmax(scores: Any) -> tuple[Any, Any, Any]:
+def weights_of(scores: Any) -> tuple[Any, Any, Any]:
     """The weights, exp(scores - peak) / total, then peak and total. A query that sees no key has weights of 0."""
     peak = (reduce_max if scores.shape[3] else reduce_sum)(scores, axes=(3,))
     peak = where(equal(peak, scalar_like(peak, value=-math.inf)), 0, peak)
@@ -70,7 +73,7 @@ def _softmax(scores: Any) -> tuple[Any, Any, Any]:
     return powers / total, peak, total
 
 
-def _mixed(weights: Any, query: Any, value: Any) -> Any:
+def mixed(weights: Any, query: Any, value: Any) -> Any:
     return _by_position(matmul(weights, _by_head(value, query.shape[2]), None), query)
 
 
@@ -80,8 +83,8 @@ def attention(query: Any, key: Any, value: Any, mask: Any, *, scale: float, caus
 
     They are not merged into a log-sum-exp, which would round the total away in a row that is masked with -1e9.
     """
-    weights, peak, total = _softmax(_scores(query, key, mask, scale, causal))
-    return _mixed(weights, query, value), peak, total
+    weights, peak, total = weights_of(scores_of(query, key, mask, scale, causal))
+    return mixed(weights, query, value), peak, total
 
 
 @attention.type_rule
@@ -139,7 +142,7 @@ def attention_backward(
     dy: Any, query: Any, key: Any, value: Any, mask: Any, out: Any, peak: Any, total: Any, *, scale: float, causal: bool
 ) -> Any:
     heads = query.shape[2]
-    weights, dscores = _through_softmax(dy, value, out, _scores(query, key, mask, scale, causal), peak, total)
+    weights, dscores = _through_softmax(dy, value, out, scores_of(query, key, mask, scale, causal), peak, total)
     return (
         _by_position(matmul(dscores, _by_head(key, heads), None) * scale, query),
         _by_position(matmul(swapped(dscores), _by_head(query, heads) * scale, None), key),
@@ -155,7 +158,7 @@ def attention_mask_backward(
     dy: Any, query: Any, key: Any, value: Any, mask: Any, out: Any, peak: Any, total: Any, *, scale: float, causal: bool
 ) -> Any:
     """Apart from the other gradients, because it needs all the scores at once and is seldom wanted."""
-    dscores = _through_softmax(dy, value, out, _scores(query, key, mask, scale, causal), peak, total)[1]
+    dscores = _through_softmax(dy, value, out, scores_of(query, key, mask, scale, causal), peak, total)[1]
     return cast_like(sum_like(dscores, mask), mask)
 
 
@@ -167,9 +170,9 @@ def attention_with_dropout(
     query: Any, key: Any, value: Any, mask: Any, draw: Any, *, scale: float, causal: bool, rate: float
 ) -> Any:
     """Zeroes each weight with probability `rate`, and scales up the rest. `draw` is a random key."""
-    weights = _softmax(_scores(query, key, mask, scale, causal))[0]
+    weights = weights_of(scores_of(query, key, mask, scale, causal))[0]
     kept = uniform_like(draw, weights, dtype=dtypes.float32) >= rate
-    return _mixed(where(kept, weights * (1 / (1 - rate) if rate < 1 else 0), 0), query, value)
+    return mixed(where(kept, weights * (1 / (1 - rate) if rate < 1 else 0), 0), query, value)
 
 
 attention_with_dropout.type_rule(lambda query, key, value, mask, draw, **_: _results(query, key, value, mask)[0])

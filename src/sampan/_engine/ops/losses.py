@@ -23,7 +23,7 @@ from sampan._engine.ops.normalization import widened
 from sampan._engine.ops.reductions import count, drop_axes, reduce_max, reduce_sum
 from sampan._engine.ops.rows import take_rows
 from sampan._engine.ops.shapes import along, reshape_like, subscript
-from sampan._engine.ops.transcendental import exp, log, log1p
+from sampan._engine.ops.transcendental import exp, log, log1p, sigmoid
 
 
 def _everywhere(x: Any) -> tuple[int, ...]:
@@ -285,6 +285,17 @@ def bce_with_logits(x: Any, target: Any, weight: Any, pos_weight: Any, *, reduct
 
 
 @composite()
+def focal_loss(x: Any, target: Any, divisor: Any, *, alpha: float, gamma: float, reduction: str) -> Any:
+    floating("sigmoid_focal_loss", x, target)
+    terms = bce_with_logits(x, target, None, None, reduction="none") * (alpha * target + (1 - alpha) * (1 - target))
+    if gamma:
+        error = target * sigmoid(-x) + (1 - target) * sigmoid(x)
+        right = equal(error, scalar_like(x, value=0))  # where a power below 1 would have an infinite slope
+        terms = where(right, 0, terms * where(right, 1, error) ** gamma)
+    return _reduced(terms if divisor is None else terms / divisor, reduction)
+
+
+@composite()
 def kl_div(x: Any, target: Any, *, log_target: bool, reduction: str) -> Any:
     """From log-probabilities. It also takes the reduction "batchmean": the sum over the first extent."""
     floating("kl_div", x, target)
@@ -292,3 +303,20 @@ def kl_div(x: Any, target: Any, *, log_target: bool, reduction: str) -> Any:
     logs = where(absent, 0, target) if log_target else log(where(absent, 1, target))
     terms = where(absent, 0, (exp(logs) if log_target else target) * (logs - where(absent, 0, x)))
     return _reduced(terms, reduction, count(terms, axes=_everywhere(terms)[:1]) if reduction == "batchmean" else None)
+
+
+def _check_not_negative(x: Array, *, call: str, what: str) -> Array:
+    if (bad := x < 0).any():
+        raise errors.invalid_argument(call, f"no {what} may be negative, but one is {x[bad][0]}.")
+    return x.copy()
+
+
+@elementwise(dtypes.FLOATS, _check_not_negative)
+def not_negative(x: V, *, call: str, what: str) -> V:
+    """x itself, or an error that names `call` if an element is below 0."""
+    x.f.require(~(x < 0))
+    return x
+
+
+not_negative.fallible = True
+not_negative.derivative(lambda dy: dy)

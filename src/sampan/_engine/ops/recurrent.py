@@ -29,15 +29,15 @@ def _step(sums: Any, cell: Any) -> tuple[Any, Any, tuple[Any, ...]]:
     return show * tanh(cell), cell, gates
 
 
-def _zeros(like: Any, shape: Shape) -> Any:
+def zeros(like: Any, shape: Shape) -> Any:
     return expand(scalar_like(like, value=0), shape=shape)
 
 
-def _if_running(lengths: Any, step: int, yes: Any, no: Any) -> Any:
+def if_running(lengths: Any, step: int, yes: Any, no: Any) -> Any:
     return yes if lengths is None else where(subscript(lengths, index=(EVERYTHING, None)) > step, yes, no)
 
 
-def _check_shape(call: str, name: str, operand: TensorType | None, shape: Shape, meaning: str) -> None:
+def check_shape(call: str, name: str, operand: TensorType | None, shape: Shape, meaning: str) -> None:
     if operand is not None and not types.same_shape(operand.shape, shape):
         raise errors.invalid_argument(call, f"{name} must be {meaning} = {list(shape)}, but is {list(operand.shape)}.")
 
@@ -57,15 +57,15 @@ def lstm(
     The last three outputs are for backward: the gates of each step, and the states that it began with.
     """
     projected, size = matmul(x, swapped(w_ih), bias), w_hh.shape[1]
-    hidden, cell = (_zeros(x, (x.shape[1 - time_axis], size)) if state is None else state for state in (hidden, cell))
+    hidden, cell = (zeros(x, (x.shape[1 - time_axis], size)) if state is None else state for state in (hidden, cell))
     if x.shape[time_axis] == 0:
         nothing = subscript(projected, index=along(2, (0, size, 1)))
         return nothing, hidden, cell, projected, nothing, nothing
     history = []
     for step, sums in list(enumerate(unbind(projected, axis=time_axis)))[:: -1 if reverse else 1]:
         new_hidden, new_cell, gates = _step(sums + matmul(hidden, swapped(w_hh), None), cell)
-        history.append((_if_running(lengths, step, new_hidden, 0), concat(*gates, axis=1), hidden, cell))
-        hidden, cell = _if_running(lengths, step, new_hidden, hidden), _if_running(lengths, step, new_cell, cell)
+        history.append((if_running(lengths, step, new_hidden, 0), concat(*gates, axis=1), hidden, cell))
+        hidden, cell = if_running(lengths, step, new_hidden, hidden), if_running(lengths, step, new_cell, cell)
     out, *saved = (stack(*steps, axis=time_axis) for steps in zip(*history[:: -1 if reverse else 1], strict=True))
     return out, hidden, cell, *saved
 
@@ -82,13 +82,13 @@ def _(
         )
     batch, size = x.shape[1 - time_axis], w_hh.shape[1]
     width = UNKNOWN if size == UNKNOWN else 4 * size
-    _check_shape("LSTM", "weight_hh", w_hh, (width, size), "[4 * hidden_size, hidden_size]")
-    _check_shape("LSTM", "weight_ih", w_ih, (width, w_ih.shape[1]), "[4 * hidden_size, input_size]")
-    _check_shape("LSTM", "inputs", x, (*x.shape[:2], w_ih.shape[1]), "[..., input_size]")
-    _check_shape("LSTM", "a bias", bias, (width,), "[4 * hidden_size]")
-    _check_shape("LSTM", "sequence_length", lengths, (batch,), "[batch]")
+    check_shape("LSTM", "weight_hh", w_hh, (width, size), "[4 * hidden_size, hidden_size]")
+    check_shape("LSTM", "weight_ih", w_ih, (width, w_ih.shape[1]), "[4 * hidden_size, input_size]")
+    check_shape("LSTM", "inputs", x, (*x.shape[:2], w_ih.shape[1]), "[..., input_size]")
+    check_shape("LSTM", "a bias", bias, (width,), "[4 * hidden_size]")
+    check_shape("LSTM", "sequence_length", lengths, (batch,), "[batch]")
     for given in (hidden, cell):
-        _check_shape("LSTM", "a layer's initial state", given, (batch, size), "[batch, hidden_size]")
+        check_shape("LSTM", "a layer's initial state", given, (batch, size), "[batch, hidden_size]")
     if lengths is not None:
         types.common_dtype("LSTM", {dtypes.int64}, lengths)
     dtype = types.common_dtype("LSTM", dtypes.FLOATS, x, hidden, cell, w_ih, w_hh, bias)
@@ -126,7 +126,7 @@ def lstm_backward(
 ) -> Any:
     """The sweep back through time, as far as the gates' weighted sums. An absent gradient is zeros."""
     shape = (cells.shape[1 - time_axis], cells.shape[2])
-    dhidden, dcell = (_zeros(cells, shape) if state is None else state for state in (dhidden, dcell))
+    dhidden, dcell = (zeros(cells, shape) if state is None else state for state in (dhidden, dcell))
     dsums = {}
     for step in range(cells.shape[time_axis])[:: 1 if reverse else -1]:
         now = along(time_axis, step)
@@ -140,9 +140,9 @@ def lstm_backward(
             dnew * admit * (1 - candidate * candidate),
             dshown * squashed * show * (1 - show),
         )
-        dsums[step] = concat(*[_if_running(lengths, step, part, 0) for part in parts], axis=1)
-        dhidden = _if_running(lengths, step, matmul(dsums[step], w_hh, None), dhidden)
-        dcell = _if_running(lengths, step, dnew * keep, dcell)
+        dsums[step] = concat(*[if_running(lengths, step, part, 0) for part in parts], axis=1)
+        dhidden = if_running(lengths, step, matmul(dsums[step], w_hh, None), dhidden)
+        dcell = if_running(lengths, step, dnew * keep, dcell)
     return stack(*[dsums[step] for step in sorted(dsums)], axis=time_axis) if dsums else gates, dhidden, dcell
 
 

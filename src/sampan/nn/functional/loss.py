@@ -7,63 +7,79 @@ from typing import Any
 
 from sampan._checks import Arguments
 from sampan._engine import ops
-from sampan._engine.core import dtypes, errors, types
+from sampan._engine.core import dtypes, errors
 from sampan._engine.ops import activations, losses, reductions
 from sampan._engine.ops.shapes import along
+from sampan.nn.functional._alignment import ctc_loss, rnnt_loss
 from sampan.nn.functional._arguments import check_optional
+from sampan.nn.functional._likelihoods import (
+    dice_loss,
+    gaussian_nll_loss,
+    log_loss,
+    poisson_nll_loss,
+    sigmoid_focal_loss,
+)
+from sampan.nn.functional._losses import REDUCTIONS, as_indices, check, check_class_weight, check_same_shape
+from sampan.nn.functional._many_classes import adaptive_log_softmax_with_loss, hsigmoid_loss, margin_cross_entropy
+from sampan.nn.functional._margins import (
+    cosine_embedding_loss,
+    hinge_embedding_loss,
+    margin_ranking_loss,
+    multi_label_margin_loss,
+    multi_label_soft_margin_loss,
+    multi_margin_loss,
+    npair_loss,
+    soft_margin_loss,
+    triplet_margin_loss,
+    triplet_margin_with_distance_loss,
+)
 from sampan.tensor import Tensor
-from sampan.tensor._arguments import as_axis, check_tensor
+from sampan.tensor._arguments import as_axis
 from sampan.tensor._calling import api
 from sampan.tensor._promotion import converted, promote
 
 __all__ = [
+    "adaptive_log_softmax_with_loss",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
+    "cosine_embedding_loss",
     "cross_entropy",
+    "ctc_loss",
+    "dice_loss",
+    "gaussian_nll_loss",
+    "hinge_embedding_loss",
+    "hsigmoid_loss",
     "kl_div",
     "l1_loss",
+    "log_loss",
+    "margin_cross_entropy",
+    "margin_ranking_loss",
     "mse_loss",
+    "multi_label_margin_loss",
+    "multi_label_soft_margin_loss",
+    "multi_margin_loss",
     "nll_loss",
+    "npair_loss",
+    "poisson_nll_loss",
+    "rnnt_loss",
+    "sigmoid_focal_loss",
     "smooth_l1_loss",
+    "soft_margin_loss",
     "softmax_with_cross_entropy",
     "square_error_cost",
+    "triplet_margin_loss",
+    "triplet_margin_with_distance_loss",
 ]
-
-_REDUCTIONS = ("mean", "sum", "none")
-
-
-def _check(call: str, input: Any, label: Any, reduction: str, reductions: tuple[str, ...] = _REDUCTIONS) -> None:
-    if not (isinstance(input, Tensor) and isinstance(label, Tensor) and reduction in reductions):
-        check_tensor(call, "input", input)
-        check_tensor(call, "label", label)
-        Arguments(call).choice("reduction", reduction, *reductions)
-
-
-def _check_same_shape(call: str, input: Tensor, label: Tensor) -> None:
-    if not types.same_shape(input._type.shape, label._type.shape):
-        raise errors.invalid_argument(
-            call, f"the input and the label must have one shape, but are {input.shape} and {label.shape}."
-        )
 
 
 def _cast(tensor: Any, dtype: dtypes.DType) -> Any:
     return None if tensor is None else converted(tensor, dtype)
 
 
-def _as_indices(label: Tensor) -> Tensor:
-    return label if label.dtype in dtypes.INDICES else ops.cast(label, dtype=dtypes.int64)
-
-
-def _check_class_weight(call: str, weight: Any, classes: int) -> None:
-    check_tensor(call, "weight", weight)
-    if not types.same_shape(weight._type.shape, (classes,)):
-        raise errors.invalid_argument(call, f"weight must be [{classes}], a value per class, but is {weight.shape}.")
-
-
 def _soft_cross_entropy(
     input: Tensor, label: Tensor, weight: Any, reduction: str, axis: int, use_softmax: bool, smoothing: float
 ) -> Tensor:
-    _check_same_shape("cross_entropy", input, label)
+    check_same_shape("cross_entropy", input, label)
     label, weight = _cast(label, input.dtype), _cast(weight, input.dtype)
     if smoothing:
         label = losses.label_smooth(label, None, axis=axis, epsilon=smoothing)
@@ -89,7 +105,7 @@ def cross_entropy(
     sum. Without, labels equal to `ignore_index` leave the mean's divisor only if that is not negative, as in Paddle.
     """
     call = "cross_entropy"
-    _check(call, input, label, reduction)
+    check(call, input, label, reduction)
     shape = input._type.shape
     if not shape or len(shape) - label.ndim not in (0, 1):
         raise errors.invalid_argument(
@@ -97,17 +113,17 @@ def cross_entropy(
         )
     axis, ignore_index = as_axis(call, axis, len(shape)), operator.index(ignore_index)
     if weight is not None:
-        _check_class_weight(call, weight, shape[axis])
+        check_class_weight(call, weight, shape[axis])
     if label_smoothing or soft_label:
-        check = Arguments(call)
-        check.require(0 <= label_smoothing <= 1, "label_smoothing", label_smoothing, "between 0 and 1")
-        check.require(ignore_index <= 0 or not soft_label, "ignore_index", ignore_index, "unset with soft labels")
+        rules = Arguments(call)
+        rules.require(0 <= label_smoothing <= 1, "label_smoothing", label_smoothing, "between 0 and 1")
+        rules.require(ignore_index <= 0 or not soft_label, "ignore_index", ignore_index, "unset with soft labels")
         if label_smoothing and label.ndim < len(shape):
             label = ops.subscript(label, index=along(axis, None))  # Paddle keeps the axis of smoothed losses
         elif soft_label or label._type.shape[axis] != 1:
             return _soft_cross_entropy(input, label, weight, reduction, axis, bool(use_softmax), label_smoothing)
 
-    label, options = _as_indices(label), {"ignore_index": ignore_index, "smoothing": float(label_smoothing)}
+    label, options = as_indices(label), {"ignore_index": ignore_index, "smoothing": float(label_smoothing)}
     how = "none" if weight is not None else "mean_of_kept" if reduction == "mean" and ignore_index >= 0 else reduction
     if use_softmax:
         loss = losses.cross_entropy(input, label, axis=axis, **options, reduction=how)[0]
@@ -144,25 +160,25 @@ def nll_loss(
     name: str | None = None,
 ) -> Tensor:
     """Minus each label's log-probability, with the classes along axis 1. Ignored labels leave the mean."""
-    _check("nll_loss", input, label, reduction)
+    check("nll_loss", input, label, reduction)
     if input.ndim < 2 or input.ndim - label.ndim not in (0, 1):
         raise errors.invalid_argument(
             "nll_loss", f"the input must be [N, C, ...] and the label [N, ...], not {input.shape} and {label.shape}."
         )
-    label, options = _as_indices(label), {"ignore_index": operator.index(ignore_index), "smoothing": 0.0}
+    label, options = as_indices(label), {"ignore_index": operator.index(ignore_index), "smoothing": 0.0}
     if label.ndim == input.ndim and label._type.shape[1] == 1:
         label = reductions.drop_axes(label, (1,))
     if weight is None:
         how = "mean_of_kept" if reduction == "mean" else reduction
         return losses.nll_loss(input, label, axis=1, **options, take_log=False, reduction=how)
-    _check_class_weight("nll_loss", weight, input._type.shape[1])
+    check_class_weight("nll_loss", weight, input._type.shape[1])
     loss = losses.nll_loss(input, label, axis=1, **options, take_log=False, reduction="none")
     return losses.weigh_by_label(loss, label, weight, **options, reduction=reduction)
 
 
 def mse_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
     """(input - label) ** 2."""
-    _check("mse_loss", input, label, reduction)
+    check("mse_loss", input, label, reduction)
     return losses.mse_loss(*promote("mse_loss", input, label), reduction=reduction)
 
 
@@ -173,7 +189,7 @@ def square_error_cost(input: Tensor, label: Tensor) -> Tensor:
 
 def l1_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
     """abs(input - label)."""
-    _check("l1_loss", input, label, reduction)
+    check("l1_loss", input, label, reduction)
     return losses.l1_loss(*promote("l1_loss", input, label), reduction=reduction)
 
 
@@ -186,8 +202,8 @@ def smooth_l1_loss(
     name: str | None = None,
 ) -> Tensor:
     """Half the squared error up to `delta`, and linear beyond. Without `is_huber`, that over `delta`."""
-    _check("smooth_l1_loss", input, label, reduction)
-    _check_same_shape("smooth_l1_loss", input, label)
+    check("smooth_l1_loss", input, label, reduction)
+    check_same_shape("smooth_l1_loss", input, label)
     Arguments("smooth_l1_loss").non_negative("delta", delta)
     if not is_huber and delta == 0:
         return l1_loss(input, label, reduction)
@@ -200,9 +216,9 @@ def binary_cross_entropy(
 ) -> Tensor:
     """-label * log(input) - (1 - label) * log(1 - input), for inputs that are probabilities."""
     call = "binary_cross_entropy"
-    _check(call, input, label, reduction)
+    check(call, input, label, reduction)
     check_optional(call, "weight", weight)
-    _check_same_shape(call, input, label)
+    check_same_shape(call, input, label)
     return losses.bce_loss(input, label, _cast(weight, input.dtype), reduction=reduction)
 
 
@@ -216,10 +232,10 @@ def binary_cross_entropy_with_logits(
 ) -> Tensor:
     """`binary_cross_entropy` of sigmoid(logit), computed stably. `pos_weight` scales the term of positive labels."""
     call = "binary_cross_entropy_with_logits"
-    _check(call, logit, label, reduction)
+    check(call, logit, label, reduction)
     check_optional(call, "weight", weight)
     check_optional(call, "pos_weight", pos_weight)
-    _check_same_shape(call, logit, label)
+    check_same_shape(call, logit, label)
     weights = _cast(weight, logit.dtype), _cast(pos_weight, logit.dtype)
     return losses.bce_with_logits(logit, label, *weights, reduction=reduction)
 
@@ -228,6 +244,6 @@ def kl_div(
     input: Tensor, label: Tensor, reduction: str = "mean", log_target: bool = False, name: str | None = None
 ) -> Tensor:
     """label * (log(label) - input), for log-probabilities. "batchmean" gives the sum over the batch size."""
-    _check("kl_div", input, label, reduction, (*_REDUCTIONS, "batchmean"))
-    _check_same_shape("kl_div", input, label)
+    check("kl_div", input, label, reduction, (*REDUCTIONS, "batchmean"))
+    check_same_shape("kl_div", input, label)
     return losses.kl_div(*promote("kl_div", input, label), log_target=bool(log_target), reduction=reduction)
