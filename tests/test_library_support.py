@@ -158,3 +158,12 @@ def test_fused_kernels_that_paddle_has_only_on_a_gpu():
     np.testing.assert_allclose(out[:, 0], x[:, 0], 1e-6)  # the first position sees only itself
     rows = paddle.incubate.softmax_mask_fuse_upper_triangle(paddle.ones([1, 1, 2, 2]))
     assert rows.tolist() == paddle.incubate.softmax_mask_fuse(rows * 0, rows.log()).tolist() == [[[[1, 0], [0.5, 0.5]]]]
+
+
+def test_the_hub_loads_a_checkpoint_that_it_already_has(tmp_path):
+    paddle.save({"w": paddle.ones([2])}, tmp_path / "net.pdparams")
+    load, url = paddle.hub.load_state_dict_from_url, "http://127.0.0.1:0/net.pdparams"
+    assert load(url, str(tmp_path))["w"].sum() == 2
+    for _ in range(2):
+        assert isinstance(load(url, str(tmp_path), file_name="mine", map_location="np")["w"], np.ndarray)
+    assert [path.name for path in tmp_path.iterdir()] == ["mine"]

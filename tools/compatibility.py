@@ -14,6 +14,7 @@ import importlib
 import inspect
 import sys
 import textwrap
+import types
 import warnings
 from pathlib import Path
 
@@ -36,9 +37,7 @@ ABSENT = object()
 def spelt(value):
     """A default as text that is the same in both libraries."""
     if isinstance(value, list | tuple):
-        return f"[{', '.join(map(spelt, value))}]"
-    if isinstance(value, enum.Enum):
-        return value.name
+        return "..." if "..." in map(spelt, value) else f"[{', '.join(map(spelt, value))}]"
     if isinstance(value, float) and value.is_integer():
         return repr(int(value))
     return repr(value) if isinstance(value, bool | int | float | str | None) else "..."
@@ -57,11 +56,13 @@ def signature_of(value, method=False):
         return ""
     if method and parameters and parameters[0].kind is not inspect.Parameter.VAR_POSITIONAL:
         del parameters[0]
+    # Paddle's native methods take no keywords, which there is no need to copy.
+    loosened = {inspect.Parameter.POSITIONAL_ONLY: inspect.Parameter.POSITIONAL_OR_KEYWORD}
     starred = {inspect.Parameter.VAR_POSITIONAL: "args", inspect.Parameter.VAR_KEYWORD: "kwargs"}
     plain = [
         inspect.Parameter(
             starred.get(each.kind, each.name),
-            each.kind,
+            loosened.get(each.kind, each.kind),
             default=each.empty if each.default is each.empty else _Text(spelt(each.default)),
         )
         for each in parameters
@@ -73,8 +74,8 @@ def describe(owner, name):
     value = getattr(owner, name)
     if not callable(value) or isinstance(value, enum.EnumMeta) or inspect.ismodule(value):
         return ""
-    bound_on_use = inspect.isclass(owner) and inspect.isfunction(inspect.getattr_static(owner, name, None))
-    return signature_of(value, bound_on_use)
+    unbound = isinstance(inspect.getattr_static(owner, name, None), types.FunctionType | types.MethodDescriptorType)
+    return signature_of(value, unbound and inspect.isclass(owner))
 
 
 def _entries(owner, names, prefix=""):
@@ -118,9 +119,11 @@ def find(dotted):
 
 
 def is_refused(dotted):
+    """By the table, or as one of the tensor's methods for other kinds of tensor, which all share one body."""
     from sampan import _missing
 
-    return isinstance(find(dotted), _missing.Absent)
+    found = find(dotted)
+    return isinstance(found, _missing.Absent) or getattr(found, "__code__", None) is paddle.Tensor.to_dense.__code__
 
 
 def mismatches():
@@ -156,6 +159,8 @@ def generated():
     reasons = {reason: [] for reason in _missing.REASONS.values()}
     for name, reason in _missing.REASONS.items():
         reasons[reason].append(name)
+    methods = [f"Tensor.{name}" for name in recorded()["paddle.Tensor"]]
+    reasons["other kinds of tensor"] = [name for name in methods if is_refused(f"paddle.{name}")]
     refusals = [f"- **{reason[0].upper()}{reason[1:]}**: {_listed(names)}" for reason, names in reasons.items()]
 
     def wrapped(items):
@@ -164,8 +169,8 @@ def generated():
     lines = [
         "", "## Module by module", "", "| Module | Exists | Refused | Missing |", "| --- | --: | --: | --: |", *rows,
         f"| All | {' | '.join(map(str, totals))} |", "", "## Refused", "",
-        "Each name is under `paddle`, and includes everything beneath it.", "", *wrapped(refusals), "", "## Missing", "",
-        "These include the methods that a class lacks.", "", *wrapped(gaps),
+        "Each name is under `paddle`, and includes everything beneath it.", "", *wrapped(refusals), "",
+        "## Missing", "", "These include the methods that a class lacks.", "", *wrapped(gaps),
     ]  # fmt: skip
     return "\n".join(lines) + "\n"
 

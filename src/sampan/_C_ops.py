@@ -65,7 +65,7 @@ def fused_bias_act(
     x: Tensor, bias: Any = None, dequant_scales: Any = None, shift: Any = None, smooth: Any = None,
     act_method: str = "gelu", compute_dtype: str = "default", quant_scale: float = -1, *quant_options: Any,
 ) -> Tensor:  # fmt: skip
-    """An activation of x + bias. A gated one activates the first half of the last axis, and multiplies by the second."""
+    """An activation of x + bias. A gated one multiplies the activated first half of each row by the second."""
     if quant_scale > 0 or any(given is not None for given in (dequant_scales, shift, smooth)):
         raise errors.unimplemented("fused_bias_act", "quantisation is not supported.")
     activations = {"gelu": "gelu", "relu": "relu", "geglu": "gelu", "swiglu": "silu"}

@@ -123,6 +123,7 @@ _DIFFERENCES: list[tuple[str, _Function, str]] = [
     ("2.6", _ties_away, _with_methods("round") + " tensor.round_ Tensor.round_"),
     ("2.6", _int32, ".shape tensor.shape"),
     ("2.6", _plain_list, "Tensor.shape"),
+    ("2.6", _input_first, "distributed.alltoall distributed.alltoall_single"),
     ("2.4", _copied, _with_methods(_VIEWS) + " Tensor.__getitem__"),
     ("2.4", _one_element, f"{_RESULTS} {_operators('getitem iter')} static.Variable.__getitem__"),
 ]

@@ -1,6 +1,8 @@
 """`paddle.device` under the name that programs ported from PyTorch use."""
 
+from sampan import _missing
 from sampan.device import (
+    _CONSTRUCTORS,
     Event,
     Stream,
     StreamContext,
@@ -40,6 +42,7 @@ __all__ = [
 
 mem_get_info = _query("mem_get_info", RuntimeError)
 is_initialized = is_available
+__getattr__ = _missing.getter(__name__, _CONSTRUCTORS)
 
 
 def stream(stream: Stream | None) -> StreamContext:

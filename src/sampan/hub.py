@@ -11,7 +11,7 @@ import typing as _typing
 from sampan._checks import Arguments as _Arguments
 from sampan._engine.core import errors as _errors
 
-__all__ = ["help", "list", "load"]
+__all__ = ["help", "list", "load", "load_state_dict_from_url"]
 
 
 def _hubconf(call: str, repo_dir: str, source: str) -> dict[str, _typing.Any]:
@@ -62,3 +62,22 @@ def load(
     if lacking := [name for name in names.get("dependencies") or () if _util.find_spec(name) is None]:
         raise RuntimeError(f"hub.load: the model needs {', '.join(lacking)}. Install them first.")
     return _entry("hub.load", names, model)(**kwargs)
+
+
+def load_state_dict_from_url(
+    url: str, model_dir: str | None = None, check_hash: bool | str = False, file_name: str | None = None,
+    map_location: str | None = None,
+) -> _typing.Any:  # fmt: skip
+    """Downloads a checkpoint unless `model_dir` has it, and loads it. `check_hash` may be its MD5 sum."""
+    from sampan.framework import io
+    from sampan.utils import download
+
+    call = "load_state_dict_from_url"
+    _Arguments(call).choice("map_location", map_location, None, "cpu", "numpy", "np")
+    _Arguments(call).require(check_hash is not True, "check_hash", check_hash, "False or an MD5 sum")
+    folder = model_dir or _os.path.join(_os.path.dirname(download.WEIGHTS_HOME), "hub", "checkpoints")
+    path = file_name and _os.path.join(folder, file_name)
+    if not (path and _os.path.exists(path)):
+        fetched = download.get_path_from_url(url, folder, str(check_hash) if check_hash else None)
+        _os.replace(fetched, path := path or fetched)
+    return io.load(path, return_numpy=map_location in ("numpy", "np"))

@@ -52,6 +52,7 @@ SPECIAL = {
 # These take no tensor, or belong to eager mode alone.
 ASIDE = {
     "create_parameter", "disable_static", "enable_static", "enable_grad", "no_grad", "set_grad_enabled", "grad", "load",
+    "manual_seed",
     "save", "seed", "in_dynamic_mode", "from_dlpack", "to_dlpack", "from_numpy", "tolist", "get_rng_state", "summary",
     "backward", "copy_", "cuda", "data_ptr", "item", "numpy", "register_hook", "rows", "set_value",
 }  # fmt: skip
@@ -116,7 +117,7 @@ def mapped(function, value):
 
 def differentiated(results, inputs, gradients):
     """The tensors among the results, followed by the gradient of their squares for the first input."""
-    results = [leaf for leaf in leaves(results) if isinstance(leaf, paddle.Tensor)]
+    results = [leaf for leaf in leaves(results) if paddle.is_tensor(leaf)]
     targets = [(y * y).sum() for y in results if y.dtype in (paddle.float32, paddle.float64) and not y.stop_gradient]
     return results + (gradients(targets, inputs[:1]) if targets and inputs else [])
 

@@ -162,3 +162,12 @@ def test_the_check_for_nan_names_the_op(x, run):
             run([y], x=VALUES)
     finally:
         paddle.set_flags({"FLAGS_check_nan_inf": False})
+
+
+def test_the_graph_of_a_program_keeps_names_as_text(programs, tmp_path):
+    paddle.tanh(static.data('a"]\n\\', [1]))
+    strategy = static.BuildStrategy()
+    strategy.debug_graphviz_path = tmp_path / "graph"
+    static.CompiledProgram(programs[0], strategy)
+    lines = (tmp_path / "graph").read_text().splitlines()
+    assert lines[1:3] == ['  0 [shape=box, label="tanh"]', r'  "%a\"]\n\\" -> 0']

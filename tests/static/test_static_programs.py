@@ -38,7 +38,8 @@ def test_a_variable_has_a_name_and_a_type_but_no_value(programs):
     y = static.nn.fc(x, 2)
     assert (x.shape, x.dtype, x.stop_gradient, y.shape) == ((-1, 3), paddle.float32, True, (-1, 2))
     assert [p.name for p in programs[0].all_parameters()] == ["fc_0.w_0", "fc_0.b_0"]
-    assert isinstance(y, paddle.Tensor) and y.op.type == "matmul_v2" and programs[0].block(0).var(y.name) is y
+    assert paddle.is_tensor(y) and not isinstance(y, paddle.Tensor)
+    assert y.op.type == "matmul_v2" and programs[0].block(0).var(y.name) is y
     assert "persist trainable param fc_0.w_0 : float32[3, 2]" in str(programs[0])
     for read in (bool, float, np.asarray, lambda v: v.numpy()):
         with pytest.raises(TypeError, match="no value yet"):

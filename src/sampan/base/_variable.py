@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from sampan.base._var_desc import VarDesc, declared_shape
 from sampan.nn._parameter import EagerParamBase
 from sampan.tensor import Tensor, _indexing
 from sampan.tensor._arguments import as_dtype
+from sampan.tensor._tensor import TensorClass
 from sampan.utils import unique_name
 
 if TYPE_CHECKING:
@@ -181,3 +183,15 @@ class Parameter(Variable, EagerParamBase):
             raise ValueError(f"Parameter: it needs a dtype and a known shape, but was given {dtype} and {shape}.")
         self.stop_gradient = not kwargs.get("trainable", True)
         self._take_options(kwargs)
+
+
+def _is_instance(cls: type, value: object) -> bool:
+    """Programs take a `paddle.Tensor` to have a value, so a variable counts as one only in Sampan's own code."""
+    if cls is Tensor and issubclass(type(value), Variable):
+        return sys._getframe(1).f_globals.get("__name__", "").startswith("sampan.")
+    return type.__instancecheck__(cls, value)
+
+
+def tell_apart_from_tensors() -> None:
+    """Called as the builder is loaded, so that eager programs never pay for the test."""
+    TensorClass.__instancecheck__ = _is_instance  # type: ignore[assignment]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import enum
+import json
+from collections.abc import Iterator
 from typing import Any
 
 from sampan._checks import Arguments
@@ -34,8 +36,12 @@ _OFF = """
 
 
 class BuildStrategy(_Options):
-    """`sequential_run`, or `force_sequential_run`, runs kernels one after another. The other fields are hints."""
+    """`sequential_run`, or `force_sequential_run`, runs kernels one after another.
 
+    `debug_graphviz_path` names a file that gets the program's graph. The other fields are hints.
+    """
+
+    debug_graphviz_path: str
     sequential_run: bool
     num_trainers: int
 
@@ -56,7 +62,7 @@ class BuildStrategy(_Options):
         return self.sequential_run
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if (name == "num_trainers" and value != 1) or (name == "debug_graphviz_path" and value):
+        if name == "num_trainers" and value != 1:
             raise errors.unimplemented("BuildStrategy", f"{name}={value!r} is not supported.")
         super().__setattr__("sequential_run" if name == "force_sequential_run" else name, value)
 
@@ -71,6 +77,18 @@ class ExecutionStrategy(_Options):
         )  # fmt: skip
 
 
+def _graphviz(program: Program) -> Iterator[str]:
+    def quoted(name: str) -> str:
+        return json.dumps(name, ensure_ascii=False)
+
+    yield "digraph program {"
+    for number, op in enumerate(op for block in program.blocks for op in block.ops):
+        yield f"  {number} [shape=box, label={quoted(op.type)}]"
+        yield from (f"  {quoted(f'%{name}')} -> {number}" for name in op.input_arg_names)
+        yield from (f"  {number} -> {quoted(f'%{name}')}" for name in op.output_arg_names)
+    yield "}\n"
+
+
 class CompiledProgram:
     """A Program together with a BuildStrategy, for `Executor.run`."""
 
@@ -80,3 +98,6 @@ class CompiledProgram:
         known = isinstance(build_strategy, BuildStrategy | None)
         check(known, "build_strategy", build_strategy, "a BuildStrategy", TypeError)
         self._program, self._build_strategy = program_or_graph, build_strategy or BuildStrategy()
+        if path := self._build_strategy.debug_graphviz_path:
+            with open(path, "w", encoding="utf-8", errors="backslashreplace") as file:
+                file.write("\n".join(_graphviz(program_or_graph)))

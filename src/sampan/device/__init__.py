@@ -6,6 +6,7 @@ import sys as _sys
 import types as _types
 import typing as _typing
 
+from sampan import _missing
 from sampan.device import cuda as cuda
 from sampan.device import xpu as xpu
 from sampan.device._absent import (
@@ -38,6 +39,10 @@ __all__ = [
     "reset_peak_memory_stats", "set_default_device", "set_device", "set_rng_state", "set_stream", "stream_guard",
     "synchronize",
 ]  # fmt: skip
+
+_TYPED = ("BFloat16", "Bool", "Byte", "Char", "Double", "Float", "Half", "Int", "Long", "Short")
+_CONSTRUCTORS = {f"{kind}Tensor": "tensor" for kind in _TYPED}
+__getattr__ = _missing.getter(__name__, _CONSTRUCTORS)
 
 StreamContext = stream_guard
 reset_peak_memory_stats = reset_max_memory_allocated

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import copy
 import functools
 import itertools
@@ -32,7 +33,13 @@ from sampan.tensor._size import ElementCount, Size
 _serials = itertools.count()
 
 
-class Tensor(Methods, Operators, Gradients, Internals):
+class TensorClass(abc.ABCMeta):
+    """Lets static mode keep its variables out of `isinstance(x, Tensor)`. Until then, the tests are the quick ones."""
+
+    __instancecheck__, __subclasscheck__ = type.__instancecheck__, type.__subclasscheck__
+
+
+class Tensor(Methods, Operators, Gradients, Internals, metaclass=TensorClass):
     """An array of one dtype that can record how it was made. `to_tensor` is the usual way to get one."""
 
     persistable = False
