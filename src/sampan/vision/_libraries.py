@@ -1,0 +1,27 @@
+"""The optional libraries that images need. Each is imported on first use."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+
+class _Library:
+    def __init__(self, module: str, purpose: str, requirement: str) -> None:
+        self._module, self._hint = module, f"{purpose} needs {module}. Install it with `pip install {requirement}`."
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):  # asked by inspect, copy and the like
+            raise AttributeError(name)
+        try:
+            return getattr(importlib.import_module(self._module), name)
+        except ImportError as error:
+            raise ImportError(self._hint) from error
+
+
+Image, ImageEnhance, ImageOps = (
+    _Library(f"PIL.{name}", "Working with image files", "'sampan[vision]'")
+    for name in ("Image", "ImageEnhance", "ImageOps")
+)
+cv2 = _Library("cv2", "This operation on NumPy images", "opencv-python-headless")
+scipy_io = _Library("scipy.io", "Reading the labels of Flowers", "'sampan[scipy]'")
