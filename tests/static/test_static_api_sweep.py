@@ -55,6 +55,8 @@ ASIDE = {
     "manual_seed",
     "save", "seed", "in_dynamic_mode", "from_dlpack", "to_dlpack", "from_numpy", "tolist", "get_rng_state", "summary",
     "backward", "copy_", "cuda", "data_ptr", "item", "numpy", "register_hook", "rows", "set_value",
+    "get_selected_rows", "reconstruct_from_", "resize_", "set_", "set_string_list", "set_vocab", "to_sparse_coo",
+    "to_sparse_csr", "cols", "crows", "get_map_tensor", "indices", "nnz",
 }  # fmt: skip
 FUNCTIONS = {
     f"{module.__name__.rpartition('.')[2]}.{name}": getattr(module, name)

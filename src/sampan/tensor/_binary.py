@@ -198,6 +198,22 @@ def true_divide(input: Tensor, other: Operand, *, out: Tensor | None = None) -> 
     return quotient(input, other)
 
 
+def with_axis(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The legacy form of a function, in which the operand of lower rank lines up with the other from `axis` on."""
+    call = f"_{function.__name__}_with_axis"
+
+    def legacy(x: Tensor, y: Tensor, axis: int = -1, name: str | None = None) -> Tensor:
+        if axis == -1 or (gap := abs(x.ndim - y.ndim)) == 0:
+            return function(x, y)
+        if not 0 <= axis <= gap:
+            problem = f"axis must be from -1 to {gap} for shapes {list(x.shape)} and {list(y.shape)}, but is {axis}."
+            raise errors.invalid_argument(call, problem)
+        trailing = (..., *[None] * (gap - axis))
+        return function(x, y[trailing]) if x.ndim > y.ndim else function(x[trailing], y)
+
+    return api(named(legacy, call, f"`{function.__name__}`, broadcast from an axis."))
+
+
 clamp = clip
 clip_ = clamp_ = inplace(clip)
 scale_, lerp_ = inplace(scale), inplace(lerp)

@@ -48,13 +48,9 @@ def _least_multiple(x: Any, y: Any) -> Any:
     return abs(x // basic.where(divisor == 0, 1, divisor) * y)
 
 
-def _step(x: Any, y: Any) -> Any:
-    return basic.select(x == 0, y, basic.where(x > 0, arithmetic.sign(x), 0))
-
-
 fmax = _pairwise("fmax", lambda x, y: basic.select((x >= y) | (y != y), x, y), "The larger of each pair, if not NaN.")
 fmin = _pairwise("fmin", lambda x, y: basic.select((x <= y) | (y != y), x, y), "The smaller of each pair, if not NaN.")
-heaviside = _pairwise("heaviside", _step, "1 where x is positive, y where it is 0, and otherwise 0.")
+heaviside = _pairwise("heaviside", elementary.heaviside, "1 where x is positive, y where it is 0, and otherwise 0.")
 copysign = _pairwise("copysign", _with_sign, "The magnitude of x with the sign of y.")
 nextafter = _pairwise("nextafter", pairwise.nextafter, "The next number that the dtype holds, from x towards y.")
 hypot = _pairwise("hypot", pairwise.hypot, "sqrt(x * x + y * y), without overflow.", floats=True)
@@ -112,8 +108,7 @@ def sgn(x: Tensor, name: str | None = None) -> Tensor:
 def angle(x: Tensor, name: str | None = None) -> Tensor:
     """The argument of each number, in radians. That of a negative real number is pi."""
     if x.dtype.kind != "c":
-        sign = arithmetic.sign(floating(x))
-        return (abs(sign) - sign) * (math.pi / 2)
+        return elementary.real_angle(floating(x))
     return elementary.atan2(parts.imag(x), basic.where(x == 0, 1, parts.real(x)))
 
 

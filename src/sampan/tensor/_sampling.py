@@ -210,8 +210,10 @@ def randperm(
     device: PlaceLike | None = None, requires_grad: bool = False, pin_memory: bool = False,
 ) -> Tensor:  # fmt: skip
     """The integers below n in a random order."""
-    keys = _unit(as_shape("randperm", [n]), dtypes.float64)
-    return converted(ordering.ranking(keys, count=None, descending=False), as_dtype("randperm", dtype, dtypes.int64))
+    shape = as_shape("randperm", [n])
+    types.check_allocation("randperm", types.TensorType(shape, dtypes.int64))
+    drawn = sampling.permutation(generator.next_key(), count=shape[0])
+    return converted(drawn, as_dtype("randperm", dtype, dtypes.int64))
 
 
 def _coins(call: str, x: Tensor, p: Any) -> Tensor:
@@ -239,23 +241,23 @@ def multinomial(
     if (count := as_int("multinomial", "num_samples", num_samples)) < 1 or x.ndim not in (1, 2):
         problem = f"cannot draw {count} from weights of shape {list(x.shape)}. They must be 1-D or 2-D."
         raise errors.invalid_argument("multinomial", problem)
-    weights = converted(basic.stop_gradient(x), dtypes.float64)
-    enough = (weights > 0).sum(-1, keepdim=True) >= (1 if replacement else count)
     problem = (
         f"cannot draw {count} from these weights. They must be finite and not negative, and each row needs a "
         "positive one (without replacement, one for each draw)."
     )
     if x._type.shape[-1] in range(1 if replacement else count):
         raise errors.invalid_argument("multinomial", problem)
-    usable = (weights >= 0) & (weights < math.inf) & enough
-    weights = pairwise.ensured("multinomial", weights, usable, problem)
-    if replacement or count == 1:
-        totals = weights.cumsum(-1)
-        marks = _unit((*known_shape(x)[:-1], count), dtypes.float64) * totals[..., -1:]
-        return ordering.searchsorted(totals, marks, right=True)
-    # The first to ring of exponential clocks with these rates.
-    waits = -(random.uniform_like(generator.next_key(), x, dtype=dtypes.float64) + 2.0**-54).log()
-    return ordering.ranking(weights.log() - waits.log(), count=count, descending=True)
+    x = basic.stop_gradient(x)
+    largest = x.max(-1, True)
+    enough = largest > 0 if replacement or count == 1 else x.count_nonzero(-1, True) >= count
+    usable = (x.min(-1, True) >= 0) & (largest < math.inf) & enough
+    unit = pairwise.ensured("multinomial", converted(largest, dtypes.float64), usable, problem)
+    weights = converted(x, dtypes.float64) / unit  # so that no total overflows
+    if not replacement and count > 1:
+        return ordering.ranking(random.race(generator.next_key(), weights), count=count, descending=True)
+    totals = weights.cumsum(-1)
+    marks = _unit((*known_shape(x)[:-1], count), dtypes.float64) * totals[..., -1:]
+    return ordering.searchsorted(totals, marks, right=True)
 
 
 @api

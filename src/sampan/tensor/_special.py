@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from sampan._engine.core import errors
-from sampan._engine.ops import elementary, pairwise, special, transcendental
+from sampan._engine.ops import elementary, pairwise, special
 from sampan.tensor._arguments import as_int, as_number
 from sampan.tensor._calling import api, inplace
 from sampan.tensor._promotion import floating, like, promote
@@ -95,8 +95,8 @@ def sinc(x: TypedTensor, name: str | None = None) -> Tensor:
 @api
 def stanh(x: Tensor, scale_a: float = 0.67, scale_b: float = 1.7159, name: str | None = None) -> Tensor:
     """scale_b * tanh(scale_a * x)."""
-    inner, outer = as_number("stanh", "scale_a", scale_a), as_number("stanh", "scale_b", scale_b)
-    return transcendental.tanh(floating(x) * inner) * outer
+    x = floating(x)
+    return elementary.stanh(x, like("stanh", scale_a, x), like("stanh", scale_b, x))
 
 
 lgamma_, gammaln_, digamma_, polygamma_ = map(inplace, (lgamma, gammaln, digamma, polygamma))

@@ -2,10 +2,8 @@
 
 from sampan.tensor._attributes import check_shape
 from sampan.tensor._conversion import as_tensor
-from sampan.tensor._gathering import take_along_axis as take_along_dim
 from sampan.tensor._joining import cat
 from sampan.tensor._joining import concat as concatenate
-from sampan.tensor._methods import softmax
 from sampan.tensor._shapes import diagonal, permute
 from sampan.tensor.math import outer as ger
 
@@ -17,6 +15,6 @@ __all__ = [
     "diagonal",
     "ger",
     "permute",
-    "softmax",
-    "take_along_dim",
+
+
 ]  # fmt: skip

@@ -2,6 +2,7 @@
 
 import typing as _typing
 
+from sampan.tensor import _binary
 from sampan.tensor._binary import *
 from sampan.tensor._combining import *
 from sampan.tensor._gathering import take as take
@@ -17,6 +18,11 @@ from sampan.tensor._running import *
 from sampan.tensor._searching import isin as isin
 from sampan.tensor._special import *
 from sampan.tensor._unary import *
+
+# Private in Paddle, but libraries import them.
+_add_with_axis, _subtract_with_axis, _multiply_with_axis, _divide_with_axis = map(
+    _binary.with_axis, (_binary.add, _binary.subtract, _binary.multiply, _binary.divide)
+)
 
 if not _typing.TYPE_CHECKING:  # a type checker follows the imports, but not a computed list
     __all__ = [name for name in dir() if not name.startswith("_")]

@@ -49,7 +49,14 @@ CASES = [
         generated=False,
         rejects=[(Call(*map(np.array, (1, 3, 0))), ValueError, "step must not")],
     ),
-    OpCase(ops.cumsum, [Call((3, 7), axis=1, reverse=False), Call((4, 2), axis=0, reverse=True)], generated=False),
+    OpCase(
+        ops.cumsum,
+        [
+            Call((3, 7), axis=1, reverse=False),
+            Call((4, 2), axis=0, reverse=True),
+            Call((3, 19, 1030), axis=1, reverse=False),
+        ],
+    ),
     OpCase(
         ops.place_of_rank,
         [Call((3, 7), rank=2), Call(Fixed((3, 40), 4), rank=17), Call(GAPPY, rank=1), Call(GAPPY, rank=4)],

@@ -60,6 +60,12 @@ CASES = [
         [Call(KEY, (2, 3, 5), dtype=dt.float32)],
         oracle=lambda key, like, dtype: uniform(key, like.shape, dtype),
     ),
+    OpCase(
+        random.race,
+        [Call(KEY, (3, 7))],
+        [dt.float32],
+        oracle=lambda key, rates: rates / -np.log1p(-uniform(key, rates.shape, dt.float64)),
+    ),
     OpCase(random.normal, [Call(KEY, shape=(9, 11), dtype=dt.float32)], ONE, oracle=normal),
     OpCase(random.normal, [Call(KEY, shape=(9, 11), dtype=dt.float64)], ONE),
     OpCase(

@@ -11,6 +11,7 @@ OPTIONS = {"dtypes": (dt.float32, dt.float64, dt.bfloat16), "specials": False, "
 POSITIVE, NEGATIVE = Numbers((3, 7), 0.1, 0.9), Numbers((3,), -2, -1)
 
 CASES = [
+    OpCase(ops.permutation, [Call(KEY, count=9)], [dt.int64], generated=False),
     OpCase(ops.poisson, [Call(KEY, POSITIVE)], rejects=[(Call(KEY, NEGATIVE), ValueError, "negative")], **OPTIONS),
     OpCase(
         ops.standard_gamma, [Call(KEY, POSITIVE)], rejects=[(Call(KEY, NEGATIVE), ValueError, "negative")], **OPTIONS

@@ -40,7 +40,7 @@ CASES = [
         [Call((3, 5), axis=1), Call((3, 300), axis=0), Call((1,), axis=0)],
         (*WIDE, dt.complex128),
         lambda x, axis: np.cumprod(x, axis),
-        generated=False,
+        generated=False,  # its gradient has no kernel
     ),
     OpCase(
         ops.logcumsumexp,
@@ -51,9 +51,8 @@ CASES = [
     ),
     OpCase(
         ops.leaders,
-        [Call((3, 7), axis=1, largest=True), Call(Fixed((4, 300), 3), axis=0, largest=False)],
+        [Call((3, 7), axis=1, largest=True), Call(Fixed((4, 1100), 3), axis=0, largest=False)],
         WIDE,
         leaders,
-        generated=False,
     ),
 ]

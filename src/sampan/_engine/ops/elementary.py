@@ -12,11 +12,11 @@ from sampan._engine.core import dtypes
 from sampan._engine.core.dtypes import FLOATS, INEXACT
 from sampan._engine.core.op import Op, composite, elementwise
 from sampan._engine.dsl import V, vmath
-from sampan._engine.ops.arithmetic import abs_, maximum, minimum
+from sampan._engine.ops.arithmetic import abs_, maximum, minimum, sign
 from sampan._engine.ops.basic import cast_like, scalar_like, select, where
 from sampan._engine.ops.complex import conjugate
 from sampan._engine.ops.logic import equal, not_equal
-from sampan._engine.ops.transcendental import log, sin, sqrt
+from sampan._engine.ops.transcendental import log, sin, sqrt, tanh
 
 
 def _from_libm(name: str, reference: np.ufunc, slope: Callable[[Any], Any]) -> Op:
@@ -67,6 +67,21 @@ def sinc(x: Any) -> Any:
     square, safe = where(near, angle, 0) ** 2, where(near | isinf(x), 1, angle)
     series = 1 - square / 6 * (1 - square / 20 * (1 - square / 42 * (1 - square / 72)))
     return select(near, series, where(isinf(x), 0, sin(safe) / safe))
+
+
+@composite()
+def stanh(x: Any, inner: Any, outer: Any) -> Any:
+    return tanh(x * inner) * outer
+
+
+@composite()
+def real_angle(x: Any) -> Any:
+    return (abs_(direction := sign(x)) - direction) * (math.pi / 2)
+
+
+@composite()
+def heaviside(x: Any, y: Any) -> Any:
+    return select(equal(x, scalar_like(x, value=0)), y, where(x > 0, sign(x), 0))
 
 
 @composite()

@@ -1,4 +1,4 @@
-"""Sorting, searching and running totals. These stay on NumPy, which is good at them."""
+"""Sorting, searching and running totals. All but `cumsum` stay on NumPy, which is good at them."""
 
 from __future__ import annotations
 
@@ -152,7 +152,7 @@ def nonzero(x: TensorType) -> TensorType:
     return TensorType((UNKNOWN, x.ndim), dtypes.int64)
 
 
-nonzero.reference(lambda x: np.argwhere(x))
+nonzero.reference(lambda x: np.flatnonzero(x)[:, None] if x.ndim == 1 else np.argwhere(x))
 
 
 @primitive(differentiable=False)

@@ -14,7 +14,7 @@ from sampan._engine.dsl import V
 from sampan._engine.ops.arithmetic import remainder
 from sampan._engine.ops.basic import cast, iota, scalar_like
 from sampan._engine.ops.shapes import subscript
-from sampan._engine.ops.transcendental import cos, log, sqrt
+from sampan._engine.ops.transcendental import cos, log, log1p, sqrt
 
 _MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
 _KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
@@ -91,3 +91,14 @@ def integers(key: Any, *, shape: Shape, bound: int) -> Any:
     """int64 values in [0, bound)."""
     field = bit_field(_words(key, shape), start=0, count=63)
     return remainder(field, scalar_like(field, value=bound))
+
+
+@composite(differentiable=False)
+def race(key: Any, rates: Any) -> Any:
+    """One over the time at which a clock with each rate rings. The largest are a weighted draw without replacement."""
+    # The short waits decide, and float32 keeps their relative precision.
+    chance = cast(_unit(_words(key, rates.shape), float64) * (1 - 2.0**-24) + 2.0**-54, dtype=float32)
+    return rates / cast(-log1p(-chance), dtype=rates.dtype)
+
+
+race.type_rule(lambda key, rates: rates)

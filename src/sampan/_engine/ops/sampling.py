@@ -1,4 +1,4 @@
-"""Draws that need rejection loops. NumPy's samplers make them, from a stream that the key alone decides."""
+"""Draws that need loops, to reject or to shuffle. NumPy's samplers make them, from a stream that the key alone decides."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _HUGE = 1e18  # NumPy counts in int64. A draw with such a mean differs from it b
 
 
 def _stream(key: Array) -> Any:
-    return np.random.Generator(np.random.Philox(key=np.array(key).view(np.uint64)))
+    return np.random.Generator(np.random.SFC64(np.array(key).view(np.uint32)))
 
 
 def _require(call: str, rule: str, ok: Array, values: Array) -> None:
@@ -59,4 +59,10 @@ def _(key: Array, count: Array, chance: Array) -> Array:
     return _stream(key).binomial(count.astype(np.int64), chance)
 
 
+@primitive(differentiable=False)
+def permutation(key: TensorType, *, count: int) -> TensorType:
+    return TensorType((count,), dtypes.int64)
+
+
+permutation.reference(lambda key, *, count: _stream(key).permutation(count))
 poisson.fallible = standard_gamma.fallible = binomial.fallible = True
