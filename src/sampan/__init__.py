@@ -56,6 +56,12 @@ from sampan.framework.io import save as save
 from sampan.framework.random import *
 from sampan.nn._param_attr import ParamAttr as ParamAttr
 from sampan.nn._param_attr import create_parameter as create_parameter
+from sampan.nn.functional import adaptive_avg_pool1d as adaptive_avg_pool1d
+from sampan.nn.functional import conv1d as conv1d
+from sampan.nn.functional import conv2d as conv2d
+from sampan.nn.functional import conv3d as conv3d
+from sampan.nn.functional import group_norm as group_norm
+from sampan.nn.functional import layer_norm as layer_norm
 from sampan.nn.initializer.lazy_init import LazyGuard as LazyGuard
 from sampan.tensor import *
 from sampan.tensor._synonyms import *
@@ -121,13 +127,9 @@ _LAZY_NAMES: dict[str, str] = {  # name: the module that defines it
 }
 
 if _typing.TYPE_CHECKING:
-    from sampan.hapi import flops as flops
-    from sampan.hapi import summary as summary
-    from sampan.hapi import Model as Model
-    from sampan import hapi as hapi
-    from sampan import callbacks as callbacks
     from sampan import amp as amp
     from sampan import base as base
+    from sampan import callbacks as callbacks
     from sampan import common_ops_import as common_ops_import
     from sampan import compat as compat
     from sampan import cuda as cuda
@@ -136,6 +138,7 @@ if _typing.TYPE_CHECKING:
     from sampan import distribution as distribution
     from sampan import fft as fft
     from sampan import geometric as geometric
+    from sampan import hapi as hapi
     from sampan import hub as hub
     from sampan import incubate as incubate
     from sampan import io as io
@@ -161,6 +164,9 @@ if _typing.TYPE_CHECKING:
     from sampan.framework.dtype import int as int
     from sampan.framework.dtype import long as long
     from sampan.framework.dtype import short as short
+    from sampan.hapi import Model as Model
+    from sampan.hapi import flops as flops
+    from sampan.hapi import summary as summary
     from sampan.reader._batch import batch as batch
 else:
     # A type checker follows the imports above, but not a computed list.

@@ -1,5 +1,5 @@
 """Measures of a model's quality, gathered over batches."""
 
-from sampan.metric.metrics import Accuracy, Metric, accuracy
+from sampan.metric.metrics import Accuracy, Auc, Metric, Precision, Recall, accuracy
 
-__all__ = ["Accuracy", "Metric", "accuracy"]
+__all__ = ["Accuracy", "Auc", "Metric", "Precision", "Recall", "accuracy"]

@@ -1,4 +1,4 @@
-"""The metric interface, and top-k accuracy."""
+"""The metric interface, top-k accuracy, and measures of binary classifiers."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from sampan._engine.ops import ordering
 from sampan.tensor import Tensor
 from sampan.tensor._arguments import check_tensor
 
-__all__ = ["Accuracy", "Metric", "accuracy"]
+__all__ = ["Accuracy", "Auc", "Metric", "Precision", "Recall", "accuracy"]
 
 
 class Metric(abc.ABC):
@@ -97,6 +97,104 @@ class Accuracy(Metric):
 def _ratios(totals: list[float], counts: list[int]) -> Any:
     ratios = [total / count if count else 0.0 for total, count in zip(totals, counts, strict=True)]
     return ratios[0] if len(ratios) == 1 else ratios
+
+
+def _arrays(metric: Metric, preds: Any, labels: Any, columns: int) -> tuple[Any, Any]:
+    """For each sample, the score of class 1 and the label. A row of `preds` has that many columns."""
+    for name, value in (("preds", preds), ("labels", labels)):
+        Arguments(metric).require(isinstance(value, Tensor | np.ndarray), name, value, "an array or a Tensor")
+    preds, labels = (x._read() if isinstance(x, Tensor) else x for x in (preds, labels))
+    if columns == 2 and preds.ndim == 2 and preds.shape[1] >= 2:
+        preds, columns = preds[:, 1], 1
+    if columns == 2 or preds.size != labels.size:
+        raise ValueError(
+            f"{type(metric).__name__}: each label needs a row of {columns} scores, but the scores have shape "
+            f"{list(preds.shape)} and the labels {list(labels.shape)}."
+        )
+    return preds.ravel(), labels.ravel()
+
+
+class _Binary(Metric):
+    def __init__(self, name: str, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._name = name
+        self.reset()
+
+    def name(self) -> str:
+        return self._name
+
+
+class Precision(_Binary):
+    """The share of the samples that score 0.5 or more whose label is 1."""
+
+    def __init__(self, name: str = "precision", *args: Any, **kwargs: Any) -> None:
+        super().__init__(name, *args, **kwargs)
+
+    def reset(self) -> None:
+        self.tp = self.fp = 0
+
+    def update(self, preds: Any, labels: Any) -> None:  # type: ignore[override]
+        scores, labels = _arrays(self, preds, labels, 1)
+        chosen = labels[np.floor(scores + 0.5) == 1]
+        self.tp, self.fp = self.tp + int((chosen == 1).sum()), self.fp + int((chosen != 1).sum())
+
+    def accumulate(self) -> Any:
+        return _ratios([self.tp], [self.tp + self.fp])
+
+
+class Recall(_Binary):
+    """The share of the samples labelled 1 that score more than 0.5."""
+
+    def __init__(self, name: str = "recall", *args: Any, **kwargs: Any) -> None:
+        super().__init__(name, *args, **kwargs)
+
+    def reset(self) -> None:
+        self.tp = self.fn = 0
+
+    def update(self, preds: Any, labels: Any) -> None:  # type: ignore[override]
+        scores, labels = _arrays(self, preds, labels, 1)
+        found = np.rint(scores[labels == 1]) == 1
+        self.tp, self.fn = self.tp + int(found.sum()), self.fn + int((~found).sum())
+
+    def accumulate(self) -> Any:
+        return _ratios([self.tp], [self.tp + self.fn])
+
+
+class Auc(_Binary):
+    """The area under the "ROC" or the precision-recall ("PR") curve, from a histogram of the scores of class 1."""
+
+    def __init__(
+        self, curve: str = "ROC", num_thresholds: int = 4095, name: str = "auc", *args: Any, **kwargs: Any
+    ) -> None:
+        Arguments(self).choice("curve", curve, "ROC", "PR")
+        Arguments(self).count("num_thresholds", num_thresholds)
+        self._curve, self._num_thresholds = curve, num_thresholds
+        super().__init__(name, *args, **kwargs)
+
+    def reset(self) -> None:
+        self._stat_pos, self._stat_neg = np.zeros((2, self._num_thresholds + 1))
+
+    def update(self, preds: Any, labels: Any) -> None:  # type: ignore[override]
+        """`preds` has a row of two probabilities for each sample."""
+        scores, labels = _arrays(self, preds, labels, 2)
+        scaled = scores.astype(np.float64 if scores.itemsize > 4 else np.float32)
+        scaled *= self._num_thresholds
+        outside = scores[~((scaled > -1) & (scaled < self._num_thresholds + 1))]
+        Arguments(self).require(not outside.size, "scores", outside[:4].tolist(), "from 0 to 1", AssertionError)
+        for counts, chosen in ((self._stat_pos, labels != 0), (self._stat_neg, labels == 0)):
+            counts += np.bincount(scaled[chosen].astype(np.int64), minlength=len(counts))
+
+    @staticmethod
+    def trapezoid_area(x1: Any, x2: Any, y1: Any, y2: Any) -> Any:
+        return abs(x1 - x2) * (y1 + y2) / 2.0
+
+    def accumulate(self) -> float:
+        hits, misses = (np.concatenate([[0], np.cumsum(x[::-1])]) for x in (self._stat_pos, self._stat_neg))
+        if self._curve == "PR":  # each gain in recall counts at the precision that it reaches
+            area, whole = np.diff(hits) @ (hits / np.maximum(hits + misses, 1))[1:], hits[-1]
+        else:
+            area, whole = self.trapezoid_area(misses[1:], misses[:-1], hits[1:], hits[:-1]).sum(), hits[-1] * misses[-1]
+        return float(area / whole) if whole else 0.0
 
 
 def accuracy(
