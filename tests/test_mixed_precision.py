@@ -72,6 +72,14 @@ def test_levels_and_lists(options, expected):
     assert found == [{"h": paddle.float16, "f": paddle.float32, "-": True}[want] for want in expected]
 
 
+def test_linear_algebra_keeps_its_digits_and_scatter_takes_mixed_operands():
+    x = paddle.to_tensor(X)
+    with amp.auto_cast():
+        inverse, placed = paddle.linalg.pinv(x), paddle.scatter(x, paddle.arange(4), x.T @ x)
+    np.testing.assert_array_equal(inverse, paddle.linalg.pinv(x))
+    assert placed.dtype == paddle.float32
+
+
 def test_scopes_nest_decorate_and_stay_in_their_thread():
     x, seen = paddle.ones([2, 2]), []
     assert amp_state() is None

@@ -25,7 +25,7 @@ _SPELLINGS = {
     "conv_transpose": "conv2d_transpose conv3d_transpose", "max_pool": "pool2d pool3d max_pool2d_with_index",
     "avg_pool": "pool2d pool3d", "attention": "flash_attn", "attention_with_dropout": "flash_attn", "lstm": "rnn",
     "sum": "reduce_sum", "mean": "reduce_mean", "prod": "reduce_prod", "max": "reduce_max", "min": "reduce_min",
-    "p_norm": "p_norm pnorm frobenius_norm dist", "normalize": "p_norm pnorm", "variance": "reduce_sum",
+    "p_norm": "p_norm pnorm frobenius_norm dist", "normalize": "p_norm pnorm",
     "frozen_batch_norm": "batch_norm", "embedding": "lookup_table_v2 lookup_table", "put_rows": "scatter",
     "tanhshrink": "tanh_shrink", "hardswish": "hard_swish", "hardsigmoid": "hard_sigmoid", "silu": "silu swish",
     "cross_entropy": "softmax_with_cross_entropy cross_entropy_with_softmax cross_entropy2",

@@ -7,7 +7,6 @@ import contextlib
 import enum
 import functools
 import os
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,8 +14,7 @@ from typing import Any
 import numpy as np
 
 from sampan._checks import Arguments
-from sampan._engine.core import dtypes, errors, modes
-from sampan._engine.core.modes import mode
+from sampan._engine.core import dispatch, dtypes, errors
 from sampan._engine.core.op import Op
 from sampan._engine.core.tensor import Tensor
 from sampan.amp._policy import names_of
@@ -41,8 +39,8 @@ class DebugMode(enum.Enum):
     CHECK_ALL = 3
 
 
-def _examine(tensor: Tensor, op: str, name: str, how: DebugMode, folder: str | None = None) -> tuple[Any, Any]:
-    values = tensor._read().astype(np.float64)
+def _examine(array: Any, op: str, name: str, how: DebugMode, folder: str | None = None) -> tuple[Any, Any]:
+    values = array.astype(np.float64)
     counts = [int(test.sum()) for test in (np.isnan(values), np.isinf(values), values == 0)]
     with np.errstate(all="ignore"):
         figures = (
@@ -51,7 +49,9 @@ def _examine(tensor: Tensor, op: str, name: str, how: DebugMode, folder: str | N
     bad, overflows = any(counts[:2]), max(figures[0], -figures[1]) > float(np.finfo(np.float16).max)
     if bad or how is DebugMode.CHECK_ALL or (overflows and how is DebugMode.CHECK_ALL_FOR_OVERFLOW):
         facts = zip(("num_nan", "num_inf", "num_zero", "max", "min", "mean"), (*counts, *figures))
-        report = f"[op={op}, tensor={name}, {tensor._type}], " + ", ".join(f"{key}={value}" for key, value in facts)
+        report = f"[op={op}, tensor={name}, dtype={array.dtype}], " + ", ".join(
+            f"{key}={value}" for key, value in facts
+        )
         if how is DebugMode.CHECK_NAN_INF_AND_ABORT:
             raise errors.precondition_not_met(op, f"there is NaN or infinity in {report}.")
         with contextlib.ExitStack() as stack:
@@ -68,7 +68,7 @@ def check_numerics(
 ) -> tuple[Tensor, Tensor]:
     """Checks one tensor. Returns its numbers of NaNs, infinities and zeros, and its maximum, minimum and mean."""
     check_tensor("check_numerics", "tensor", tensor)
-    counts, figures = _examine(tensor, op_type, var_name, debug_mode)
+    counts, figures = _examine(tensor._read(), op_type, var_name, debug_mode)
     return to_tensor(counts, "int64"), to_tensor([float(figure) for figure in figures], "float32")
 
 
@@ -95,52 +95,56 @@ class TensorCheckerConfig:
         self.checked_op_list, self.skipped_op_list, self.debug_step = checked_op_list, skipped_op_list, debug_step
         self.stack_height_limit, self.current_step_id = stack_height_limit, 0
 
+    def update_and_check_step_id(self) -> bool:
+        """Counts a step, and says whether it is to be checked."""
+        step, steps = self.current_step_id, self.debug_step
+        self.current_step_id += 1
+        return bool(self.enable) and (steps is None or steps[0] <= step < steps[1])
+
+    def start_check_nan_inf(self) -> None:
+        _watch("check", self._check if self.enable else None)
+
+    def stop_check_nan_inf(self) -> None:
+        disable_tensor_checker()
+
     def _check(self, names: list[str], inputs: Sequence[Any], results: Sequence[Any]) -> None:
         chosen = not self.checked_op_list or not set(names).isdisjoint(self.checked_op_list)
         if chosen and set(names).isdisjoint(self.skipped_op_list or ()):
             for at, result in enumerate(results):
-                if result is not None and result.dtype in dtypes.FLOATS:
+                if dtypes.BY_NUMPY[result.dtype] in dtypes.FLOATS:
                     _examine(result, names[0], f"output {at}", self.debug_mode, self.output_dir)
 
 
-class _Watching(threading.local):
-    def __init__(self) -> None:
-        self.watchers: dict[str, Callable[[list[str], Sequence[Any], Sequence[Any]], None]] = {}
-        self.counts: collections.Counter[tuple[str, str]] = collections.Counter()
+_watchers: dict[str, Callable[[list[str], Sequence[Any], Sequence[Any]], None]] = {}  # by purpose
+_counts: collections.Counter[tuple[str, str]] = collections.Counter()
 
 
-_watching = _Watching()
-
-
-def _observe(op: Op, inputs: Sequence[Any], result: Any) -> None:
-    if any(x is not None and x._type.strides is None for x in inputs) or op.restride or op.pieces:
-        return
-    rank = next((x.ndim for x in inputs if x is not None), 0)
-    names = [f"{name}_grad" for name in names_of(op.gradient_of[0], rank)] if op.gradient_of else names_of(op, rank)
-    results = [inputs[at] for at in op.updates] or ([result] if op.single else result)
-    for watcher in _watching.watchers.values():
-        watcher(names, inputs, [x for x in results if x is not None and x._type.strides is not None])
+def _observe(op: Op, run: Callable[..., Any], *arrays: Any) -> Any:
+    result = run(*arrays)
+    if not (op.restride or op.pieces):
+        inputs = [array for array in arrays if array is not None]
+        names = names_of(op.gradient_of[0] if op.gradient_of else op, inputs[0].ndim if inputs else 0)
+        results = [arrays[at] for at in op.updates] or ([result] if op.single else result)
+        for watcher in list(_watchers.values()):
+            watcher([x + "_grad" * bool(op.gradient_of) for x in names], inputs, [x for x in results if x is not None])
+    return result
 
 
 def _watch(purpose: str, watcher: Any) -> Any:
-    """Sets or, with None, removes this thread's watcher for one purpose. Returns the one before."""
-    previous = _watching.watchers.pop(purpose, None)
+    """Sets or, with None, removes the watcher for one purpose. Returns the one before."""
+    previous = _watchers.pop(purpose, None)
     if watcher is not None:
-        _watching.watchers[purpose] = watcher
-    if _watching.watchers and mode.observer is None:
-        modes.overrides.append(None)
-    elif not _watching.watchers and mode.observer is not None:
-        modes.overrides.pop()
-    mode.observer = _observe if _watching.watchers else None
+        _watchers[purpose] = watcher
+    dispatch.observe(_observe, bool(_watchers))
     return previous
 
 
 def enable_tensor_checker(checker_config: TensorCheckerConfig) -> None:
-    """From now on, examines the results of this thread's ops, forward and backward."""
-    step, steps = checker_config.current_step_id, checker_config.debug_step
-    checker_config.current_step_id += 1
-    active = checker_config.enable and (steps is None or steps[0] <= step < steps[1])
-    _watch("check", checker_config._check if active else None)
+    """From now on, examines the results of eager ops, forward and backward."""
+    if checker_config.update_and_check_step_id():
+        checker_config.start_check_nan_inf()
+    else:
+        checker_config.stop_check_nan_inf()
 
 
 def disable_tensor_checker() -> None:
@@ -163,13 +167,13 @@ def check_layer_numerics(func: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _count(names: list[str], inputs: Sequence[Any], results: Sequence[Any]) -> None:
-    dtype = next((x.dtype for x in (*inputs, *results) if x is not None and x.dtype.inexact), None)
-    _watching.counts[names[0], _COLUMNS.get(dtype, "Other")] += 1
+    dtype = next((kind for x in (*inputs, *results) if (kind := dtypes.BY_NUMPY[x.dtype]).inexact), None)
+    _counts[names[0], _COLUMNS.get(dtype, "Other")] += 1
 
 
 def enable_operator_stats_collection() -> None:
-    """Starts to count this thread's ops by the dtype that they run in."""
-    _watching.counts.clear()
+    """Starts to count eager ops by the dtype that they run in."""
+    _counts.clear()
     _watch("count", _count)
 
 
@@ -177,8 +181,8 @@ def disable_operator_stats_collection() -> None:
     """Stops counting, and prints the table."""
     if _watch("count", None) is not None:
         print(f"{'Op':<40}", *[f"{column + ' calls':>12}" for column in _COLUMNS.values()])
-        for name in sorted({name for name, _ in _watching.counts}):
-            print(f"{name:<40}", *[f"{_watching.counts[name, column]:>12}" for column in _COLUMNS.values()])
+        for name in sorted({name for name, _ in _counts}):
+            print(f"{name:<40}", *[f"{_counts[name, column]:>12}" for column in _COLUMNS.values()])
 
 
 @contextlib.contextmanager

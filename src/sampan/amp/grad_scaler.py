@@ -72,9 +72,11 @@ class AmpScaler:
 
     def scale(self, var: Tensor) -> Tensor:
         """`var` times the current scale."""
+        if not self._enable:
+            return var
         Arguments("scale").require(isinstance(var, Tensor), "var", var, "a Tensor", TypeError)
         with modes.setting(autocast=None):
-            return var * self._scale if self._enable else var
+            return var * self._scale
 
     def _unscale(self, optimizer: Any) -> None:
         if not self._enable:

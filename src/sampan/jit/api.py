@@ -55,7 +55,7 @@ class _StaticFunction:
         kwargs = {name: to_tensor(x) if type(x) is np.ndarray else x for name, x in kwargs.items()}
         if mode.tracer is not None:  # an enclosing function, or a Program, takes these ops into its own graph
             return self._function(*args, **kwargs)
-        if mode.packer is not None or mode.observer is not None:  # they must see the same ops in every call
+        if mode.packer is not None:  # what is saved must not depend on whether a recording exists yet
             return self._function(*args, **kwargs)
         if _numerics.is_on():  # a graph would hide the op at fault
             return self._function(*args, **kwargs)

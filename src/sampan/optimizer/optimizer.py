@@ -44,6 +44,14 @@ def _for_user(pairs: _Pairs) -> _Pairs:
     return [(param, leaves.owned(densified(grad))) for param, grad in pairs]
 
 
+def _with_term(param: Any, grad: Any, shared: Any) -> Any:
+    if (regularizer := getattr(param, "regularizer", None) or shared) is None:
+        return grad
+    with tape.recording(False):
+        grad = leaves.owned(densified(grad))
+        return grad + regularizer(param, grad, None)
+
+
 def _rate_factor(param: Any) -> float:
     attributes = getattr(param, "optimize_attr", None)
     return float(attributes.get("learning_rate", 1.0)) if attributes else 1.0
@@ -227,6 +235,10 @@ class Optimizer:
         self._optimize(pairs)
         return []
 
+    def append_regularization_ops(self, parameters_and_grads: _Pairs, regularization: Any = None) -> _Pairs:
+        """The pairs, with the term of each parameter's regularizer, or else of the given one, added to its gradient."""
+        return [(p, g if g is None else _with_term(p, _unwrapped(g), regularization)) for p, g in parameters_and_grads]
+
     def _append_step(self, pairs: _Pairs, startup_program: Any) -> list[Any]:
         from sampan.base._training import append_step
 
@@ -332,12 +344,7 @@ class Optimizer:
         return state
 
     def _regularized(self, param: Any, grad: Any) -> Any:
-        regularizer = getattr(param, "regularizer", None) or self.regularization
-        if regularizer is None:
-            return grad
-        with tape.recording(False):
-            grad = leaves.owned(densified(grad))
-            return grad + regularizer(param, grad, None)
+        return _with_term(param, grad, self.regularization)
 
     # The hooks that subclasses written for Paddle define and call. `block` belongs to static graphs, and is None.
 

@@ -17,7 +17,7 @@ __all__ = ["Rprop"]
 class Rprop(Optimizer):
     """Steps against the gradient's sign, by a size for each element that starts as `learning_rate`.
 
-    The size is multiplied by `etas[1]` while the sign holds and by `etas[0]` when it flips, within `learning_rate_range`.
+    The size grows by `etas[1]` while the sign holds and shrinks by `etas[0]` at a flip, within `learning_rate_range`.
     """
 
     type = "rprop"

@@ -17,7 +17,7 @@ import numpy as np
 
 from sampan._engine import ops
 from sampan._engine.autodiff import inplace as writes
-from sampan._engine.core import errors, tape
+from sampan._engine.core import errors, modes, tape
 from sampan._engine.core.modes import mode
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan.framework._mode import static_builder
@@ -149,6 +149,19 @@ def _blame(function: Callable[..., Any], arguments: dict[str, Any]) -> None:
                 check_tensor(function.__name__, name, value)
             except ValueError as error:
                 raise (error if annotation == "Tensor" else TypeError(*error.args)) from None
+
+
+def unmixed(function: F) -> F:
+    """Keeps `auto_cast` out of a function whose matrix products are steps of an algorithm that needs their digits."""
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if mode.autocast is None:
+            return function(*args, **kwargs)
+        with modes.setting(autocast=None):
+            return function(*args, **kwargs)
+
+    return cast(F, wrapper)
 
 
 def spread(position: int) -> Callable[[F], F]:

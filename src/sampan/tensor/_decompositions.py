@@ -13,7 +13,7 @@ from sampan._engine.ops.matrices import adjoint, diagonal, resized
 from sampan._engine.ops.products import swapped
 from sampan.framework.dtype import finfo
 from sampan.tensor._arguments import as_int, check_choice, known_extent
-from sampan.tensor._calling import api
+from sampan.tensor._calling import api, unmixed
 from sampan.tensor._creation import eye, zeros
 from sampan.tensor._joining import stack
 from sampan.tensor._promotion import converted, like
@@ -145,6 +145,7 @@ def matrix_rank(
     return (values > relative.maximum(floor)[..., None]).sum(-1)
 
 
+@unmixed
 def _reflected(call: str, x: Tensor, tau: Tensor) -> Tensor:
     require, shapes = Arguments(call).require, (list(x.shape), list(tau.shape))
     require(x.dtype is tau.dtype, "the dtypes of x and tau", (x.dtype, tau.dtype), "equal", AssertionError)
@@ -164,6 +165,7 @@ def householder_product(x: Tensor, tau: Tensor, name: str | None = None) -> Tens
     return _reflected("householder_product", x, tau)
 
 
+@unmixed
 @api
 def ormqr(
     x: Tensor, tau: Tensor, y: Tensor, left: bool = True, transpose: bool = False, name: str | None = None
@@ -177,6 +179,7 @@ def ormqr(
     return first @ second
 
 
+@unmixed
 def _low_rank(call: str, x: Tensor, rank: int | None, rounds: int) -> tuple[Tensor, Tensor, Tensor]:
     """Subspace iteration from random vectors (Halko, Martinsson and Tropp, 2011)."""
     fewer = min(known_extent(x, -2), known_extent(x, -1))

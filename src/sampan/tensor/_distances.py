@@ -12,7 +12,7 @@ from sampan._engine.ops import matrices
 from sampan._engine.ops.complex import complex_, conjugate, real_part
 from sampan._engine.ops.products import swapped
 from sampan.tensor._arguments import check_choice, known_extent, known_shape
-from sampan.tensor._calling import api
+from sampan.tensor._calling import api, unmixed
 from sampan.tensor._creation import zeros
 from sampan.tensor._decompositions import check_matrices, svdvals
 from sampan.tensor._products import matrix_norm, vector_norm
@@ -31,6 +31,7 @@ def dist(x: Tensor, y: Tensor, p: float = 2, name: str | None = None) -> Tensor:
     return vector_norm(x - y, p)
 
 
+@unmixed
 @api
 def cdist(
     x: Tensor, y: Tensor, p: float = 2.0, compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
@@ -84,6 +85,7 @@ def _weights(name: str, weights: Tensor, rows: Tensor) -> Tensor:
     return matrices.checked(converted(weights, rows.dtype), valid, call="cov", problem=problem)
 
 
+@unmixed
 @api
 def cov(
     x: Tensor, rowvar: bool = True, ddof: bool = True, fweights: Tensor | None = None, aweights: Tensor | None = None,

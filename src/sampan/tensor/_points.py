@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sampan._engine import ops
-from sampan._engine.core import dtypes, errors, types
+from sampan._engine.core import dtypes, errors, tape, types
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.tensor import from_array
 from sampan._engine.core.types import Shape
@@ -61,7 +61,8 @@ def fitted(call: str, values: Any, shape: Shape) -> Any:
 def placed(call: str, x: Any, indices: Sequence[Any], values: Any, combine: str = "assign") -> Any:
     """A copy of `x` with the values combined into `x[indices]`."""
     rows, shape = rows_of(call, x, indices), x._type.shape
-    types.common_dtype(call, dtypes.ALL, x._type, values._type)
+    if tape.mode.autocast is None:  # else the op brings them to one dtype
+        types.common_dtype(call, dtypes.ALL, x._type, values._type)
     values = fitted(call, values, rows._type.shape + shape[len(indices) :])
     result = points.put_rows(_table(x, len(indices)), rows, values, combine=combine)
     return result if len(indices) == 1 else shaped(result, shape)

@@ -16,7 +16,7 @@ from sampan._engine.ops.basic import where
 from sampan._engine.ops.matrices import adjoint
 from sampan._engine.ops.products import swapped
 from sampan.tensor._arguments import as_int, as_tensors, check_choice, known_extent, known_shape
-from sampan.tensor._calling import api
+from sampan.tensor._calling import api, unmixed
 from sampan.tensor._conversion import to_tensor
 from sampan.tensor._creation import eye, zeros
 from sampan.tensor._decompositions import check_matrices, eigh, svd
@@ -57,6 +57,7 @@ def cholesky_solve(x: Tensor, y: Tensor, upper: bool = False, name: str | None =
     return solvers.over_adjoint(lower, solvers.triangular_solve(lower, x, upper=False, unit=False), upper=False)
 
 
+@unmixed
 @api
 def cholesky_inverse(x: Tensor, upper: bool = False, name: str | None = None) -> Tensor:
     """The inverse of the matrix whose Cholesky factor is x."""
@@ -89,6 +90,7 @@ def _reciprocals(call: str, values: Tensor, rcond: float | Tensor) -> tuple[Tens
     return values.masked_fill(dropped, 1).reciprocal().masked_fill(dropped, 0), dropped
 
 
+@unmixed
 @api
 def pinv(x: Tensor, rcond: float | Tensor = 1e-15, hermitian: bool = False, name: str | None = None) -> Tensor:
     """The Moore-Penrose inverse. Singular values of at most `rcond` times the largest count as zero."""
@@ -101,6 +103,7 @@ def pinv(x: Tensor, rcond: float | Tensor = 1e-15, hermitian: bool = False, name
     return (right * _reciprocals("pinv", values, rcond)[0][..., None, :]) @ adjoint(left)
 
 
+@unmixed
 @api
 def lstsq(
     x: Tensor, y: Tensor, rcond: float | None = None, driver: str | None = None, name: str | None = None
@@ -128,6 +131,7 @@ def lstsq(
     return solution, residuals, rank, zeros([0], x.dtype) if plain or pivoted else values
 
 
+@unmixed
 @api
 def matrix_power(x: Tensor, n: int, name: str | None = None) -> Tensor:
     """A square matrix to an integer power, which may be negative."""
@@ -149,6 +153,7 @@ def matrix_exp(x: Any, name: str | None = None) -> Tensor:
     return solvers.matrix_exp(x) if x.ndim else x.exp()
 
 
+@unmixed
 @api
 def multi_dot(x: Sequence[Tensor], name: str | None = None) -> Tensor:
     """The product of matrices, in the cheapest order. The first and the last may be vectors."""

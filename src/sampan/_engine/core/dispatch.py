@@ -65,8 +65,6 @@ def apply(op: Op, inputs: Sequence[Tensor | None], attrs: Attrs = ()) -> Any:
             return _apply_mixed(op, inputs, attrs)
         if mode.repeating and op.name == "track_statistics":
             return None
-        if mode.observer is not None and mode.tracer is None:
-            return _apply_observed(op, inputs, attrs)
     if mode.tracer is not None:
         return tracing.divert(op, inputs, attrs)
     key: list[Any] = [op, attrs]
@@ -114,16 +112,6 @@ def _apply_mixed(op: Op, inputs: Sequence[Tensor | None], attrs: Attrs) -> Any:
         return apply(op, policy.cast(op, inputs, attrs), attrs)
     finally:
         mode.autocast = policy
-
-
-def _apply_observed(op: Op, inputs: Sequence[Tensor | None], attrs: Attrs) -> Any:
-    observer, mode.observer = mode.observer, None
-    try:
-        result = apply(op, inputs, attrs)
-        observer(op, inputs, result)  # type: ignore[misc]
-        return result
-    finally:
-        mode.observer = observer
 
 
 def apply_node(node: graph.Node, inputs: Sequence[Tensor | None]) -> Sequence[Any]:

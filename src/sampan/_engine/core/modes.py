@@ -16,10 +16,9 @@ class _Mode(threading.local):
     tracer: Tracer | None = None
     packer: Callable[[Any], Any] | None = None  # replaces what the tape saves
     keys: Callable[[Callable[[], Any]], Any] | None = None  # stands between random ops and their generator
-    # `apply` looks at these three only while `overrides` is not empty.
+    # `apply` looks at these two only while `overrides` is not empty.
     autocast: Any = None  # the policy of mixed precision: its `cast(op, inputs, attrs)` gives the inputs to use
     repeating = False  # code is running a second time, so running statistics have already moved
-    observer: Callable[..., None] | None = None  # is shown each op with its inputs and its result
 
 
 mode = _Mode()

@@ -255,7 +255,7 @@ def _every(steps: Any, period: int) -> Any:
 
 @composite(updates=["param", "master", "slow"])
 def look_ahead(param: Any, master: Any, slow: Any, steps: Any, *, alpha: float, period: int) -> Any:
-    """The slow weight starts as the first step's. Once in a period it moves towards the weight, which goes back to it."""
+    """`slow` starts as the first step's weight. Once in a period it moves towards the weight, which joins it."""
     w, steps = cast_like(param if master is None else master, slow), reshape(steps, shape=())
     anchor = where(steps > 1, slow, w)
     due, between = _every(steps, period), alpha * w + (1 - alpha) * anchor
