@@ -50,7 +50,7 @@ def reindex_graph(
     x: Tensor, neighbors: Tensor, count: Tensor, value_buffer: Tensor | None = None,
     index_buffer: Tensor | None = None, name: str | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
-    """Numbers the nodes `x` and then their neighbours from 0. Gives each edge's two new ends, and each node's old id."""
+    """Numbers the nodes `x` and then their neighbours from 0. Gives the edges' new ends, and each node's old id."""
     return _reindexed("reindex_graph", x, [neighbors], [count])
 
 

@@ -97,6 +97,16 @@ def create_tensor(dtype: DTypeLike, name: str | None = None, persistable: bool =
     return result
 
 
+def frombuffer(buffer: Any, dtype: DTypeLike, count: int = -1, offset: int = 0) -> Tensor:
+    """A vector of `count` elements, by default all, from byte `offset` of a buffer. A writable one is shared."""
+    kind = as_dtype("frombuffer", dtype)
+    try:
+        data = np.frombuffer(buffer, np.uint8 if kind is dtypes.bool_ else kind.numpy, count, offset)
+    except ValueError as error:
+        raise errors.invalid_argument("frombuffer", f"for {kind.label}, {error}.") from None
+    return from_numpy(data != 0 if kind is dtypes.bool_ else data)
+
+
 class MmapStorage:
     """The first `nbytes` of a file, as a source of tensors.
 
@@ -112,16 +122,16 @@ class MmapStorage:
             raise errors.invalid_argument("MmapStorage", f"{filename} has {size} bytes, but nbytes is {nbytes}.")
 
     def get_slice(self, dtype: DTypeLike = "uint8", start: int = 0, stop: int = -1, step: int = 1) -> Tensor:
-        """A vector of elements that begins at byte `start`, and is as long as `range(nbytes)[start:stop:step]`."""
+        """Every `step`th of the `stop - start` elements that begin at byte `start`. A stop of -1 reaches the end."""
         kind = as_dtype("get_slice", dtype)
-        if step != 1:
-            raise errors.unimplemented("get_slice", f"step must be 1, but is {step}. Slice the result instead.")
-        span = range(self._nbytes)[start:stop]
-        data = np.empty(len(span) * kind.itemsize, np.uint8)
+        if step < 1:
+            raise errors.invalid_argument("get_slice", f"step must be positive, but is {step}.")
+        span = range(self._nbytes)[start : None if stop == -1 else stop]
+        data = np.empty((len(span) // kind.itemsize if stop == -1 else len(span)) * kind.itemsize, np.uint8)
         with self._lock:
             self._file.seek(span.start)
             if span.start + data.size > self._nbytes or self._file.readinto(data.data) < data.size:
                 raise errors.invalid_argument(
                     "get_slice", f"{self._file.name} does not hold {len(span)} {kind.label} from byte {span.start}."
                 )
-        return from_array(data != 0 if kind is dtypes.bool_ else data.view(kind.numpy))
+        return from_array(np.ascontiguousarray((data != 0 if kind is dtypes.bool_ else data.view(kind.numpy))[::step]))

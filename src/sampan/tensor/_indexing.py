@@ -25,7 +25,7 @@ from sampan.tensor._calling import api, inplace
 from sampan.tensor._conversion import to_tensor
 from sampan.tensor._points import fitted, picked, placed, rows_of
 from sampan.tensor._promotion import like
-from sampan.tensor._shapes import permuted, shaped
+from sampan.tensor._shapes import flatten, permuted, shaped
 
 if TYPE_CHECKING:
     from sampan.tensor import Tensor
@@ -120,7 +120,10 @@ def get(x: Tensor, key: Any) -> Tensor:
     index, picks = ((key,), None) if type(key) is int else _parse(key, len(x._type.shape))
     if not picks:
         return apply(ops.subscript, (x,), (("index", index),))
-    view, indices, position = _coordinates(_view(x, index), picks)
+    view, mask = _view(x, index), picks.get(0) if len(picks) == 1 else None
+    if mask is not None and mask.ndim > 1 and mask._type.abstract() is types.TensorType(view._type.shape, dtypes.bool_):
+        view, picks = flatten(view), {0: flatten(mask)}  # one coordinate for each element is quicker to find
+    view, indices, position = _coordinates(view, picks)
     result = picked("index", view, indices)
     rank = result.ndim - view.ndim + len(indices)
     return ops.copy(_rotated(result, rank, rank + position)) if position else result

@@ -206,6 +206,12 @@ class Internals(engine.Tensor):
     def _grad_name(self: Any) -> str:
         return f"{self.name}@GRAD"
 
+    def _register_grad_hook(self: Any, hook: Callable[[Tensor], Tensor | None]) -> Any:
+        return self.register_hook(hook)
+
+    def _remove_grad_hook(self, handle: Any) -> bool:
+        return handle.remove()
+
     def _zero_grads(self: Any) -> None:
         self.clear_gradient(True)
 

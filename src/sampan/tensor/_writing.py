@@ -8,17 +8,13 @@ import numpy as np
 
 from sampan._engine import ops
 from sampan._engine.autodiff import inplace
-from sampan._engine.core import dtypes, errors, tape, types, views
-from sampan._engine.core.random import generator
+from sampan._engine.core import errors, tape, views
 from sampan._engine.core.tensor import Number, scalar
 from sampan._engine.core.tensor import Tensor as EngineTensor
-from sampan._engine.ops import random
 from sampan.framework._adopt import adopt
 from sampan.tensor._arguments import as_int, as_number, known_shape
 from sampan.tensor._calling import api
-from sampan.tensor._conversion import to_tensor
 from sampan.tensor._dense import DenseTensor
-from sampan.tensor._promotion import converted
 
 if TYPE_CHECKING:
     from sampan.tensor import Tensor
@@ -103,29 +99,3 @@ class OwnValues(DenseTensor):
 
     def _clear(self) -> None:
         self._tensor._clear_data()
-
-
-# Paddle keeps these draws among the functions that make tensors.
-
-
-def _drawn(call: str, x: Tensor) -> Any:
-    """Uniform in (0, 1), shaped as x."""
-    kind = types.common_dtype(call, dtypes.FLOATS, x._type)
-    wide = kind if kind is dtypes.float64 else dtypes.float32
-    return random.uniform(generator.next_key(), shape=known_shape(x), dtype=wide).clip(np.finfo(wide.numpy).tiny.item())
-
-
-@api
-def cauchy_(x: Tensor, loc: float = 0, scale: float = 1, name: str | None = None) -> Tensor:
-    """Fills the tensor from a Cauchy distribution."""
-    draws = ((_drawn("cauchy_", x) - 0.5) * np.pi).tan() * scale + loc
-    inplace.overwrite("cauchy_", x, converted(draws, x.dtype))
-    return x
-
-
-@api
-def geometric_(x: Tensor, probs: float | Tensor, name: str | None = None) -> Tensor:
-    """Fills the tensor with waiting times for a success. As in Paddle, they are not rounded to whole trials."""
-    unit = _drawn("geometric_", x)
-    inplace.overwrite("geometric_", x, converted(unit.log() / (-to_tensor(probs, unit.dtype)).log1p(), x.dtype))
-    return x

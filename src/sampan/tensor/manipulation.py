@@ -30,7 +30,8 @@ from sampan.tensor._writing import fill_diagonal_ as fill_diagonal_
 from sampan.tensor._writing import zero_ as zero_
 from sampan.tensor.array import _tensor_array_to_tensor
 
-reverse, tensor_array_to_tensor = flip, _tensor_array_to_tensor
+reverse, take_along_dim = flip, take_along_axis
+tensor_array_to_tensor = _tensor_array_to_tensor
 
 if not _typing.TYPE_CHECKING:  # a type checker follows the imports, but not a computed list
     __all__ = [name for name in dir() if not name.startswith("_")]

@@ -37,10 +37,12 @@ CASES = [
         [
             *[Call((4, 3), Fixed((2, 3), 4), (2, 3, 3), combine=combine) for combine in FORMULAS],
             Call((4, 3), Fixed((5,), 4), (3,), combine="assign"),
+            Call((9,), Fixed((40,), 9), (40,), combine="add"),
+            Call((70, 130), Fixed((300,), 70, dt.int32), (300, 130), combine="add"),
         ],
         (dt.float32, dt.float64, dt.int32),
         put_one_by_one,
-        generated=False,
+        generated=False,  # the gradient of an assignment finds repeated ids on NumPy
         rejects=[(Call((4, 3), Fixed((5,), 4), (2, 3), combine="add"), ValueError, "broadcast")],
     ),
     OpCase(

@@ -9,6 +9,10 @@ import numpy as np
 
 BY_NAME: dict[str, DType] = {}
 BY_NUMPY: dict[np.dtype[Any], DType] = {}
+_NUMBERS = {
+    "bool": 1, "uint8": 2, "int8": 3, "int16": 5, "int32": 7, "int64": 9, "float32": 10, "float64": 11, "complex64": 12,
+    "complex128": 13, "float16": 15, "bfloat16": 16,
+}  # fmt: skip
 
 
 class DType:
@@ -23,10 +27,16 @@ class DType:
         self.itemsize = self.numpy.itemsize
         self.inexact = kind in "fc"
         BY_NAME[self.label] = BY_NUMPY[self.numpy] = self
+        setattr(DType, self.name, self)  # as in DataType.FLOAT32
 
     @property
     def name(self) -> str:
         return self.label.upper()
+
+    @property
+    def value(self) -> int:
+        """The number that Paddle's enumeration gives this type."""
+        return _NUMBERS[self.label]
 
     def __repr__(self) -> str:
         return f"paddle.{self.label}"

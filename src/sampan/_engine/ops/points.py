@@ -14,7 +14,7 @@ from sampan._engine.dsl import V
 from sampan._engine.ops.basic import cast, cast_like, scalar_like, where
 from sampan._engine.ops.complex import conjugate
 from sampan._engine.ops.logic import equal
-from sampan._engine.ops.rows import add_rows, take_rows
+from sampan._engine.ops.rows import add_rows, checked_ids, take_rows
 from sampan._engine.ops.shapes import EVERYTHING, expand_like, subscript
 
 _COMBINERS: dict[str, np.ufunc] = {"add": np.add, "multiply": np.multiply, "max": np.maximum, "min": np.minimum}
@@ -62,13 +62,16 @@ def put_rows(table: TensorType, ids: TensorType, rows: TensorType, *, combine: s
 
 @put_rows.reference
 def _(table: Array, ids: Array, rows: Array, *, combine: str) -> Array:
-    result = np.array(table, order="C")
+    result, ids = np.array(table, order="C"), checked_ids(ids, len(table))
     rows = np.broadcast_to(rows, ids.shape + table.shape[1:]).reshape(ids.size, *table.shape[1:])
     if combine == "assign":
         result[ids.ravel()] = rows
     else:
         _COMBINERS[combine].at(result, ids.ravel(), rows)
     return result
+
+
+put_rows.fallible = True
 
 
 @primitive(differentiable=False)

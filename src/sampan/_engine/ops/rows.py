@@ -14,7 +14,7 @@ from sampan._engine.ops.logic import equal
 from sampan._engine.ops.shapes import EVERYTHING, subscript
 
 
-def _checked(ids: Array, height: int) -> Array:
+def checked_ids(ids: Array, height: int) -> Array:
     if (bad := (ids < 0) | (ids >= height)).any():
         raise errors.invalid_argument(
             "embedding",
@@ -36,7 +36,7 @@ def take_rows(table: TensorType, ids: TensorType) -> TensorType:
 
 
 take_rows.fallible = True
-take_rows.reference(lambda table, ids: table.take(_checked(ids, len(table)), axis=0))
+take_rows.reference(lambda table, ids: table.take(checked_ids(ids, len(table)), axis=0))
 
 
 @take_rows.derivative
@@ -56,7 +56,7 @@ def add_rows(rows: TensorType, ids: TensorType, like: TensorType) -> TensorType:
 @add_rows.reference
 def _(rows: Array, ids: Array, like: Array) -> Array:
     table = np.zeros(like.shape, rows.dtype)
-    np.add.at(table, _checked(ids, len(table)), rows)
+    np.add.at(table, checked_ids(ids, len(table)), rows)
     return table
 
 

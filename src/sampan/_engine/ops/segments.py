@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from sampan._engine.core import dtypes, errors, types
+from sampan._engine.core import dtypes, types
 from sampan._engine.core.op import primitive
 from sampan._engine.core.types import Array, TensorType
 from sampan._engine.ops.basic import where
 from sampan._engine.ops.logic import equal
-from sampan._engine.ops.rows import add_rows, take_rows
+from sampan._engine.ops.rows import add_rows, checked_ids, take_rows
 
 
 @primitive()
@@ -23,10 +23,8 @@ def extreme_rows(rows: TensorType, ids: TensorType, like: TensorType, *, combine
 
 @extreme_rows.reference
 def _(rows: Array, ids: Array, like: Array, *, combine: str) -> Array:
-    if (bad := ids[(ids < 0) | (ids >= len(like))]).size:
-        raise errors.invalid_argument("segment", f"ids must be from 0 and less than {len(like)}, but one is {bad[0]}.")
     table = np.zeros(like.shape, rows.dtype)
-    table[ids] = rows
+    table[checked_ids(ids, len(table))] = rows
     (np.maximum if combine == "max" else np.minimum).at(table, ids, rows)
     return table
 
