@@ -161,7 +161,8 @@ def normal(
     if not tensors:
         if shape is None:
             raise errors.invalid_argument("normal", "give a shape, or a Tensor as the mean or the deviation.")
-        return gaussian(as_shape("normal", shape), mean, std, 0, "complex64" if isinstance(mean, complex) else None)
+        centre, width = as_number("normal", "mean", mean), as_number("normal", "std", std)
+        return gaussian(as_shape("normal", shape), centre, width, 0, "complex64" if isinstance(mean, complex) else None)
     first = converted(tensors[0], dtypes.complex64) if isinstance(mean, complex) else tensors[0]
     known_shape(first)
     deviation = like("normal", std, first)

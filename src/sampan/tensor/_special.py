@@ -100,5 +100,5 @@ def stanh(x: Tensor, scale_a: float = 0.67, scale_b: float = 1.7159, name: str |
 
 
 lgamma_, gammaln_, digamma_, polygamma_ = map(inplace, (lgamma, gammaln, digamma, polygamma))
-gammainc_, gammaincc_, multigammaln_ = map(inplace, (gammainc, gammaincc, multigammaln))
+gammainc_, gammaincc_, multigammaln_ = inplace(gammainc), inplace(gammaincc), inplace(multigammaln)
 i0_, logit_, sinc_ = inplace(i0), inplace(logit), inplace(sinc)

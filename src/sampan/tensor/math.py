@@ -20,9 +20,10 @@ from sampan.tensor._special import *
 from sampan.tensor._unary import *
 
 # Private in Paddle, but libraries import them.
-_add_with_axis, _subtract_with_axis, _multiply_with_axis, _divide_with_axis = map(
-    _binary.with_axis, (_binary.add, _binary.subtract, _binary.multiply, _binary.divide)
-)
+_add_with_axis = _binary.with_axis(_binary.add)
+_subtract_with_axis = _binary.with_axis(_binary.subtract)
+_multiply_with_axis = _binary.with_axis(_binary.multiply)
+_divide_with_axis = _binary.with_axis(_binary.divide)
 
 if not _typing.TYPE_CHECKING:  # a type checker follows the imports, but not a computed list
     __all__ = [name for name in dir() if not name.startswith("_")]

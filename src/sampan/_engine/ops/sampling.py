@@ -1,4 +1,4 @@
-"""Draws that need loops, to reject or to shuffle. NumPy's samplers make them, from a stream that the key alone decides."""
+"""Draws that need loops. NumPy's samplers make them, from a stream that the key alone decides."""
 
 from __future__ import annotations
 

@@ -90,7 +90,7 @@ def _on_arrays(formula: Callable[..., Any]) -> Callable[..., Array]:
 
 def _horner(x: Any, coefficients: Sequence[float]) -> Any:
     """A polynomial of at least two terms, lowest power first."""
-    result = coefficients[-1]
+    result: Any = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
         result = dsl.fma(result, x, coefficient) if isinstance(x, V) else result * x + coefficient
     return result
@@ -123,7 +123,7 @@ def _polygamma(m: Any, x: Any, *, n: int) -> Any:
         slopes = slopes.deriv() * np.polynomial.Polynomial([-math.pi, 0, -math.pi])
     offset = x - m.rint(x)
     cotangent = m.sin((0.5 - abs(offset)) * math.pi) / m.sin(offset * math.pi)
-    reflected = value * (-1) ** n - math.pi * _horner(cotangent, slopes.coef.tolist())
+    reflected = value * (-1) ** n - math.pi * _horner(cotangent, [float(each.real) for each in slopes.coef])
     pole = math.nan if n == 0 else math.inf * (-1) ** (n + 1)
     return m.select(x < 0, m.select(abs(offset) > 0, reflected, pole), value)
 
