@@ -62,6 +62,7 @@ from sampan.nn.functional import conv2d as conv2d
 from sampan.nn.functional import conv3d as conv3d
 from sampan.nn.functional import group_norm as group_norm
 from sampan.nn.functional import layer_norm as layer_norm
+from sampan.nn.functional import pdist as pdist
 from sampan.nn.initializer.lazy_init import LazyGuard as LazyGuard
 from sampan.tensor import *
 from sampan.tensor._synonyms import *
@@ -177,6 +178,8 @@ else:
             return _importlib.import_module(f"{__name__}.{name}")
         if name in _LAZY_NAMES:
             return getattr(_importlib.import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
+        if name == "paddle":  # Paddle imports itself, and PaddleDetection says `paddle.paddle.zeros`
+            return _importlib.import_module(__name__)
         return _missing.attribute(__name__, name)
 
     def __dir__():

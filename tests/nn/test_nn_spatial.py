@@ -1,4 +1,4 @@
-"""What one-line comparisons with Paddle cannot show: layouts, randomness, Layer's protocol and deliberate differences."""
+"""What one-line comparisons with Paddle cannot show: layouts, randomness, Layer's protocol and the differences."""
 
 import copy
 import importlib

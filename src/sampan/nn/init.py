@@ -5,7 +5,19 @@ from __future__ import annotations
 import numpy as np
 
 from sampan._checks import Arguments
-from sampan.nn import initializer
+from sampan.nn.initializer import (
+    Assign,
+    Constant,
+    Dirac,
+    KaimingNormal,
+    KaimingUniform,
+    Normal,
+    Orthogonal,
+    TruncatedNormal,
+    Uniform,
+    XavierNormal,
+    XavierUniform,
+)
 from sampan.nn.initializer.initializer import _fans, calculate_gain
 from sampan.tensor import Tensor
 
@@ -32,39 +44,39 @@ def _calculate_fan_in_and_fan_out(var: Tensor) -> tuple[int, int]:
 
 
 def kaiming_uniform_(tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu") -> None:
-    initializer.KaimingUniform(None, a, nonlinearity, mode)(tensor)
+    KaimingUniform(None, a, nonlinearity, mode)(tensor)
 
 
 def kaiming_normal_(tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu") -> None:
-    initializer.KaimingNormal(None, a, nonlinearity, mode)(tensor)
+    KaimingNormal(None, a, nonlinearity, mode)(tensor)
 
 
 def xavier_uniform_(
     tensor: Tensor, gain: float = 1.0, fan_in: float | None = None, fan_out: float | None = None
 ) -> None:
-    initializer.XavierUniform(fan_in, fan_out, gain)(tensor)
+    XavierUniform(fan_in, fan_out, gain)(tensor)
 
 
 def xavier_normal_(
     tensor: Tensor, gain: float = 1.0, fan_in: float | None = None, fan_out: float | None = None
 ) -> None:
-    initializer.XavierNormal(fan_in, fan_out, gain)(tensor)
+    XavierNormal(fan_in, fan_out, gain)(tensor)
 
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> None:
-    initializer.Uniform(a, b)(tensor)
+    Uniform(a, b)(tensor)
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> None:
-    initializer.Normal(mean, std)(tensor)
+    Normal(mean, std)(tensor)
 
 
 def trunc_normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0) -> None:
-    initializer.TruncatedNormal(mean, std, a, b)(tensor)
+    TruncatedNormal(mean, std, a, b)(tensor)
 
 
 def constant_(tensor: Tensor, val: float) -> None:
-    initializer.Constant(val)(tensor)
+    Constant(val)(tensor)
 
 
 def ones_(tensor: Tensor) -> None:
@@ -76,13 +88,13 @@ def zeros_(tensor: Tensor) -> None:
 
 
 def dirac_(tensor: Tensor, groups: int = 1) -> None:
-    initializer.Dirac(groups)(tensor)
+    Dirac(groups)(tensor)
 
 
 def eye_(tensor: Tensor) -> None:
     Arguments("eye_").require(len(shape := tensor.shape) == 2, "the shape", shape, "2-D", AssertionError)
-    initializer.Assign(np.eye(shape[0], shape[1]))(tensor)
+    Assign(np.eye(shape[0], shape[1]))(tensor)
 
 
 def orthogonal_(tensor: Tensor, gain: float = 1) -> None:
-    initializer.Orthogonal(gain)(tensor)
+    Orthogonal(gain)(tensor)

@@ -20,11 +20,6 @@ def local_response_norm(x, axis, size, alpha, beta, k):
     return x / (k + alpha * means) ** beta
 
 
-def gumbel_softmax(x, key, temperature, **_):
-    powers = np.exp((x - np.log(-np.log(drawn(key, x)))) / temperature)
-    return powers / powers.sum(1, keepdims=True)
-
-
 def instance_norm(x, weight, bias, axis, epsilon):
     mean, rstd = x.mean(2, keepdims=True), 1 / np.sqrt(x.var(2, keepdims=True) + epsilon)
     return (x - mean) * rstd * weight[:, None] + bias[:, None], mean, rstd
@@ -59,12 +54,13 @@ CASES = [
         lambda x, key, **_: np.where(x < 0, x * (0.25 + 0.25 * drawn(key, x)), x),
     ),
     OpCase(
-        channels.gumbel_softmax,
-        [Call((3, 7), KEY, Numbers((), 0.5, 2), axis=1, hard=False)],
+        channels.gumbel_logits,
+        [Call((3, 7), KEY, Numbers((), 0.5, 2))],
         [dt.float32],
-        gumbel_softmax,
+        lambda x, key, temperature: (x - np.log(-np.log(drawn(key, x)))) / temperature,
         specials=False,
     ),
+    OpCase(channels.hardened, [Call((3, 7), axis=1)], [dt.float32], lambda x, axis: np.eye(7)[x.argmax(1)], 0, False),
     OpCase(normalization.instance_norm, [Call((2, 3, 5), (3,), (3,), axis=1, epsilon=0.1)], WIDE, instance_norm),
     OpCase(normalization.rms_norm, [Call((3, 7), (7,), shape=(7,), epsilon=0.1)], WIDE, rms_norm),
     OpCase(
@@ -90,9 +86,8 @@ CASES = [
     OpCase(
         unpooling.max_unpool,
         [Call((2, 2, 3), DISTINCT, extents=(6,))],
-        generated=False,
         rejects=[(Call((2, 2, 3), DISTINCT, extents=(4,)), ValueError, "one is 4")],
     ),
-    OpCase(unpooling.max_repool, [Call((2, 2, 6), PLACES)], generated=False),
-    OpCase(unpooling.max_repool_back, [Call((2, 2, 3), PLACES, (2, 2, 6))], generated=False),
+    OpCase(unpooling.max_repool, [Call((2, 2, 6), PLACES)]),
+    OpCase(unpooling.max_repool_back, [Call((2, 2, 3), PLACES, (2, 2, 6))]),
 ]

@@ -7,6 +7,7 @@ from sampan._engine.ops import rearranging
 from sampan._engine.ops.rearranging import Patches
 
 PATCHES, IMAGE, COLUMNS = Patches((2, 2), (1, 2), ((1, 0), (0, 1)), (2, 1)), (2, 2, 3, 3), (2, 8, 4)
+TILES = Patches((2, 3), (2, 3), ((0, 0), (0, 0)), (1, 1))
 
 
 def pixel_shuffle(x, factor):
@@ -43,8 +44,14 @@ def fold(x, patches, extents=IMAGE[2:]):
 
 
 CASES = [
-    OpCase(rearranging.pixel_shuffle, [Call((2, 8, 2, 3), factor=2)], oracle=pixel_shuffle),
-    OpCase(rearranging.pixel_unshuffle, [Call((2, 2, 4, 6), factor=2)], oracle=pixel_unshuffle),
+    OpCase(
+        rearranging.pixel_shuffle, [Call((2, 8, 2, 3), factor=2), Call((3, 45, 9, 19), factor=3)], oracle=pixel_shuffle
+    ),
+    OpCase(
+        rearranging.pixel_unshuffle,
+        [Call((2, 2, 4, 6), factor=2), Call((3, 5, 27, 57), factor=3)],
+        oracle=pixel_unshuffle,
+    ),
     OpCase(
         rearranging.channel_shuffle,
         [Call((2, 6, 2, 3), groups=2, inverse=False)],
@@ -52,7 +59,7 @@ CASES = [
         rejects=[(Call((1, 5, 2, 2), groups=2, inverse=False), ValueError, "multiple of 2")],
     ),
     OpCase(rearranging.temporal_shift, [Call((6, 4, 1, 2), frames=3, ratio=0.25, step=1)], oracle=temporal_shift),
-    OpCase(rearranging.unfold, [Call(IMAGE, patches=PATCHES)], oracle=unfold),
+    OpCase(rearranging.unfold, [Call(IMAGE, patches=PATCHES), Call((2, 2, 4, 9), patches=TILES)], oracle=unfold),
     OpCase(rearranging.fold, [Call(COLUMNS, extents=IMAGE[2:], patches=PATCHES)], oracle=fold),
     OpCase(
         rearranging.fold_like, [Call(COLUMNS, IMAGE, patches=PATCHES)], oracle=lambda x, _, patches: fold(x, patches)

@@ -7,9 +7,9 @@ from typing import Any
 
 from sampan._engine.core import dtypes
 from sampan._engine.core.op import composite
-from sampan._engine.ops.activations import floating, silu, softmax
+from sampan._engine.ops.activations import floating, silu
 from sampan._engine.ops.arithmetic import add
-from sampan._engine.ops.basic import cast_like, positions, stop_gradient, where
+from sampan._engine.ops.basic import cast_like, positions, where
 from sampan._engine.ops.logic import equal
 from sampan._engine.ops.normalization import widened
 from sampan._engine.ops.padding import pad
@@ -48,13 +48,18 @@ def rrelu(x: Any, key: Any, *, lower: float, upper: float) -> Any:
 
 
 @composite()
-def gumbel_softmax(x: Any, key: Any, temperature: Any, *, axis: int, hard: bool) -> Any:
-    """With `hard`, the values are one-hot and the gradient is still the softmax's."""
+def gumbel_logits(x: Any, key: Any, temperature: Any) -> Any:
+    """x with Gumbel noise, over the temperature. Fused into the softmax, the noise would be drawn in every pass."""
     wide = widened(floating("gumbel_softmax", x))
     noise = -log(-log(uniform_like(key, wide, dtype=wide.dtype) + 1e-30))
-    soft = softmax((wide + noise) / cast_like(temperature, wide), axis=axis)
-    if hard and x.ndim:
-        winner = argmax(soft, axis=axis, keepdim=True, dtype=dtypes.int64)
-        chosen = equal(positions(soft, axis=axis, dtype=dtypes.int64), winner)
-        soft = cast_like(chosen, soft) + (soft - stop_gradient(soft))
-    return cast_like(soft, x)
+    return cast_like((wide + noise) / cast_like(temperature, wide), x)
+
+
+@composite()
+def hardened(x: Any, *, axis: int) -> Any:
+    """One-hot at the first maximum, though the gradient passes as if it were x."""
+    winner = argmax(x, axis=axis, keepdim=True, dtype=dtypes.int64)
+    return cast_like(equal(positions(x, axis=axis, dtype=dtypes.int64), winner), x)
+
+
+hardened.derivative(lambda dy: dy)

@@ -76,6 +76,27 @@ def frozen_batch_norm(x: Any, mean: Any, variance: Any, weight: Any, bias: Any, 
     return _rescaled(x, centred, variance, weight, bias, axis, epsilon)
 
 
+@composite()
+def channel_moments(x: Any, *, axis: int) -> Any:
+    """Each channel's count, sum and sum of squares, which add up over batches. float64 keeps the variance in them."""
+    axes, x = _all_but(x, axis), widened(floating("batch_norm", x))
+    size = count(x, axes=axes)
+    mean = reduce_sum(x, axes=axes) / where(size > 0, size, size + 1)
+    offset = x - mean
+    size, mean, spread = (cast(y, dtype=dtypes.float64) for y in (size, mean, reduce_sum(offset * offset, axes=axes)))
+    return stack(expand_like(size, mean), size * mean, spread + size * mean * mean, axis=0)
+
+
+@composite(("out", "mean", "variance"))
+def pooled_batch_norm(x: Any, moments: Any, weight: Any, bias: Any, *, axis: int, epsilon: float) -> Any:
+    """Normalizes each channel by the sum of several batches' `channel_moments`."""
+    size, total, squares = unbind(moments, axis=0)
+    mean, wide = total / size, widened(x)
+    variance = squares / size - mean * mean
+    mean, variance = cast_like(mean, wide), cast_like(where(variance > 0, variance, variance * 0), wide)
+    return _rescaled(x, wide - mean, variance, weight, bias, axis, epsilon), mean, variance
+
+
 @composite(updates=("running_mean", "running_variance"))
 def track_statistics(running_mean: Any, running_variance: Any, mean: Any, variance: Any, momentum: Any) -> Any:
     """Moves each running value towards the batch's by 1 - momentum."""

@@ -27,23 +27,34 @@ def lp_pool(x: Any, *, window: Sliding, p: float) -> Any:
     return cast_like(total if p == 1 else where(empty, 0, where(empty, 1, total) ** (1 / p)), x)
 
 
+def _check_indices(shape: Shape, indices: TensorType) -> None:
+    types.common_dtype("max_unpool", dtypes.INDICES, indices)
+    if not types.same_shape(shape, indices.shape):
+        raise errors.invalid_argument(
+            "max_unpool", f"indices must be {list(shape)}, like x, not {list(indices.shape)}."
+        )
+
+
 @primitive()
 def max_unpool(x: TensorType, indices: TensorType, *, extents: Shape) -> TensorType:
     """Zeros, with each of x at its flat position within its channel. Of several for one position, the last stays."""
-    types.common_dtype("max_unpool", dtypes.INDICES, indices)
+    _check_indices(x.shape, indices)
     return TensorType(x.shape[:2] + extents, x.dtype)
 
 
 @primitive()
 def max_repool(x: TensorType, indices: TensorType) -> TensorType:
     """The elements of x at flat positions within their channels."""
+    _check_indices(x.shape[:2] + indices.shape[2:], indices)
     return TensorType(indices.shape, x.dtype)
 
 
 @primitive()
 def max_repool_back(dy: TensorType, indices: TensorType, like: TensorType) -> TensorType:
     """The transpose of `max_repool`."""
-    return like
+    _check_indices(dy.shape, indices)
+    _check_indices(like.shape[:2] + dy.shape[2:], indices)
+    return TensorType(like.shape, dy.dtype)
 
 
 max_unpool.fallible = max_repool.fallible = max_repool_back.fallible = True

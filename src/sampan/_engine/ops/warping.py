@@ -1,4 +1,4 @@
-"""Reading images at real coordinates. A grid's last axis runs from the image's last: (x, y) or (x, y, z), in [-1, 1]."""
+"""Reading images at real coordinates. A grid holds (x, y) or (x, y, z), each from -1 to 1 across the image."""
 
 from __future__ import annotations
 
@@ -11,10 +11,12 @@ from sampan._engine.core.op import composite
 from sampan._engine.core.types import Shape, TensorType
 from sampan._engine.ops.activations import floating
 from sampan._engine.ops.arithmetic import abs_, add, floor, round_
-from sampan._engine.ops.basic import cast, cast_like, iota, positions, scalar_like, stop_gradient, where
+from sampan._engine.ops.basic import arranged, cast, cast_like, iota, positions, scalar_like, stop_gradient, where
 from sampan._engine.ops.normalization import widened
 from sampan._engine.ops.rows import take_rows
 from sampan._engine.ops.shapes import EVERYTHING, along, reshape, stack, subscript, transpose, unbind
+
+_FEW_CHANNELS = 8
 
 
 @composite()
@@ -66,11 +68,13 @@ def grid_sample(x: Any, grid: Any, *, mode: str, padding: str, align_corners: bo
         for _, also_inside, factor in corner[1:]:
             inside, weight = inside & also_inside, weight * factor
         ids.append(row)
-        factors.append([subscript(each, index=along(rank + 1, None)) for each in (inside, where(inside, weight, 0))])
+        factors.append([subscript(each, index=along(1, None)) for each in (inside, where(inside, weight, 0))])
     # One look-up for all corners, so that the gradient fills one table and not several.
-    corners = unbind(take_rows(table, stack(*ids, axis=0)), axis=0)
-    out = functools.reduce(add, [where(inside, rows, 0) * weight for rows, (inside, weight) in zip(corners, factors)])
-    return cast_like(transpose(out, perm=(0, rank + 1, *range(1, rank + 1))), x)
+    found = transpose(take_rows(table, stack(*ids, axis=0)), perm=(0, 1, rank + 2, *range(2, rank + 2)))
+    if 1 < channels < _FEW_CHANNELS:  # too few to fill a vector, so the blend is to run along the rows
+        found = arranged(found, order=tuple(range(rank + 3)))
+    terms = [where(inside, rows, 0) * weight for rows, (inside, weight) in zip(unbind(found, axis=0), factors)]
+    return cast_like(functools.reduce(add, terms), x)
 
 
 @grid_sample.type_rule

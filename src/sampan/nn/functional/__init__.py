@@ -58,7 +58,8 @@ from sampan.nn.functional.common import (
     zeropad2d,
 )
 from sampan.nn.functional.conv import conv1d, conv1d_transpose, conv2d, conv2d_transpose, conv3d, conv3d_transpose
-from sampan.nn.functional.distance import cosine_similarity, pairwise_distance
+from sampan.nn.functional.distance import cosine_similarity, pairwise_distance, pdist
+from sampan.nn.functional.extension import diag_embed as diag_embed
 from sampan.nn.functional.flash_attention import (
     flash_attention_v3_varlen,
     flash_attn_qkvpacked,
@@ -237,6 +238,7 @@ __all__ = [
     "one_hot",
     "pad",
     "pairwise_distance",
+    "pdist",
     "pixel_shuffle",
     "pixel_unshuffle",
     "poisson_nll_loss",

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from sampan._checks import Arguments
-from sampan._engine.core import dtypes, errors, types
+from sampan._engine.core import dtypes, errors
 from sampan._engine.core.random import generator
 from sampan._engine.ops import pooling as ops
 from sampan._engine.ops import unpooling
@@ -115,8 +115,7 @@ def _unpool(
     call = f"max_unpool{rank}d"
     if is_channels_last(call, data_format, rank):
         raise errors.invalid_argument(call, f"indices need channels first, not {data_format}. Transpose x.")
-    if not types.same_shape(channels_first(call, x, rank, False)._type.shape, indices._type.shape):
-        raise errors.invalid_argument(call, f"x and indices must have one shape, not {x.shape} and {indices.shape}.")
+    x = channels_first(call, x, rank, False)
     window = as_sliding(call, rank, kernel_size, stride, per_axis(call, "padding", padding, rank), False, True, False)
     walks = zip(range(2, x.ndim), window.sizes, window.strides, window.pads, strict=True)
     extents = tuple((known_extent(x, axis) - 1) * step + size - 2 * int(pads[0]) for axis, size, step, pads in walks)

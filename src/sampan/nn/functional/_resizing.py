@@ -16,7 +16,7 @@ from sampan._engine.ops.basic import cast
 from sampan.nn.functional._windows import channels_first, channels_last
 from sampan.tensor import Tensor
 from sampan.tensor._arguments import as_number, known_extent
-from sampan.tensor._calling import api
+from sampan.tensor._calling import api, overloaded
 
 Sizes: TypeAlias = "int | Sequence[int | Tensor] | Tensor | None"
 Scales: TypeAlias = "float | Sequence[float] | Tensor | None"
@@ -61,7 +61,13 @@ def _target(x: Tensor, size: Any, scale_factor: Any, recompute: bool) -> tuple[A
     return None, tuple(map(float, scales))
 
 
-def _interpolate(
+def _as_in_pytorch(*args: Any, **kwargs: Any) -> Tensor:
+    return interpolate(*args[:5], **dict(zip(("recompute_scale_factor", "antialias"), args[5:])), **kwargs)
+
+
+@overloaded(_as_in_pytorch, lambda args, _: len(args) > 5 and type(args[5]) is not int)
+@api
+def interpolate(
     x: Tensor,
     size: Sizes = None,
     scale_factor: Scales = None,
@@ -73,6 +79,11 @@ def _interpolate(
     antialias: bool = False,
     name: str | None = None,
 ) -> Tensor:
+    """Resizes the spatial axes of x to `size`, or by `scale_factor`. Either may be a Tensor.
+
+    The modes are "nearest", "linear", "bilinear", "trilinear", "bicubic" and "area". Pixels are aligned by their
+    centres, unless `align_corners`, or by their first edges with `align_mode=1`.
+    """
     check, rank, mode = Arguments("interpolate"), x._type.ndim - 2, str(mode).lower()
     check.choice("mode", mode, *_MODES)
     kind, ranks = _MODES[mode]
@@ -106,23 +117,6 @@ def _interpolate(
     return channels_last(out) if last else out
 
 
-_interpolate.__name__ = "interpolate"
-_resize = api(_interpolate)
-
-
-def interpolate(*args: Any, **kwargs: Any) -> Tensor:
-    """Resizes the spatial axes of x to `size`, or by `scale_factor`. Either may be a Tensor.
-
-    The arguments are x, size, scale_factor, mode, align_corners, align_mode, data_format, recompute_scale_factor,
-    antialias and name; PyTorch's order also works. The modes are "nearest", "linear", "bilinear", "trilinear",
-    "bicubic" and "area". Pixels are aligned by their centres unless `align_corners`, or by their first edges with
-    `align_mode=1`.
-    """
-    if len(args) > 5 and type(args[5]) is not int:
-        return _resize(*args[:5], **dict(zip(("recompute_scale_factor", "antialias"), args[5:])), **kwargs)
-    return _resize(*args, **kwargs)
-
-
 def upsample(
     x: Tensor,
     size: Sizes = None,
@@ -134,4 +128,4 @@ def upsample(
     name: str | None = None,
 ) -> Tensor:
     """`interpolate`."""
-    return _resize(x, size, scale_factor, mode, align_corners, align_mode, data_format)
+    return interpolate(x, size, scale_factor, mode, align_corners, align_mode, data_format)

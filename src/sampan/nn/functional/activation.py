@@ -258,8 +258,9 @@ def gumbel_softmax(
     Arguments("gumbel_softmax").require(temperature > 0, "temperature", temperature, "positive")
     if x._type.size == 0:
         return basic.copy(x)
-    heat = scalar(float(temperature), dtypes.float64)
-    return channels.gumbel_softmax(x, generator.next_key(), heat, axis=axis, hard=bool(hard))
+    logits = channels.gumbel_logits(x, generator.next_key(), scalar(float(temperature), dtypes.float64))
+    soft = activations.softmax(logits, axis=axis)
+    return channels.hardened(soft, axis=axis) if hard and x.ndim else soft
 
 
 def _over_axis(op: Any, x: Tensor, axis: int, dtype: Any) -> Tensor:

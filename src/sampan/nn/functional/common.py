@@ -18,6 +18,7 @@ from sampan._engine.ops import padding as padding_ops
 from sampan.nn.functional._arguments import channel_axis, check_optional
 from sampan.nn.functional._patches import fold, unfold
 from sampan.nn.functional._resizing import interpolate, upsample
+from sampan.nn.functional.distance import cosine_similarity
 from sampan.tensor import Tensor
 from sampan.tensor._arguments import as_axis, check_tensor
 from sampan.tensor._calling import api
@@ -25,6 +26,7 @@ from sampan.tensor._calling import api
 __all__ = [
     "alpha_dropout",
     "bilinear",
+    "cosine_similarity",
     "dropout",
     "dropout1d",
     "dropout2d",

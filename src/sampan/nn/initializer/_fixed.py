@@ -9,10 +9,12 @@ import numpy as np
 
 from sampan._checks import Arguments
 from sampan._engine.core.dtypes import DType
-from sampan._engine.core.tensor import scalar
+from sampan._engine.core.tensor import from_array, scalar
 from sampan._engine.core.types import Shape
+from sampan.framework._mode import static_builder
 from sampan.nn.initializer.initializer import Initializer
 from sampan.tensor import Tensor
+from sampan.tensor._calling import deliver
 
 
 class ConstantInitializer(Initializer):
@@ -35,6 +37,12 @@ class NumpyArrayInitializer(Initializer):
         Arguments(self).require(known, "value", value, "an array, a list or a tensor", TypeError)
         self._value = np.array(value._read() if isinstance(value, Tensor) else value)
 
+    def forward(self, param: Tensor, block: Any = None) -> None:
+        if param._type.shape == self._value.shape or static_builder() is not None:
+            super().forward(param, block)
+        else:
+            deliver(type(self).__name__, from_array(self._value.astype(param.dtype.numpy)), param)
+
     def _values(self, shape: Shape, dtype: DType) -> Any:
         fits = self._value.size == math.prod(shape)
         Arguments(self).require(fits, "value's shape", list(self._value.shape), f"the parameter's, {list(shape)}")
@@ -42,7 +50,7 @@ class NumpyArrayInitializer(Initializer):
 
 
 class Assign(NumpyArrayInitializer):
-    """The given values, which must be as many as the parameter has."""
+    """The given values. In dynamic mode the parameter takes their shape too, and in a Program they must fit it."""
 
     def __init__(self, value: Any, name: str | None = None) -> None:
         super().__init__(value)

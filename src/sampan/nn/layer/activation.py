@@ -8,8 +8,9 @@ from sampan._checks import Arguments
 from sampan.framework import get_default_dtype
 from sampan.nn import functional as F
 from sampan.nn.initializer import Constant
-from sampan.nn.layer._settings import Configured, describe
+from sampan.nn.layer._settings import Alias, Configured, describe
 from sampan.tensor import Tensor
+from sampan.tensor._calling import api
 
 __all__ = [
     "CELU",
@@ -45,6 +46,8 @@ __all__ = [
 
 
 class _Plain(Configured):
+    name = Alias("_name")
+
     def __init__(self, name: str | None = None) -> None:
         super().__init__(name)
 
@@ -146,17 +149,25 @@ class Hardtanh(Configured):
 
 
 class Hardshrink(Configured):
+    lambd = Alias("_threshold")
+
+    @api
     def __init__(self, threshold: float = 0.5, name: str | None = None) -> None:
         super().__init__(name, threshold=threshold)
 
+    @api
     def forward(self, x: Tensor) -> Tensor:
         return F.hardshrink(x, self._threshold)
 
 
 class Softshrink(Configured):
+    lambd = Alias("_threshold")
+
+    @api
     def __init__(self, threshold: float = 0.5, name: str | None = None) -> None:
         super().__init__(name, threshold=threshold)
 
+    @api
     def forward(self, x: Tensor) -> Tensor:
         return F.softshrink(x, self._threshold)
 
@@ -195,9 +206,13 @@ class Tanh(_Plain):
 
 
 class GLU(Configured):
+    dim = Alias("_axis")
+
+    @api
     def __init__(self, axis: int = -1, name: str | None = None) -> None:
         super().__init__(name, axis=axis)
 
+    @api
     def forward(self, x: Tensor) -> Tensor:
         return F.glu(x, self._axis)
 
@@ -259,6 +274,7 @@ class PReLU(Configured):
         super().__init__(
             name, num_parameters=num_parameters, data_format=data_format, init=init, dtype=get_default_dtype()
         )
+        self._weight_attr = weight_attr
         self._weight = self.create_parameter([num_parameters], weight_attr, default_initializer=Constant(init))
 
     def forward(self, x: Tensor) -> Tensor:

@@ -33,6 +33,7 @@ from sampan.nn.layer._padding import (
 )
 from sampan.nn.layer._resizing import Fold, Unfold, Upsample, UpsamplingBilinear2D, UpsamplingNearest2D
 from sampan.nn.layer._settings import describe
+from sampan.nn.layer.distance import CosineSimilarity
 from sampan.nn.layer.layers import Layer
 from sampan.tensor import Tensor, flatten, unflatten
 
@@ -45,6 +46,7 @@ __all__ = [
     "ConstantPad1D",
     "ConstantPad2D",
     "ConstantPad3D",
+    "CosineSimilarity",
     "Dropout",
     "Dropout2D",
     "Dropout3D",
@@ -192,7 +194,7 @@ class Embedding(Layer):
         self._num_embeddings, self._embedding_dim, self._padding_idx = num_embeddings, embedding_dim, padding_idx
         self._max_norm, self._norm_type = max_norm, norm_type
         self._sparse, self._scale_grad_by_freq = sparse, scale_grad_by_freq
-        self._weight_attr, self._name = weight_attr, name
+        self._weight_attr, self._name, self._size = weight_attr, name, shape
         if _weight is None:
             self.weight = self.create_parameter(shape, weight_attr, dtype, device=device)
         else:

@@ -12,7 +12,7 @@ from sampan.nn._parameter import EagerParamBase
 from sampan.nn.layer._members import install
 from sampan.nn.layer.layers import Layer
 from sampan.tensor import Tensor
-from sampan.tensor._calling import api
+from sampan.tensor._calling import api, deliver
 
 __all__ = ["LayerDict", "LayerList", "ParameterDict", "ParameterList", "Sequential"]
 
@@ -118,6 +118,9 @@ class LayerList(_Ordered):
         super().__init__()
         self._extend(() if sublayers is None else sublayers)
 
+    def _get_abs_string_index(self, idx: int) -> str:
+        return _key_at(self, self._sub_layers, idx)
+
     def __getitem__(self, idx: Any) -> Any:
         if isinstance(idx, slice):
             return type(self)(list(self)[idx])
@@ -218,9 +221,9 @@ class ParameterList(Layer):
         return members[key] if (key := str(idx)) in members else members[_key_at(self, members, idx)]
 
     def __setitem__(self, idx: int, param: Tensor) -> None:
-        """Copies the values: the parameter stays the same object."""
+        """Copies the values, and the shape: the parameter stays the same object."""
         Arguments(self).require(isinstance(param, Tensor), "param", type(param), "a Tensor", TypeError)
-        self[idx].set_value(param)
+        deliver("ParameterList", param.detach(), self[idx])
 
     def __len__(self) -> int:
         return len(self._parameters)

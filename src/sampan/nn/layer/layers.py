@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from sampan._checks import Arguments
-from sampan.framework._mode import in_to_static_mode as in_declarative_mode
 from sampan.framework._mode import in_to_static_mode as in_to_static_mode
 from sampan.framework._places import as_place
 from sampan.nn._param_attr import make_parameter

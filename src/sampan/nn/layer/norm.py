@@ -39,6 +39,7 @@ __all__ = [
     "LayerNorm",
     "LocalResponseNorm",
     "SpectralNorm",
+    "SyncBatchNorm",
 ]
 
 
@@ -218,6 +219,43 @@ class BatchNorm3D(_BatchNormBase):
         super().__init__(num_features, momentum, epsilon, weight_attr, bias_attr, data_format, use_global_stats, name)
 
 
+class SyncBatchNorm(_BatchNormBase):
+    """Batch normalization by the statistics of all ranks' batches together, which may differ in size."""
+
+    _ranks, _formats = (2, 3, 4, 5), ("NC", "NCL", "NCHW", "NCDHW", "NLC", "NHWC", "NDHWC")
+
+    def __init__(
+        self,
+        num_features: int,
+        momentum: float = 0.9,
+        epsilon: float = 1e-05,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(num_features, momentum, epsilon, weight_attr, bias_attr, data_format, None, name)
+
+    def forward(self, x: Tensor) -> Tensor:
+        from sampan.distributed import _batch_norm, is_initialized
+
+        if self.training and not self._use_global_stats and is_initialized():
+            return _batch_norm.over_all_ranks(self, x)
+        return super().forward(x)
+
+    @classmethod
+    def convert_sync_batchnorm(cls, layer: Layer) -> Layer:
+        """Replaces each BatchNorm1D, 2D and 3D in the layer by a SyncBatchNorm with the same parameters."""
+        if isinstance(layer, _BatchNormBase) and not isinstance(layer, SyncBatchNorm):
+            twin = cls.__new__(cls)
+            twin.__setstate__(layer.__getstate__())
+            return twin
+        for name, child in list(layer._sub_layers.items()):
+            if child is not None and (converted := cls.convert_sync_batchnorm(child)) is not child:
+                layer.add_sublayer(name, converted)
+        return layer
+
+
 class BatchNorm(_Tracking):
     """Batch normalization of any rank, then the activation that `act` names.
 
@@ -245,6 +283,7 @@ class BatchNorm(_Tracking):
         Arguments(self).require(act is None or act in F.__all__, "act", act, "the name of a function in nn.functional")
         attrs, names = (param_attr, bias_attr), (moving_mean_name, moving_variance_name)
         super().__init__(num_channels, momentum, epsilon, attrs, dtype, names, do_model_average_for_mean_and_var)
+        self._param_attr, self._is_test = param_attr, is_test
         self._act, self._data_layout, self.training = act, data_layout, not is_test
         self._use_global_stats, self._trainable_statistics = use_global_stats, trainable_statistics
 

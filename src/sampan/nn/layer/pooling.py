@@ -14,6 +14,7 @@ from sampan.nn.layer._pooling_variants import (
     MaxUnPool2D,
     MaxUnPool3D,
 )
+from sampan.nn.layer._settings import Alias
 from sampan.nn.layer.layers import Layer
 from sampan.tensor._calling import api
 
@@ -57,6 +58,8 @@ class _Sliding(Layer):
 
 
 class _Adaptive(Layer):
+    _output_size, _data_format, _name = Alias("output_size"), Alias("data_format"), Alias("name")
+
     def __init__(self, output_size: Size, name: str | None = None) -> None:
         super().__init__()
         self.output_size, self.name = output_size, name
@@ -66,6 +69,8 @@ class _Adaptive(Layer):
 
 
 class _AdaptiveMax(_Adaptive):
+    _return_mask = return_indices = Alias("return_mask")
+
     @api
     def __init__(self, output_size: Size, return_mask: bool = False, name: str | None = None) -> None:
         super().__init__(output_size, name)

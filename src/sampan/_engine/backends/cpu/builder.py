@@ -49,6 +49,11 @@ def none_empty(*operands: Any, **_: Any) -> bool:
     return all(operand is None or operand.size for operand in operands)
 
 
+def of_floats(first: Any, *_: Any, **__: Any) -> bool:
+    """A `when` that looks at the first operand's dtype."""
+    return bool(first.dtype.kind == "f")
+
+
 class Builder:
     """Collects steps. They run in any order that respects which buffers each reads and writes."""
 

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from sampan._engine.backends.cpu.builder import Builder, lowering
+from sampan._engine.backends.cpu.builder import Builder, lowering, of_floats
 from sampan._engine.backends.cpu.images import channel_lanes, pixels, vector_pair
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.core.dtypes import DType
-from sampan._engine.core.types import TensorType
 from sampan._engine.dsl import fma, minimum
 from sampan._engine.ops import resampling as ops
 from sampan._engine.ops.resampling import Resizing, Taps
@@ -105,16 +103,12 @@ def _resample(b: Builder, x: Ref, axes: Sequence[Taps]) -> Ref:
     return b.reshape(image, (batch, *steps, channels)).transposed((0, x.ndim - 1, *range(1, x.ndim - 1)))
 
 
-def _is_float(x: TensorType, *_: Any, **__: Any) -> bool:
-    return x.dtype.kind == "f"
-
-
-@lowering(ops.resample, when=_is_float)
+@lowering(ops.resample, when=of_floats)
 def _forward(b: Builder, x: Ref, *, how: Resizing) -> Ref:
     return _resample(b, x, list(how.taps(x.shape[2:], x.dtype)))
 
 
-@lowering(ops.resample_back, when=_is_float)
+@lowering(ops.resample_back, when=of_floats)
 def _back(b: Builder, dy: Ref, like: Ref, *, how: Resizing) -> Ref:
     extents = like.shape[2:]
     return _resample(b, dy, [taps.transposed(n) for taps, n in zip(how.taps(extents, dy.dtype), extents, strict=True)])
