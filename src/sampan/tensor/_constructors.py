@@ -29,7 +29,7 @@ def _from_value(
     name: str | None = None, stop_gradient: bool = True, *, device: PlaceLike | None = None,
     dtype: DTypeLike | None = None,
 ) -> tuple[Any, dict[str, Any]]:  # fmt: skip
-    as_place("Tensor", place or device)
+    as_place("Tensor", device if place is None else place)
     source = value._held() if isinstance(value, DenseTensor) else value
     if isinstance(source, np.ndarray):
         source = from_numpy(source) if zero_copy else to_tensor(source)
@@ -51,7 +51,7 @@ def initial(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[st
     if args and isinstance(args[0], int):
         return _from_value(empty(args, dtypes.float32), **kwargs)
     if len(args) == 3 and isinstance(args[2], str):
-        return _from_value(*args[:2], **kwargs | {"name": args[2]})
+        return _from_value(args[0], args[1], name=args[2], **kwargs)
     return _from_value(*args, **kwargs)
 
 

@@ -83,13 +83,13 @@ def einsum(equation: str, *operands: Tensor) -> Tensor:
 
 
 def _paired_axes(axes: Any, x: Tensor, y: Tensor) -> list[tuple[int, int]]:
-    axes = axes.tolist() if isinstance(axes, EngineTensor) else axes
+    axes = axes._read().tolist() if isinstance(axes, EngineTensor) else axes
     if not isinstance(axes, list | tuple):
         count = as_int("tensordot", "axes", axes)
         if not 0 <= count <= min(x.ndim, y.ndim):
             raise AssertionError(f"tensordot: shapes {list(x.shape)} and {list(y.shape)} lack {count} axes to pair.")
         return [(x.ndim - count + at, at) for at in range(count)]
-    nested = axes and (isinstance(axes[0], list | tuple | range) or getattr(axes[0], "ndim", 0))
+    nested = axes and (isinstance(axes[0], list | tuple | range) or getattr(axes[0], "ndim", 0) > 0)
     first, second = (as_ints("tensordot", "axes", side) for side in ([*axes, ()][:2] if nested else (axes, ())))
     first, second = first + second[len(first) :], second + first[len(second) :]
     return [(as_axis("tensordot", a, x.ndim), as_axis("tensordot", b, y.ndim)) for a, b in zip(first, second)]

@@ -6,6 +6,7 @@ view as in NumPy, and give a copy. A 0-D integer tensor counts as an integer.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -135,11 +136,12 @@ def _store(view: Any, indices: list[Any], values: Any) -> None:
     views.check_writable("index", view._type)
     if rows.size:
         writes.announce(view)
-        view._edit()[np.unravel_index(rows.ravel(), view._type.shape[: len(indices)])] = (
-            np.broadcast_to(values._read(), rows.shape + view._type.shape[len(indices) :])
-            .reshape(rows.size, *view._type.shape[len(indices) :])
-            .copy()
-        )
+        rest, target = view._type.shape[len(indices) :], view._edit()
+        given = np.broadcast_to(values._read(), rows.shape + rest).reshape(rows.size, *rest).copy()
+        if target.flags.c_contiguous:  # the row numbers serve as they are
+            target.reshape(math.prod(target.shape[: len(indices)]), *rest)[rows.ravel()] = given
+        else:
+            target[np.unravel_index(rows.ravel(), target.shape[: len(indices)])] = given
 
 
 def _values(x: Any, value: Any) -> Any:

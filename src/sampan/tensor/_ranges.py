@@ -47,7 +47,7 @@ def logspace(
     given = [as_number("logspace", "start, stop and base", value) for value in (start, stop, base)]
     first, last, radix = given if kind.inexact else map(int, given)
     with np.errstate(all="ignore"):
-        return from_array(np.power(float(radix), np.linspace(first, last, count)).astype(kind.numpy))
+        return from_array(np.power(float(radix), np.linspace(float(first), float(last), count)).astype(kind.numpy))
 
 
 @api

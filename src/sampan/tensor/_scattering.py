@@ -12,7 +12,7 @@ from sampan._engine.core.tensor import Chain, Number
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.ops import basic, matrices, ordering, shapes
 from sampan._engine.ops.extents import fill_like
-from sampan.tensor._arguments import Ints, as_axis, as_int, known_extent
+from sampan.tensor._arguments import Ints, as_axis, as_int, check_choice, known_extent
 from sampan.tensor._calling import api, inplace
 from sampan.tensor._conversion import to_tensor
 from sampan.tensor._creation import diag, zeros
@@ -76,7 +76,7 @@ def diagonal_scatter(
 def diag_embed(input: Any, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Matrices of zeros along two axes of the result, with each vector of the last axis on a diagonal."""
     x: Any = input if isinstance(input, EngineTensor) else to_tensor(input)
-    beyond = x.ndim and not all(-x.ndim - 1 <= dim <= x.ndim for dim in (dim1, dim2))
+    beyond = x.ndim and not all(-x.ndim - 1 <= as_int("diag_embed", "an axis", dim) <= x.ndim for dim in (dim1, dim2))
     perm = _plane("diag_embed", x.ndim + 1, dim1, dim2, errors.out_of_range if beyond else errors.invalid_argument)
     offset = as_int("diag_embed", "offset", offset)
     extents = [known_extent(x, axis) for axis in range(x.ndim)]
@@ -139,6 +139,7 @@ def scatter_reduce(
     input: Tensor, dim: int, index: Tensor, src: Tensor | Number, reduce: str, *, include_self: bool = True
 ) -> Tensor:
     """PyTorch's form of `put_along_axis`. `reduce` is "sum", "prod", "mean", "amax" or "amin"."""
+    check_choice("scatter_reduce", "reduce", reduce, "sum", "prod", "mean", "amax", "amin", "add", "mul", "multiply")
     return put_along_axis(
         input, index, src, dim, {"sum": "add", "prod": "mul"}.get(reduce, reduce), include_self, False
     )

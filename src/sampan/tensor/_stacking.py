@@ -60,7 +60,7 @@ def atleast_3d(*inputs: Any, name: str | None = None) -> Any:
 
 
 def _all_raised(call: str, x: Any, rank: int) -> tuple[Tensor, ...]:
-    listed = isinstance(x, list | tuple) or getattr(x, "ndim", 0)
+    listed = isinstance(x, list | tuple) or getattr(x, "ndim", 0) > 0
     return as_tensors(call, "x", [_raised(each, rank) for each in x] if listed else x)
 
 
