@@ -124,6 +124,10 @@ def test_decoding_with_caches_equals_decoding_at_once():
         np.testing.assert_allclose(out.numpy()[:, 0], whole.numpy()[:, step], atol=1e-5)
 
 
+def test_an_empty_batch_keeps_its_length():
+    assert nn.MultiHeadAttention(4, 2)(paddle.zeros([0, 3, 4])).shape == [0, 3, 4]
+
+
 def test_a_decoder_that_does_not_track_its_rows_is_held_still_when_they_finish():
     class Countdown(nn.decode.Decoder):
         def initialize(self, inits):

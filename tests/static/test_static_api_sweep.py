@@ -47,6 +47,10 @@ SPECIAL = {
     "normal": (X, X), "arange": (5,), "to_tensor": (X,), "batch_norm": (X, *[floats(4)] * 4),
     "increment": (floats(1),), "broadcast_shape": ([2, 1], [3]), "fill_diagonal_": (X, 2.0),
     "scaled_dot_product_attention": (floats(5, 3, 2, 4),) * 3, "softmax_with_cross_entropy": (X, ROWS[:, None]),
+    "flashmask_attention": (floats(5, 3, 2, 4),) * 3,
+    "flash_attention_v3_varlen": (*[floats(5, 2, 4)] * 3, *[np.array([0, 2, 5])] * 2, 3, 3),
+    "flash_attn_varlen_qkvpacked": (floats(6, 3, 2, 4), *[np.array([0, 2, 5])] * 2, 3, 3, 0.5),
+    "sparse_attention": (*[floats(1, 1, 2, 4)] * 3, np.array([[[0, 2, 3]]]), np.array([[[0, 1, 1]]])),
     **{f"conv{n}d{t}": (floats(5, 2, *[6] * n), floats(2, 2, *[3] * n)) for n in (1, 2, 3) for t in ("", "_transpose")},
 }  # fmt: skip
 # These take no tensor, or belong to eager mode alone.
@@ -159,7 +163,7 @@ def in_a_program(function, arguments, unknown):
 
 # How many leading extents may be unknown, where not all may. docs/static-graphs.md lists these.
 MOST_UNKNOWN = {"unbind": 0, "unstack": 0, "gather_nd": 1, "scatter_nd": 1, "scatter_nd_add": 1}
-MOST_UNKNOWN |= {"fill_diagonal_": 0, "conv_size_": 2}
+MOST_UNKNOWN |= {"fill_diagonal_": 0, "conv_size_": 2, "sparse_attention": 1}
 ORACLE_CALLS = " ".join(case.source for area in areas() for case in cases(area))
 
 

@@ -115,7 +115,8 @@ class Builder(tracing.Tracer):
             nest, results = _deferred.result_types(call)
         except Exception as error:
             raise (error if waiting else failure) from None
-        return _nests.rebuilt(nest, iter(self.defer(call, results)))
+        outputs = iter(self.defer(call, results))
+        return _nests.rebuilt(nest, (None if leaf is None else next(outputs) for leaf in _nests.leaves(nest)))
 
     def defer(self, call: _deferred.Call, results: Sequence[TensorType]) -> list[Any]:
         inputs = [self.variable(tensor) for tensor in call.tensors]

@@ -51,7 +51,7 @@ def _call(function: Any, tensors: Sequence[Any], keys: Generator) -> list[Any]:
     """API functions draw from the global stream, so that takes the place of `keys` meanwhile."""
     state, generator.state = generator.state, keys.state
     try:
-        results = _nests.leaves(function(tensors))
+        results = [leaf for leaf in _nests.leaves(function(tensors)) if leaf is not None]
     finally:
         if keys is not generator:
             keys.state, generator.state = generator.state, state

@@ -101,7 +101,7 @@ def result_types(call: Call) -> tuple[Any, list[TensorType]]:
     generator.state = state
     if not results:
         raise failures[0]
-    found = [[leaf._type for leaf in _nests.leaves(result)] for result in results.values()]
+    found = [[leaf._type for leaf in _nests.leaves(result) if leaf is not None] for result in results.values()]
     if len({tuple(type_.ndim for type_ in types) for types in found}) > 1:
         raise errors.invalid_argument(call.name, "the number or the rank of its results depends on what is not known.")
     if len(results) == 1 and call.tensors:  # with nothing to compare, trust only the extents that an operand has

@@ -104,7 +104,6 @@ CASES = [
         [Call(Fixed((5, 2, 3), 9), Fixed((5, 2, 3), 3))],
         WIDE[:1],
         _gather_tree,
-        generated=False,
         rejects=[(Call(Fixed((2, 1, 3)), np.full((2, 1, 3), 3)), ValueError, "but one is 3")],
     ),
 ]

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from sampan._engine.core import dtypes, errors, graph
+from sampan._engine.core import dtypes, errors, graph, types
 from sampan._engine.core.op import composite, primitive
 from sampan._engine.core.types import UNKNOWN, Array, Shape, TensorType
 from sampan._engine.ops.arithmetic import maximum, minimum
@@ -170,7 +170,10 @@ def _(emissions: Array, transitions: Array, lengths: Array, *, bounded: bool) ->
 @primitive(differentiable=False)
 def gather_tree(ids: TensorType, parents: TensorType) -> TensorType:
     """Follows each beam of the last step back through its parents. Both are [steps, batch, beams]."""
-    return ids
+    if ids.ndim != 3 or not types.same_shape(ids.shape, parents.shape):
+        shapes = f"{list(ids.shape)} and {list(parents.shape)}"
+        raise errors.invalid_argument("gather_tree", f"ids and parents must be [steps, batch, beams], not {shapes}.")
+    return TensorType(ids.shape, types.common_dtype("gather_tree", dtypes.INDICES, ids, parents))
 
 
 @gather_tree.reference

@@ -18,6 +18,7 @@ from sampan._engine.dsl import V
 from sampan._engine.ops.activations import floating, log_sigmoid, log_softmax, per_channel
 from sampan._engine.ops.arithmetic import abs_
 from sampan._engine.ops.basic import cast, cast_like, in_range, iota, positions, scalar_like, where
+from sampan._engine.ops.complex import modulus
 from sampan._engine.ops.logic import equal
 from sampan._engine.ops.normalization import widened
 from sampan._engine.ops.reductions import count, drop_axes, reduce_max, reduce_sum
@@ -214,7 +215,7 @@ def mse_loss(x: Any, target: Any, *, reduction: str) -> Any:
 
 @composite()
 def l1_loss(x: Any, target: Any, *, reduction: str) -> Any:
-    return _reduced(abs_(x - target), reduction)
+    return _reduced((modulus if x.dtype.kind == "c" else abs_)(x - target), reduction)
 
 
 @composite()

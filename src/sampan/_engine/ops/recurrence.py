@@ -127,7 +127,8 @@ def recurrence_backward(
     for step in range(hiddens.shape[time_axis])[:: 1 if reverse else -1]:
         now = along(time_axis, step)
         dnew = dhidden if dy is None else dhidden + subscript(dy, index=now)
-        *parts, direct = _step_back(dnew, *[subscript(saved, index=now) for saved in (gates, echoes, hiddens)], mode)
+        opened, echo, hidden = (subscript(saved, index=now) for saved in (gates, echoes, hiddens))
+        *parts, direct = _step_back(dnew, opened, echo, hidden, mode)
         history.append([if_running(lengths, step, part, 0) for part in parts])
         dhidden = if_running(lengths, step, matmul(history[-1][1], w_hh, None) + direct, dhidden)
     if not history:

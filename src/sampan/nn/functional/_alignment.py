@@ -1,4 +1,4 @@
-"""Losses that sum over every alignment of a sequence with its labels."""
+"""Losses that sum over every alignment of a sequence with its labels. Those of half-precision inputs are float32."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from sampan._engine.ops import lattices
 from sampan._engine.ops.basic import in_range, positions, where
 from sampan._engine.ops.extents import shape_of
 from sampan._engine.ops.normalization import divide_gradient
+from sampan.nn.functional._losses import reduced
 from sampan.tensor import Tensor
 from sampan.tensor._arguments import as_int, check_tensor
 from sampan.tensor._promotion import converted
@@ -73,7 +74,7 @@ def ctc_loss(
         loss = divide_gradient(loss, _at_least_one(lengths, loss))
     if reduction != "none":
         loss = loss.sum() if reduction == "sum" else (loss / _at_least_one(counts, loss)).mean()
-    return converted(loss, log_probs.dtype)
+    return loss
 
 
 def rnnt_loss(
@@ -103,4 +104,4 @@ def rnnt_loss(
         is_label = ops.cast(positions(arcs, axis=2, dtype=dtypes.int32), dtype=arcs.dtype)
         arcs = divide_gradient(arcs, 1 / (1 + is_label * fastemit_lambda))
     loss = -lattices.path_sum(arcs, counts)[0]
-    return converted(loss if reduction == "none" else getattr(loss, reduction)(), input.dtype)
+    return reduced(loss, reduction)

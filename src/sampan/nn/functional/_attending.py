@@ -63,6 +63,8 @@ def attend(
         return scaled_dot_product_attention(query, key, value, mask, rate, causal, training, scale=scale), None, None
     scale = float(known_extent(query, 3) ** -0.5 if scale is None else scale)
     if keep or cap or dropping:
+        types = tuple(None if x is None else x._type for x in (query, key, value, mask))
+        engine.attention.infer(types, ())  # the op's own checks
         scores = engine.scores_of(query, key, None if cap else mask, scale, causal and not cap)
         scores = engine.masked(tanh(scores / cap) * cap, mask, causal) if cap else scores
         weights, peak, total = engine.weights_of(scores)

@@ -8,10 +8,10 @@ from sampan._checks import Arguments
 from sampan._engine.core import dtypes, errors, types
 from sampan._engine.ops import losses
 from sampan._engine.ops.activations import floating
-from sampan._engine.ops.basic import where
+from sampan._engine.ops.basic import in_range, positions, where
+from sampan._engine.ops.extents import shape_of
 from sampan.nn.functional._arguments import check_optional
 from sampan.nn.functional._losses import check, check_rank, check_same_shape, reduced
-from sampan.nn.functional.input import one_hot
 from sampan.tensor import Tensor
 from sampan.tensor._arguments import as_number, check_tensor
 from sampan.tensor._promotion import converted
@@ -108,5 +108,7 @@ def dice_loss(input: Tensor, label: Tensor, epsilon: float = 1e-5, name: str | N
             "dice_loss: the input must be floats of [N, ..., classes] and the label integers of [N, ..., 1], "
             f"but they are {input._type} and {label._type}."
         )
-    truth, axes = one_hot(label[..., 0], input.shape[-1]).astype(input.dtype), list(range(1, input.ndim))
+    axes, label = list(range(1, input.ndim)), converted(label, dtypes.int64)
+    label = in_range(label, shape_of(input)[-1], call="dice_loss", what="label")
+    truth = (label == positions(input, axis=axes[-1], dtype=dtypes.int64)).astype(input.dtype)
     return (1 - 2 * (input * truth).sum(axes) / (input.sum(axes) + truth.sum(axes) + epsilon)).mean()

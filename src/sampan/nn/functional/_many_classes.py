@@ -15,7 +15,6 @@ from sampan._engine.ops.normalization import widened
 from sampan.nn.functional._arguments import check_optional
 from sampan.nn.functional._losses import check, check_rank, check_same_shape, columns, reduced, row_labels
 from sampan.nn.functional.activation import log_sigmoid, log_softmax, softmax
-from sampan.nn.functional.common import linear
 from sampan.nn.functional.input import embedding
 from sampan.tensor import Tensor, arange, argsort, masked_select, nonzero, rand, take_along_axis, to_tensor
 from sampan.tensor._arguments import check_tensor
@@ -59,14 +58,14 @@ def hsigmoid_loss(
     Arguments(call).require(num_classes >= 2, "num_classes", num_classes, "at least 2")
     nodes, turns = _tree_paths(call, input, label, int(num_classes), path_table, path_code)
     ids = where(nodes < 0, 0, nodes)
-    logits = (embedding(ids, weight, sparse=is_sparse) @ input[:, :, None])[:, :, 0]
+    logits = (embedding(ids, weight, sparse=is_sparse) * input[:, None]).sum(2)
     logits = where(nodes < 0, 0, logits if bias is None else logits + ops.take_rows(bias.flatten(), ids))
     logits = logits + (logits.clip(-40, 40) - logits).detach()
     return -log_sigmoid(where(turns.astype("bool"), logits, -logits)).sum(1, keepdim=True)
 
 
 def cluster_log_probs(input: Tensor, weights: Sequence[Tensor]) -> Tensor:
-    return log_softmax(linear(linear(input, weights[0]), weights[1]))
+    return log_softmax(input @ weights[0] @ weights[1])
 
 
 @deferrable
@@ -100,7 +99,8 @@ def adaptive_log_softmax_with_loss(
         scores = cluster_log_probs(ops.take_rows(rows, members), tail_weights[cluster])
         picked = where(columns(scores) == ops.take_rows(ids, members) - low, scores, 0).sum(1)
         within.append(ops.add_rows(picked, members, ids[:, 0]))
-    out = sum(within, take_along_axis(log_softmax(linear(rows, head_weight, head_bias)), chosen, 1, False)[:, 0])
+    head = rows @ head_weight if head_bias is None else rows @ head_weight + head_bias
+    out = sum(within, take_along_axis(log_softmax(head), chosen, 1, False)[:, 0])
     return out if label.ndim else out[0], -out.mean()
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from sampan._engine.core import dtypes, errors, types
 from sampan._engine.ops import lattices
 from sampan.tensor import Tensor, arange
 from sampan.tensor._arguments import DTypeLike, check_tensor
@@ -28,9 +27,4 @@ def gather_tree(ids: Tensor, parents: Tensor) -> Tensor:
     """The whole sequence of each final beam, from the tokens and parent beams of [steps, batch, beams]."""
     check_tensor("gather_tree", "ids", ids)
     check_tensor("gather_tree", "parents", parents)
-    if ids.ndim != 3 or not types.same_shape(ids._type.shape, parents._type.shape):
-        raise errors.invalid_argument(
-            "gather_tree", f"ids and parents must both be [steps, batch, beams], not {ids.shape} and {parents.shape}."
-        )
-    types.common_dtype("gather_tree", dtypes.INDICES, ids._type, parents._type)
     return lattices.gather_tree(ids, parents)

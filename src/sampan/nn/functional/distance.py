@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from sampan._checks import Arguments
 from sampan._engine.ops.activations import floating
 from sampan._engine.ops.basic import where
 from sampan._engine.ops.normalization import vector_norm, widened
 from sampan._engine.ops.reductions import drop_axes
+from sampan._engine.ops.rows import take_rows
 from sampan._engine.ops.shapes import expand_like
-from sampan.tensor import Tensor, multiply, subtract
-from sampan.tensor._arguments import as_axis
+from sampan.tensor import Tensor, multiply, subtract, triu_indices
+from sampan.tensor._arguments import as_axis, known_extent
 from sampan.tensor._calling import api
 from sampan.tensor._promotion import converted, promote
 
-__all__ = ["pairwise_distance"]
+__all__ = ["pairwise_distance", "pdist"]
 
 
 @api
@@ -24,6 +26,14 @@ def pairwise_distance(
     wide = widened(gap if gap.ndim else gap[None]) + epsilon
     norm = converted(vector_norm(wide, last := (wide.ndim - 1,), float(p)), gap.dtype)
     return norm if keepdim else drop_axes(norm, last)
+
+
+@api
+def pdist(x: Tensor, p: float = 2.0, name: str | None = None) -> Tensor:
+    """The p-norm distance of each row from each later row, as a vector."""
+    Arguments("pdist").require(x.ndim == 2, "x's shape", list(x.shape), "[rows, features]", AssertionError)
+    first, second = triu_indices(known_extent(x, 0), offset=1).unbind(0)
+    return pairwise_distance(take_rows(x, first), take_rows(x, second), p, 0.0)
 
 
 @api

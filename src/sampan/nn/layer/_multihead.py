@@ -50,6 +50,11 @@ def _convert_attention_mask(attn_mask: Any, dtype: Any) -> Any:
     return ((attn_mask.astype("float32") - 1.0) * 1e9).astype(dtype)
 
 
+def _reshape_features(x: Tensor, *features: int) -> Tensor:
+    """A 0 copies an unknown extent. It cannot stand for known ones too, since in an empty tensor it means 0."""
+    return reshape(x, [*[max(extent, 0) for extent in x.shape[:2]], *features])
+
+
 @deferrable
 def _empty_cache(like: Any, heads: int, size: int) -> Any:
     return full([known_extent(like, 0), heads, 0, size], 0, like.dtype)
@@ -93,7 +98,7 @@ class MultiHeadAttention(Layer):
             raise errors.invalid_argument(
                 "MultiHeadAttention", f"each input must be [batch, length, features], but one has {x.ndim} dimensions."
             )
-        return transpose(reshape(x, [0, 0, self.num_heads, self.head_dim]), _SWAP)
+        return transpose(_reshape_features(x, self.num_heads, self.head_dim), _SWAP)
 
     def compute_kv(self, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
         """The projected keys and values, as a cache holds them."""
@@ -137,5 +142,5 @@ class MultiHeadAttention(Layer):
             mixed = F.scaled_dot_product_attention(
                 q, k, v, mask, self.dropout or 0.0, training=self.training, scale=scale
             )
-        out = self.out_proj(reshape(mixed, [0, 0, mixed.shape[2] * mixed.shape[3]]))
+        out = self.out_proj(_reshape_features(mixed, mixed.shape[2] * mixed.shape[3]))
         return (out, *extras) if extras else out

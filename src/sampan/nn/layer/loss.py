@@ -270,6 +270,8 @@ class TripletMarginWithDistanceLoss(_Loss):
 
 
 class PoissonNLLLoss(_Loss):
+    full: Any  # hides a method of Layer
+
     def __init__(
         self,
         log_input: bool = True,
@@ -287,6 +289,8 @@ class PoissonNLLLoss(_Loss):
 
 
 class GaussianNLLLoss(_Loss):
+    full: Any  # hides a method of Layer
+
     def __init__(
         self, full: bool = False, epsilon: float = 1e-6, reduction: str = "mean", name: str | None = None
     ) -> None:

@@ -1,4 +1,4 @@
-"""The sum over a lattice's paths, a row per task and vectorised over states."""
+"""The sum over a lattice's paths, vectorised over states, and the walk back along beams. A task is a row."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from sampan._engine.backends.cpu.builder import Builder, lowering, none_empty
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.core.dtypes import DType, int64
 from sampan._engine.dsl import V, maximum, select, vmath
-from sampan._engine.ops.lattices import NEVER, path_sum
+from sampan._engine.ops.lattices import NEVER, gather_tree, path_sum
 from sampan._engine.runtime.kernel import Kernel, kernel
 
 
@@ -81,3 +81,23 @@ def _path_sum(b: Builder, arcs: Ref, ends: Ref) -> Any:
     operands = {"arcs": b.dense(arcs), "ends": b.dense(ends), "scratch": scratch}
     b.launch(sum_paths(dtype, jumps), batch, sizes=[steps, states], **operands, **results)
     return list(results.values())
+
+
+@kernel()
+def follow_parents(k: Kernel, dtype: DType) -> None:
+    all_ids, all_parents, out = k.input("ids", dtype), k.input("parents", dtype), k.output("out", dtype)
+    steps, batch, beams = k.integers("sizes", 3)
+    with k.tasks() as row, k.loop(0, beams) as last:
+        beam = k.variable(last)
+        with k.loop(0, steps) as done:
+            first, valid = ((steps - 1 - done) * batch + row) * beams, (beam.value >= 0) & (beam.value < beams)
+            k.require(valid)
+            place = first + select(valid, beam.value, 0)
+            out[first + last], beam.value = all_ids[place], all_parents[place].to(int64)
+
+
+@lowering(gather_tree)
+def _gather_tree(b: Builder, ids: Ref, parents: Ref) -> Ref:
+    out, operands = b.allocate(ids.shape, ids.dtype), {"ids": b.dense(ids), "parents": b.dense(parents)}
+    b.launch(follow_parents(ids.dtype), ids.shape[1], sizes=list(ids.shape), out=out, **operands)
+    return out

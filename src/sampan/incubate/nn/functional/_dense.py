@@ -60,7 +60,7 @@ def fused_bias_act(
     """(activation(x + bias) + shift) * smooth. "geglu" and "swiglu" gate one half of the last axis by the other."""
     check_tensor(call := "fused_bias_act", "x", x)
     refuse_quantising(call, quant_scale, dequant_scales=dequant_scales)
-    dtypes = {"default": x.dtype, "fp16": "float16", "bf16": "bfloat16", "fp32": "float32"}
+    dtypes: dict[str, Any] = {"default": x.dtype, "fp16": "float16", "bf16": "bfloat16", "fp32": "float32"}
     Arguments(call).choice("compute_dtype", compute_dtype, *dtypes)
     Arguments(call).choice("act_method", act_method, *_ACTIVATIONS, "geglu", "swiglu")
     x = plus(x.astype(dtypes[compute_dtype]), bias)

@@ -165,7 +165,7 @@ class FusedFeedForward(Layer):
         """No step depends on another, so there is nothing to cache."""
         weights = self._linear1_weight, self._linear2_weight, self._linear1_bias, self._linear2_bias
         norms = self._ln1_scale, self._ln1_bias, self._ln2_scale, self._ln2_bias
-        options = self._act_method, self._epsilon, self._epsilon, self._normalize_before, self.training
+        options: Any = self._act_method, self._epsilon, self._epsilon, self._normalize_before, self.training
         return fused.fused_feedforward(src, *weights, *norms, *self._rates, *options)
 
 
