@@ -50,8 +50,8 @@ def scaled_dot_product_attention(
     """Attention over [batch, heads, length, size]."""
     if is_causal and attn_mask is not None:
         raise errors.precondition_not_met("scaled_dot_product_attention", "give only one of attn_mask and is_causal.")
-    q, k, v = (each.swapaxes(-3, -2) for each in (query, key, value))
+    q, k, v = (each.moveaxis(-3, -2) for each in (query, key, value))
     result = F.scaled_dot_product_attention(
         q, k, v, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
     )
-    return result.swapaxes(-3, -2)
+    return result.moveaxis(-3, -2)

@@ -66,7 +66,7 @@ class MultiheadAttention(nn.Layer):
                 memory[at] = tensor.concat([memory[at], extra.expand_as(memory[at][:, :1])], 1)
             if self.add_zero_attn:
                 memory[at] = functional.pad(memory[at], [0, 0, 0, 1])
-        return [each.reshape([0, 0, self.num_heads, self.head_dim]).swapaxes(1, 2) for each in (query, *memory)]
+        return [each.reshape([0, 0, self.num_heads, self.head_dim]).moveaxis(1, 2) for each in (query, *memory)]
 
     def _mask(self, query: Tensor, key: Tensor, attn_mask: Any, padding: Any, is_causal: bool) -> Tensor | None:
         if attn_mask is None and is_causal:
@@ -95,7 +95,7 @@ class MultiheadAttention(nn.Layer):
             query, key, value = query[None], key[None], value[None]
             key_padding_mask = None if key_padding_mask is None else key_padding_mask.reshape([1, -1])
         elif not self.batch_first:
-            query, key, value = (each.swapaxes(0, 1) for each in (query, key, value))
+            query, key, value = (each.moveaxis(0, 1) for each in (query, key, value))
         q, k, v = self._heads(query, key, value)
         mask, rate = self._mask(query, key, attn_mask, key_padding_mask, is_causal), self.dropout * self.training
         weights = None
@@ -105,7 +105,7 @@ class MultiheadAttention(nn.Layer):
             mixed, weights = weights @ v, weights.mean(1) if average_attn_weights else weights
         else:
             mixed = functional.scaled_dot_product_attention(q, k, v, mask, rate)
-        result = self.out_proj(mixed.swapaxes(1, 2).flatten(2))
+        result = self.out_proj(mixed.moveaxis(1, 2).flatten(2))
         if lone:
             return result[0], None if weights is None else weights[0]
-        return result if self.batch_first else result.swapaxes(0, 1), weights
+        return result if self.batch_first else result.moveaxis(0, 1), weights
