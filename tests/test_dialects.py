@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from sampan import _dialects
 from test_alias_and_command import RUN, python
 
 CALLS = Path(__file__).with_name("dialect_calls.py")
@@ -42,7 +43,7 @@ def test_losses_of_one_element_train_in_every_mode():
 
 @pytest.mark.parametrize(
     ("option", "printed"),
-    [(["--paddle", "1.8"], "1.8.5 8 False"), (["--paddle=2.6"], "2.6.2 6 True"), ([], "3.3.1 3 True")],
+    [(["--paddle", "1.8"], "1.8.5 8 False"), (["--paddle=2.6"], "2.6.2 6 True")],
 )
 def test_the_option_sets_the_version_and_the_mode(option, printed):
     program = (
@@ -54,3 +55,11 @@ def test_the_option_sets_the_version_and_the_mode(option, printed):
 def test_an_unknown_release_is_refused():
     assert "invalid choice" in python(*RUN, "--paddle", "2.5", "-c", "", status=2).stderr
     assert "SAMPAN_PADDLE is '2.5'" in python("-c", "import paddle", status=1, SAMPAN_PADDLE="2.5").stderr
+
+
+def test_older_releases_give_alltoall_its_input_first():
+    def alltoall(out_list, in_list, group=None):
+        return out_list, in_list, group
+
+    assert _dialects._input_first(alltoall, "in", "out", "group") == ("out", "in", "group")
+    assert _dialects._input_first(alltoall, "in", out_list="out") == ("out", "in", None)

@@ -167,3 +167,11 @@ def test_the_hub_loads_a_checkpoint_that_it_already_has(tmp_path):
     for _ in range(2):
         assert isinstance(load(url, str(tmp_path), file_name="mine", map_location="np")["w"], np.ndarray)
     assert [path.name for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_an_epoch_is_known_by_paddles_name():
+    from paddle.io.dataloader.dataloader_iter import _DataLoaderIterBase
+
+    epoch = iter(paddle.io.DataLoader([1, 2, 3], batch_size=2))
+    assert isinstance(epoch, _DataLoaderIterBase)
+    assert epoch._batch_sampler.batch_size == 2

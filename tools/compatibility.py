@@ -72,7 +72,7 @@ def signature_of(value, method=False):
 
 def describe(owner, name):
     value = getattr(owner, name)
-    if not callable(value) or isinstance(value, enum.EnumMeta) or inspect.ismodule(value):
+    if not callable(value) or isinstance(value, enum.EnumMeta):
         return ""
     unbound = isinstance(inspect.getattr_static(owner, name, None), types.FunctionType | types.MethodDescriptorType)
     return signature_of(value, unbound and inspect.isclass(owner))

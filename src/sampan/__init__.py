@@ -87,6 +87,7 @@ _LAZY_SUBMODULES = {
     "cuda",
     "dataset",
     "decomposition",
+    "distributed",
     "distribution",
     "fft",
     "geometric",
@@ -122,6 +123,7 @@ _LAZY_NAMES: dict[str, str] = {  # name: the module that defines it
     "long": "framework.dtype",
     "short": "framework.dtype",
     "batch": "reader._batch",
+    "DataParallel": "distributed",
     "disable_compat": "compat.proxy",
     "enable_compat": "compat.proxy",
     "use_compat_guard": "compat.proxy",
@@ -136,6 +138,8 @@ if _typing.TYPE_CHECKING:
     from sampan import cuda as cuda
     from sampan import dataset as dataset
     from sampan import decomposition as decomposition
+    from sampan import distributed as distributed
+    from sampan.distributed import DataParallel as DataParallel
     from sampan import distribution as distribution
     from sampan import fft as fft
     from sampan import geometric as geometric

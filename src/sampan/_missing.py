@@ -27,7 +27,10 @@ _TABLE: dict[str, dict[str, str]] = {
         "device.cuda": "cuda_graphed_layer graphs",
         "incubate.tensor": "manipulation",
     },
-    "IPUs": {"static": "IpuCompiledProgram IpuStrategy ipu_shard_guard set_ipu_shard"},
+    "IPUs and XPUs": {
+        "device.xpu": "set_debug_level",
+        "static": "IpuCompiledProgram IpuStrategy ipu_shard_guard set_ipu_shard",
+    },
     "passes over Paddle's own graphs": {"base.core": "Graph", "framework": "IrGraph", "incubate": "cc passes"},
     "Paddle's profile format": {"profiler": "export_protobuf load_profiler_result"},
     "tensors with LoD": {

@@ -1,5 +1,6 @@
 """Kunlun XPUs, as a CPU build of Paddle has them: there are none."""
 
+from sampan import _missing
 from sampan.device._absent import (
     Event,
     Stream,
@@ -22,3 +23,4 @@ __all__ = [
 ]  # fmt: skip
 
 memory_total, memory_used = _query("memory_total"), _query("memory_used")
+__getattr__ = _missing.getter(__name__)

@@ -159,6 +159,7 @@ class _Epoch:
 
     def __init__(self, loader: DataLoader, batches: Iterator[Any]) -> None:
         self._loader, self._batches = loader, batches
+        self._dataset, self._batch_sampler = loader.dataset, loader.batch_sampler  # PaddleNLP's trainer reads these
 
     def __iter__(self) -> _Epoch:
         return self

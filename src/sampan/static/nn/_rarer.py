@@ -78,11 +78,11 @@ def spectral_norm(
         return weight / (u * (matrix @ v)).sum()
 
 
-def _chances(sampler: str, classes: int, custom: Sequence[float] | None) -> Any:
+def _chances(sampler: str, classes: int, custom: Any) -> Any:
     check = Arguments("nce")
     check.choice("sampler", sampler, "uniform", "log_uniform", "custom_dist")
     if sampler == "custom_dist":
-        check.require(np.shape(custom) == (classes,), "custom_dist", custom, f"{classes} chances", AssertionError)
+        check.require(list(np.shape(custom)) == [classes], "custom_dist", custom, f"{classes} chances", AssertionError)
         return np.array(custom)
     return (
         np.full(classes, 1 / classes)

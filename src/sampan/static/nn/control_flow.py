@@ -229,7 +229,8 @@ def static_pylayer(
         returned = forward_fn(*inputs)
         results = [ops.copy(leaf) for leaf in leaves(returned) if isinstance(leaf, Tensor)]
     if backward_fn is not None and results:
-        sources, seeds = [builder.variable(leaf) for leaf in leaves(inputs) if isinstance(leaf, Tensor)], []
+        sources = [builder.variable(leaf) for leaf in leaves(inputs) if isinstance(leaf, Tensor)]
+        seeds: list[Any] = []
 
         def build() -> list[str]:
             seeds.extend(builder.temporary("pylayer_seed", result._type) for result in results)
