@@ -29,9 +29,9 @@ class Stream(paddle.io.IterableDataset):
 
 @pytest.fixture(autouse=True)
 def _apart():
-    with running("reference"), static.program_guard(static.Program(), static.Program()):
-        with static.scope_guard(static.Scope()):
-            yield
+    programs = static.program_guard(static.Program(), static.Program())
+    with running("reference"), programs, static.scope_guard(static.Scope()):
+        yield
     paddle.disable_static()
 
 

@@ -72,6 +72,34 @@ def test_levels_and_lists(options, expected):
     assert found == [{"h": paddle.float16, "f": paddle.float32, "-": True}[want] for want in expected]
 
 
+def test_a_convolutions_float32_bias_is_added_in_float32():
+    x, weight, bias = paddle.ones([1, 1, 2, 2]), paddle.full([2, 1, 1, 1], 1.0001), paddle.to_tensor([1e-4, 2.0])
+    with amp.auto_cast():
+        plain, biased = F.conv2d(x, weight), F.conv2d(x.transpose([0, 2, 3, 1]), weight, bias, data_format="NHWC")
+    assert (plain.dtype, biased.dtype) == (paddle.float16, paddle.float32)
+    np.testing.assert_array_equal(biased[0, 0, 0], bias + 1)
+
+
+def test_a_pylayer_may_take_its_gradient_in_another_dtype():
+    class Probe(paddle.autograd.PyLayer):
+        @staticmethod
+        def forward(ctx, x, consistent):
+            ctx.set_grad_in_dtype_consistent(consistent)
+            return x * 1
+
+        @staticmethod
+        def backward(ctx, dy):
+            seen.append(dy.dtype)
+            return dy.astype("float16")
+
+    x, seen = paddle.ones([2]).requires_grad_(), []
+    Probe.apply(Probe.apply(x, False), True).backward()
+    y = Probe.apply(x, False)
+    (Probe.apply(y, True) + y).backward()
+    assert seen == [paddle.float32, paddle.float16, paddle.float32, paddle.float32]
+    assert x.grad.tolist() == [3, 3]
+
+
 def test_linear_algebra_keeps_its_digits_and_scatter_takes_mixed_operands():
     x = paddle.to_tensor(X)
     with amp.auto_cast():

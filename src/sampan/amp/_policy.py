@@ -10,6 +10,7 @@ from typing import Any
 from sampan._checks import Arguments
 from sampan._engine import ops
 from sampan._engine.core import dtypes, graph
+from sampan._engine.core.dispatch import apply
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.modes import mode
 from sampan._engine.core.op import Attrs, Op, Types
@@ -74,13 +75,15 @@ class Policy:
             raise ValueError(f"{call}: the custom white and black lists overlap, in {sorted(both)}.")
         return Policy(level, dtype, bool(promote), white, black)
 
-    def cast(self, op: Op, inputs: Sequence[Any], attrs: Attrs) -> Sequence[Any]:
-        if op.updates or op.gradient_of or op.restride or op.pieces or op is ops.cast:
-            return inputs
-        if mode.tracer is None and any(map(graph.is_symbolic, inputs)):  # another op's body is being traced
-            return inputs
+    def apply(self, op: Op, inputs: Sequence[Any], attrs: Attrs) -> Any:
+        in_a_body = mode.tracer is None and any(map(graph.is_symbolic, inputs))
+        if in_a_body or op.updates or op.gradient_of or op.restride or op.pieces or op is ops.cast:
+            return apply(op, inputs, attrs)
         targets = self.targets(op, inputs, attrs)
-        return [x if dtype is None else ops.cast(x, dtype=dtype) for x, dtype in zip(inputs, targets)]
+        if op.name == "conv" and targets[2] is self.dtype:  # in Paddle the bias is an op of its own, on no list
+            out = self.apply(op, (*inputs[:2], None), attrs)
+            return self.apply(ops.add, (out, ops.reshape(inputs[2], shape=(-1, *[1] * (out.ndim - 2)))), ())
+        return apply(op, [x if dtype is None else ops.cast(x, dtype=dtype) for x, dtype in zip(inputs, targets)], attrs)
 
     def targets(self, op: Op, inputs: Sequence[Any], attrs: Attrs) -> Sequence[DType | None]:
         """The dtype that each input is to have, or None to leave it."""

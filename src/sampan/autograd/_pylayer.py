@@ -8,6 +8,7 @@ from typing import Any
 from sampan._engine.autodiff import inplace, leaves
 from sampan._engine.core import errors, tape, views
 from sampan._engine.core.tensor import Tensor, ghost
+from sampan._engine.core.types import TensorType
 from sampan.autograd._hooks import as_gradient
 from sampan.framework._mode import in_dynamic_mode
 
@@ -40,7 +41,7 @@ class PyLayerContext:
     _saved: tuple[Any, ...] = ()
     _constants: tuple[Any, ...] = ()
     _not_inplace: tuple[Any, ...] = ()
-    _materialize = True
+    _materialize = _casts = True
 
     def save_for_backward(self, *tensors: Any) -> None:
         """Keeps tensors until backward has passed. Changing one in place before then is an error."""
@@ -63,12 +64,12 @@ class PyLayerContext:
         self._materialize = bool(value)
 
     def set_grad_in_dtype_consistent(self, flag: bool) -> None:
-        """The gradients that `backward` gets always have the dtypes of the results, so only True is possible."""
-        if not flag:
-            raise errors.unimplemented("set_grad_in_dtype_consistent", "flag=False is not supported.")
+        """With False, a gradient from another PyLayer reaches `backward` in the dtype that that one gave it."""
+        self._casts = bool(flag)
 
 
 class _Node(tape.GradNode):
+    runs_python = True
     __slots__ = ("arguments", "context", "function", "input_types", "result_types", "results", "template")
     function: Callable[..., Any]
     context: PyLayerContext
@@ -91,10 +92,10 @@ class _Node(tape.GradNode):
         finally:
             context._saved = ()
         return [
-            leaves.lent(as_gradient(f"{self.name}.backward", gradient, type_))
+            leaves.lent(as_gradient(f"{self.name}.backward", gradient, _taken(type_, gradient, edge)))
             if needed and gradient is not None
             else None
-            for gradient, type_, needed in zip(returned, self.input_types, needs)
+            for gradient, type_, needed, edge in zip(returned, self.input_types, needs, self.edges)
         ]
 
     def _ungrouped(self, returned: Any) -> list[Any]:
@@ -111,6 +112,12 @@ class _Node(tape.GradNode):
                 f"but it returned {max(len(groups), len(flat))}.",
             )
         return flat
+
+
+def _taken(type_: TensorType, gradient: Any, edge: tape.Edge) -> TensorType:
+    """The type in which the far end of an edge takes a gradient."""
+    as_it_is = edge and isinstance(edge[0], _Node) and not edge[0].context._casts and isinstance(gradient, Tensor)
+    return TensorType(type_.shape, gradient.dtype) if as_it_is else type_
 
 
 class PyLayer:

@@ -145,7 +145,7 @@ def recompute_sequential(ctx: Mapping[str, Any], functions: Any, *args: Any, **k
     functions, segments = list(functions), ctx.get("segments", 1)
     ok = isinstance(segments, int) and 1 <= segments <= len(functions)
     Arguments("recompute_sequential").require(ok, "segments", segments, f"from 1 to {len(functions)}")
-    hints = {name: kwargs.pop(name) for name in ("use_reentrant", "offload_indices") if name in kwargs}
+    hints: dict[str, Any] = {name: kwargs.pop(name) for name in ("use_reentrant", "offload_indices") if name in kwargs}
     hints["preserve_rng_state"] = ctx.get("preserve_rng_state", True)
     size = len(functions) // segments
     last = size * (segments - 1)

@@ -68,7 +68,8 @@ def _joined(tensor: Any) -> Any:
 class Eager:
     def __init__(self, model: Model) -> None:
         self._model, self.ranks = model, distributed.get_world_size()
-        self._amp, self._parallel = {"level": "O0"}, None
+        self._amp = {"level": "O0"}
+        self._parallel: Any = None
         self.scaler: Any = None
 
     def prepare(self, options: dict[str, Any]) -> None:
@@ -146,6 +147,10 @@ class Eager:
         sampan.jit.save(self._model.network, path, input_spec=specs)
 
 
+def _declared(specs: Any) -> list[Any]:
+    return [sampan.static.data(spec.name, spec.shape, spec.dtype) for spec in specs or ()]
+
+
 class _Graph(NamedTuple):
     program: Any
     feeds: list[Any]
@@ -180,11 +185,11 @@ class Static:
         model, static, program = self._model, sampan.static, self._main.clone()
         model.network.train() if mode == "train" else model.network.eval()
         with static.program_guard(program, self._startup):
-            inputs = [static.data(spec.name, spec.shape, spec.dtype) for spec in model._inputs or ()]
+            inputs = _declared(model._inputs)
             outputs = as_list(model.network(*inputs))
             if mode == "predict":
                 return _Graph(program, inputs, outputs, [])
-            labels = [static.data(spec.name, spec.shape, spec.dtype) for spec in model._labels or ()]
+            labels = _declared(model._labels)
             losses = [] if model._loss is None else as_list(model._loss(*outputs, *labels))
             computed = [as_list(metric.compute(*outputs, *labels)) for metric in model._metrics]
             if mode == "train":

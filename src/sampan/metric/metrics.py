@@ -133,7 +133,7 @@ class Precision(_Binary):
     def reset(self) -> None:
         self.tp = self.fp = 0
 
-    def update(self, preds: Any, labels: Any) -> None:  # type: ignore[override]
+    def update(self, preds: Any, labels: Any) -> None:
         scores, labels = _arrays(self, preds, labels, 1)
         chosen = labels[np.floor(scores + 0.5) == 1]
         self.tp, self.fp = self.tp + int((chosen == 1).sum()), self.fp + int((chosen != 1).sum())
@@ -151,7 +151,7 @@ class Recall(_Binary):
     def reset(self) -> None:
         self.tp = self.fn = 0
 
-    def update(self, preds: Any, labels: Any) -> None:  # type: ignore[override]
+    def update(self, preds: Any, labels: Any) -> None:
         scores, labels = _arrays(self, preds, labels, 1)
         found = np.rint(scores[labels == 1]) == 1
         self.tp, self.fn = self.tp + int(found.sum()), self.fn + int((~found).sum())
@@ -174,7 +174,7 @@ class Auc(_Binary):
     def reset(self) -> None:
         self._stat_pos, self._stat_neg = np.zeros((2, self._num_thresholds + 1))
 
-    def update(self, preds: Any, labels: Any) -> None:  # type: ignore[override]
+    def update(self, preds: Any, labels: Any) -> None:
         """`preds` has a row of two probabilities for each sample."""
         scores, labels = _arrays(self, preds, labels, 2)
         scaled = scores.astype(np.float64 if scores.itemsize > 4 else np.float32)

@@ -51,7 +51,8 @@ class _Problem:
             returned = self._closure()
         self.calls += 1
         optimizer, gradients, loss = self._optimizer, {}, float(returned)
-        for group in optimizer._param_groups if optimizer._grouped else [{"params": self._params}]:
+        groups: list[Any] = optimizer._param_groups if optimizer._grouped else [{"params": self._params}]
+        for group in groups:
             pairs = _with_gradients(group["params"])
             if (clip := group.get("grad_clip", optimizer._grad_clip)) is not None:
                 pairs = clip(_for_user(pairs))

@@ -73,6 +73,7 @@ class Optimizer:
     # A built-in optimizer names an op of ops/updates.py, and gives `_attrs` and `_operands` for it.
     _op: ClassVar[Op | None] = None
     _multi_precision = False
+    _shard: Any = None  # set by group_sharded_parallel: says which parameters this rank updates
     # Accumulators that are one number here, and in a saved state that number in the parameter's shape, as in Paddle.
     _uniform: ClassVar[tuple[str, ...]] = ()
 
@@ -259,10 +260,13 @@ class Optimizer:
         for group, pairs in work:
             if (clip := group.get("grad_clip", self._grad_clip)) is not None:
                 pairs = clip(pairs if clip._is_builtin() else _for_user(pairs))
+            own = pairs if self._shard is None else [pair for pair in pairs if self._shard.owns(pair[0])]
             if customized:
-                self._update_by_hooks(pairs, group)
+                self._update_by_hooks(own, group)
             else:
-                self._update(pairs, group, regularize=True)
+                self._update(own, group, regularize=True)
+            if self._shard is not None:
+                self._shard.spread(param for param, _ in pairs)
 
     def _update(self, pairs: _Pairs, group: _Group, regularize: bool) -> None:
         """Runs the update op on each parameter. This loop is most of a tiny model's step, so it makes few calls."""
@@ -459,6 +463,10 @@ class Optimizer:
         for group in self._param_groups:
             self._create_accumulators(None, {**group, "params": [p for p in group["params"] if p in wanted]})
 
+    def _drop_others_states(self) -> None:
+        if self._shard is not None:
+            self._states = {param: state for param, state in self._states.items() if self._shard.owns(param)}
+
     def _load(self, state_dict: Mapping[str, Any], previous: dict[Any, State]) -> None:
         params = self._all_parameters()
         self._start_afresh(params[:1])  # only by making some accumulators can a subclass say which it keeps
@@ -471,7 +479,9 @@ class Optimizer:
         def fits(owner: str, param: Any) -> bool:
             return any(tensor._type.shape == param._type.shape for tensor in saved[owner].values())
 
-        pairs = _saved.match(saved, self._by_name("set_state_dict", params), fits) if saved else {}
+        own = params if self._shard is None else list(filter(self._shard.owns, params))
+        candidates = own if len(saved) <= sum(not param.stop_gradient for param in own) else params  # a shard, or all
+        pairs = _saved.match(saved, self._by_name("set_state_dict", candidates), fits) if saved else {}
         self._start_afresh(pairs.values())
         for owner, param in pairs.items():
             entries = saved[owner]
@@ -484,7 +494,8 @@ class Optimizer:
                 raise _saved.MisfitError(f"the state has nothing for {param.name}, which this optimizer has updated.")
         if unused := [owner for owner in saved if owner not in pairs]:
             warnings.warn(f"set_state_dict: the optimizer has no parameters {unused!s:.200}.", stacklevel=3)
-        fresh = [param.name for param in params if not param.stop_gradient and param not in self._states]
+        self._drop_others_states()
+        fresh = [param.name for param in own if not param.stop_gradient and param not in self._states]
         if kinds and fresh:
             warnings.warn(f"set_state_dict: the state has nothing for {fresh!s:.200}, which start anew.", stacklevel=3)
 

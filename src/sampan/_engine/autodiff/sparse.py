@@ -40,7 +40,11 @@ def densified(gradient: Any) -> Any:
 def summed(a: Any, b: Any) -> Any:
     if isinstance(a, RowSparse) and isinstance(b, RowSparse):
         return RowSparse(ops.concat(a.rows, b.rows, axis=0), ops.concat(a.values, b.values, axis=0), a.height)
-    return ops.add(densified(a), densified(b))
+    a, b = densified(a), densified(b)
+    if a._type.dtype is not b._type.dtype:  # a PyLayer may take gradients as they come
+        a, b = sorted((a, b), key=lambda x: -x.dtype.itemsize)
+        b = ops.cast(b, dtype=a.dtype)
+    return ops.add(a, b)
 
 
 class _Lookup(tape.GradNode):

@@ -109,9 +109,15 @@ def _apply_mixed(op: Op, inputs: Sequence[Tensor | None], attrs: Attrs) -> Any:
     """Only the op's own inputs are cast, and nothing in its body or its derivative."""
     policy, mode.autocast = mode.autocast, None
     try:
-        return apply(op, policy.cast(op, inputs, attrs), attrs)
+        return policy.apply(op, inputs, attrs)
     finally:
         mode.autocast = policy
+
+
+def run_on_arrays(op: Op, arrays: Sequence[Any], attrs: Attrs) -> Any:
+    """Lends a reference another op's kernels. Neither the tape nor a tracer hears of it."""
+    key = (op, attrs, *map(TensorType.of, arrays))
+    return (_plans.get(key) or _make_plan(op, attrs, key)).run(*arrays)
 
 
 def apply_node(node: graph.Node, inputs: Sequence[Tensor | None]) -> Sequence[Any]:

@@ -17,7 +17,7 @@ class _Mode(threading.local):
     packer: Callable[[Any], Any] | None = None  # replaces what the tape saves
     keys: Callable[[Callable[[], Any]], Any] | None = None  # stands between random ops and their generator
     # `apply` looks at these two only while `overrides` is not empty.
-    autocast: Any = None  # the policy of mixed precision: its `cast(op, inputs, attrs)` gives the inputs to use
+    autocast: Any = None  # the policy of mixed precision: its `apply` casts the inputs first
     repeating = False  # code is running a second time, so running statistics have already moved
 
 
