@@ -13,7 +13,7 @@ from sampan._engine.ops.arithmetic import abs_
 from sampan._engine.ops.basic import cast, cast_like, scalar_like, where
 from sampan._engine.ops.logic import equal
 from sampan._engine.ops.reductions import count, reduce_max, reduce_min, reduce_sum, sum_like
-from sampan._engine.ops.shapes import reshape, reshape_like
+from sampan._engine.ops.shapes import expand_like, reshape, reshape_like, stack, unbind
 from sampan._engine.ops.transcendental import sqrt
 
 

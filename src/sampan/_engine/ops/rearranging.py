@@ -146,10 +146,10 @@ def unfold(x: Any, *, patches: Patches) -> Any:
 
 
 unfold.type_rule(lambda x, *, patches: patches.columns("unfold", x))
-unfold.derivative(lambda dy, *, x, patches: fold_like(dy, x, patches=patches))
 
 
 def _folded(x: Any, *, extents: Shape, patches: Patches) -> TensorType:
+    patches.walks("fold", extents)  # refuses a window of no taps, which the channels could not be divided by
     out = TensorType((x.shape[0], _divided("fold", x, 1, types.product(patches.sizes)), *extents), x.dtype)
     if not types.same_extent(windows := patches.columns("fold", out).shape[2], x.shape[2]):
         raise errors.invalid_argument(
@@ -183,5 +183,6 @@ def fold_like(x: Any, like: Any, *, patches: Patches) -> Any:
     return fold(x, extents=like.shape[2:], patches=patches)
 
 
+unfold.derivative(lambda dy, *, x, patches: fold_like(dy, x, patches=patches))
 fold_like.type_rule(lambda x, like, *, patches: like)
 fold_like.derivative(lambda dy, *, patches: unfold(dy, patches=patches))

@@ -116,9 +116,10 @@ def _unpool(
     if is_channels_last(call, data_format, rank):
         raise errors.invalid_argument(call, f"indices need channels first, not {data_format}. Transpose x.")
     x = channels_first(call, x, rank, False)
-    window = as_sliding(call, rank, kernel_size, stride, per_axis(call, "padding", padding, rank), False, True, False)
-    walks = zip(range(2, x.ndim), window.sizes, window.strides, window.pads, strict=True)
-    extents = tuple((known_extent(x, axis) - 1) * step + size - 2 * int(pads[0]) for axis, size, step, pads in walks)
+    margins = per_axis(call, "padding", padding, rank)
+    window = as_sliding(call, rank, kernel_size, stride, margins, False, True, False)
+    walks = zip(range(2, x.ndim), window.sizes, window.strides, margins, strict=True)
+    extents = tuple((known_extent(x, axis) - 1) * step + size - 2 * margin for axis, size, step, margin in walks)
     if output_size is not None:
         wanted = as_ints(call, "output_size", output_size)
         wanted = wanted[2:] if len(wanted) == rank + 2 else wanted

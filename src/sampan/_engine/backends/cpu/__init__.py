@@ -7,6 +7,7 @@ from sampan._engine.backends.cpu import (
     lstm,
     matmul,
     moves,
+    overlaps,
     pooling,
     rearranging,
     recurrence,
@@ -14,6 +15,7 @@ from sampan._engine.backends.cpu import (
     resampling,
     rows,
     scans,
+    warping,
 )
 
 __all__ = [
@@ -23,6 +25,7 @@ __all__ = [
     "lstm",
     "matmul",
     "moves",
+    "overlaps",
     "pooling",
     "rearranging",
     "recurrence",
@@ -30,4 +33,5 @@ __all__ = [
     "resampling",
     "rows",
     "scans",
+    "warping",
 ]
