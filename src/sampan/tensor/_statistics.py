@@ -169,7 +169,8 @@ def _middle(call: str, x: Tensor, axis: Any, keepdim: bool, mode: str) -> Any:
 
 
 def _median_in_torch(*args: Any, **kwargs: Any) -> Any:
-    return median(*args, **kwargs | {"mode": "min"})
+    kwargs["mode"] = "min"
+    return median(*args, **kwargs)
 
 
 @overloaded(
