@@ -366,7 +366,7 @@ class Methods(engine.Tensor):
     strided_slice = _shapes.strided_slice
     t = _shapes.t
     t_ = _shapes.t_
-    transpose = _shapes.transpose
+    transpose = swapaxes = swapdims = _shapes.transpose
     transpose_ = _shapes.transpose_
     unbind = _shapes.unbind
     unflatten = _shapes.unflatten

@@ -5,6 +5,8 @@ from sampan.tensor._conversion import as_tensor
 from sampan.tensor._joining import cat
 from sampan.tensor._joining import concat as concatenate
 from sampan.tensor._shapes import diagonal, permute
+from sampan.tensor._shapes import transpose as swapaxes
+from sampan.tensor._shapes import transpose as swapdims
 from sampan.tensor.math import outer as ger
 
 __all__ = [
@@ -15,6 +17,8 @@ __all__ = [
     "diagonal",
     "ger",
     "permute",
+    "swapaxes",
+    "swapdims",
 
 
 ]  # fmt: skip

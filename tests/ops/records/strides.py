@@ -44,6 +44,6 @@ CASES = [
         [Call((7, 3), Fixed((7,), 4), Numbers((5, 3), constant=True), combine=combine) for combine in ("max", "min")],
         (dt.float32, dt.float64),
         extremes,
-        rejects=[(Call((1, 3), np.array([5]), (5, 3), combine="max"), ValueError, "less than 5")],
+        rejects=[(Call((1, 3), np.array([5]), (5, 3), combine="max"), ValueError, "5 rows, but one is 5")],
     ),
 ]
