@@ -15,6 +15,7 @@ from sampan._engine.core.tensor import OPS, from_array
 from sampan._engine.core.types import UNKNOWN, TensorType, same_shape
 
 SIZED_BY_VALUES = ("nonzero", "progression", "viterbi_decode")
+SIZED_BY_VALUES += ("nms", "matrix_nms", "multiclass_nms3", "generate_proposals", "distribute_fpn_proposals")
 
 
 def test_every_op_has_a_record():

@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from typing import Any
+
+
+@functools.cache
+def _is_installed(module: str) -> bool:
+    try:
+        return bool(importlib.import_module(module))
+    except ImportError:
+        return False
 
 
 class _Library:
     def __init__(self, module: str, purpose: str, requirement: str) -> None:
         self._module, self._hint = module, f"{purpose} needs {module}. Install it with `pip install {requirement}`."
+
+    def __bool__(self) -> bool:
+        return _is_installed(self._module)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):  # asked by inspect, copy and the like

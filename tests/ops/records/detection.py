@@ -7,7 +7,7 @@ import numpy as np
 
 from ops.case import Call, Fixed, Numbers, OpCase
 from sampan._engine.core import dtypes as dt
-from sampan._engine.ops import anchors, deformable, regions, suppression, yolo
+from sampan._engine.ops import anchors, deformable, overlaps, regions, suppression, yolo
 
 WIDE = (dt.float32, dt.float64)
 COUNTS = np.array([3, 2], np.int32)
@@ -174,16 +174,25 @@ def cut(channels, weights=True):
     for bins, extent in ((2, 7), (3, 9)):
         spans = np.sort(rng.integers(0, extent + 1, (5, bins, 2)), -1)
         inside = (np.arange(extent) >= spans[..., :1]) & (np.arange(extent) < spans[..., 1:])
-        parts += [spans, Weights(inside * rng.random(inside.shape))][: 1 + weights]
+        parts += [spans, Given(inside * rng.random(inside.shape))][: 1 + weights]
     return parts
 
 
 @dataclass
-class Weights:
+class Given:
     values: np.ndarray
 
     def draw(self, _, dtype):
         return self.values.astype(dtype.numpy)
+
+
+def rivals(mode, bound, eta=1.0, extra=0):
+    """Groups of 1, 20 and 45 boxes, and padding."""
+    sides = Boxes((70, 4), low=2).draw(np.random.default_rng(0), dt.float32).T
+    ends = np.repeat([1, 21, 66, 0], [1, 20, 45, 4])
+    return Call(
+        Given(np.vstack([sides, overlaps.areas(sides, extra)])), ends, mode=mode, extra=extra, bound=bound, eta=eta
+    )
 
 
 def on_numpy(op, *calls, **options):
@@ -200,6 +209,12 @@ MATCHING = HEAD | {"anchor_mask": (2, 1), "ignore_thresh": 0.3, "use_label_smoot
 TRUTH = (constant(2, 5, 4), Fixed((2, 5), 3, dt.int32), constant(2, 5))
 
 CASES = [
+    OpCase(
+        overlaps.rivalry,
+        [rivals("greedy", 0.75, 0.9), rivals("linear", 2.0, extra=1), rivals("gaussian", 2.0)],
+        WIDE,
+        specials=False,
+    ),
     on_numpy(
         regions.region_bins,
         *[

@@ -1,10 +1,11 @@
-"""Choosing among boxes (x1, y1, x2, y2). The results' lengths depend on the values, so these run on NumPy.
+"""Choosing among boxes (x1, y1, x2, y2). The results' lengths depend on the values, so these are references.
 
 Where boxes count whole pixels, each side is 1 longer than the difference of its ends. That 1 or 0 is called `extra`.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any
 
@@ -14,9 +15,9 @@ from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.op import primitive
 from sampan._engine.core.types import UNKNOWN, Array, Shape, TensorType
+from sampan._engine.ops.overlaps import areas, contest
 from sampan._engine.ops.regions import owners
 
-_BLOCK = 128  # boxes that are compared at once
 _LARGEST_GROWTH = math.log(1000 / 16)
 
 
@@ -27,40 +28,8 @@ def check_shapes(call: str, **wanted: tuple[TensorType | None, Shape]) -> None:
             raise errors.invalid_argument(call, f"{name} must have shape [{spelt}], but has {list(given.shape)}.")
 
 
-def _areas(sides: Array, extra: int) -> Array:
-    """Here and below, `sides` is [4, count]."""
-    width, height = sides[2] - sides[0], sides[3] - sides[1]
-    return np.where((width < 0) | (height < 0), 0, (width + extra) * (height + extra))
-
-
-def _overlaps(a: Array, b: Array, extra: int) -> tuple[Array, Array, Array]:
-    """The row, the column and the IoU of each pair that touches. Few do, and comparing is far cheaper than dividing."""
-    x1, y1, x2, y2 = a[:, :, None]
-    rows, columns = np.divmod(np.flatnonzero((b[0] <= x2) & (b[2] >= x1) & (b[1] <= y2) & (b[3] >= y1)), b.shape[1])
-    first, second = a.take(rows, 1), b.take(columns, 1)
-    width, height = np.minimum(first[2:], second[2:]) - np.maximum(first[:2], second[:2]) + extra
-    shared = width * height
-    return rows, columns, shared / (_areas(a, extra)[rows] + _areas(b, extra)[columns] - shared)
-
-
-def _survivors(boxes: Array, threshold: float, extra: int, eta: float = 1, limit: int = -1) -> Array:
-    """Takes boxes in order, unless one overlaps a taken one by more than the threshold, which decays by `eta`."""
-    sides, bound, done = np.ascontiguousarray(boxes.T), np.float32(threshold), 0
-    kept: list[int] = []
-    while done < len(boxes) and not 0 <= limit <= len(kept):
-        decays = eta < 1 and bound > 0.5
-        block = np.arange(done, done := min(done + (1 if decays else _BLOCK), len(boxes)))
-        if kept:
-            rows, _, iou = _overlaps(sides[:, block], sides.take(kept, 1), extra)
-            block = np.delete(block, rows[iou > bound])
-        rows, columns, iou = _overlaps(sides[:, block], sides.take(block, 1), extra)
-        clashes, alive = (rows < columns) & (iou > bound), [True] * len(block)
-        for earlier, later in zip(rows[clashes].tolist(), columns[clashes].tolist()):
-            alive[later] &= not alive[earlier]
-        kept += block[alive].tolist()
-        if decays and len(block):
-            bound *= np.float32(eta)
-    return np.array(kept[:limit] if limit >= 0 else kept, np.int64)
+def _survivors(boxes: Array, threshold: float, extra: int, eta: float = 1) -> Array:
+    return np.flatnonzero(contest(boxes, [len(boxes)], "greedy", extra, threshold, eta))
 
 
 def _best(scores: Array, count: int, above: float = -math.inf) -> Array:
@@ -91,8 +60,17 @@ def _detection_types(dtype: DType, images: int) -> list[TensorType]:
     ]
 
 
-def _rows(label: int, scores: Array, boxes: Array, indices: Array) -> Array:
-    return np.column_stack([np.full(len(scores), float(label)), scores, boxes, indices])
+def _candidates(table: Array, attrs: dict[str, Any]) -> tuple[Array, Array, Array]:
+    """From scores [classes, boxes]: the class and the box of each entry worth a look, and how many each class has."""
+    labels, places = np.divmod(np.flatnonzero(table > np.float32(attrs["score_threshold"])), table.shape[1])
+    starts, scores = np.searchsorted(labels, range(len(table) + 1)), table[labels, places]
+    chosen = [
+        start + _best(scores[start:stop], attrs["nms_top_k"])
+        for label, (start, stop) in enumerate(itertools.pairwise(starts.tolist()))
+        if start < stop and label != attrs["background_label"]
+    ]
+    order = np.concatenate([labels[:0], *chosen])
+    return labels[order], places[order], np.bincount(labels[order])
 
 
 def _joined(parts: list[Array], width: int = 7) -> Array:
@@ -138,21 +116,18 @@ def _(bboxes: Array, scores: Array, rois_num: Array | None, *, keep_top_k: int, 
     count = len(scores) if shared else 1 if rois_num is None else len(rois_num)
     ends = [] if shared else np.searchsorted(owners("multiclass_nms3", rois_num, count, len(scores)), range(count + 1))
     for image in range(count):
-        table, found = scores[image] if shared else scores[ends[image] : ends[image + 1]].T, []
-        for label in np.flatnonzero((table > np.float32(attrs["score_threshold"])).any(1)):
-            if label != attrs["background_label"]:
-                boxes = bboxes[image] if shared else bboxes[ends[image] : ends[image + 1], label]
-                best = _best(table[label], attrs["nms_top_k"], attrs["score_threshold"])
-                best = best[
-                    _survivors(
-                        boxes[best], attrs["nms_threshold"], not attrs["normalized"], attrs["nms_eta"], keep_top_k
-                    )
-                ]
-                best = best if shared else np.sort(best)
-                indices = image * len(boxes) + best if shared else (ends[image] + best) * len(table) + label
-                found.append(_rows(label, table[label, best], boxes[best], indices))
-        rows = _joined(found)
-        images.append(rows[np.sort(_best(rows[:, 1], keep_top_k))])
+        table = scores[image] if shared else scores[ends[image] : ends[image + 1]].T
+        labels, places, sizes = _candidates(table, attrs)
+        boxes = bboxes[image].take(places, 0) if shared else bboxes[ends[image] + places, labels]
+        kept = np.flatnonzero(
+            contest(boxes, sizes, "greedy", not attrs["normalized"], attrs["nms_threshold"], attrs["nms_eta"])
+        )
+        if not shared:
+            kept = kept[np.lexsort((places[kept], labels[kept]))]
+        kept = kept[np.sort(_best(table[labels[kept], places[kept]], keep_top_k))]
+        labels, places = labels[kept], places[kept]
+        indices = image * table.shape[1] + places if shared else (ends[image] + places) * len(table) + labels
+        images.append(np.column_stack([labels, table[labels, places], boxes[kept], indices]))
     return _detections(images)
 
 
@@ -175,31 +150,17 @@ def matrix_nms(
 
 
 @matrix_nms.reference
-def _(bboxes: Array, scores: Array, *, score_threshold: float, background_label: int, **attrs: Any) -> list[Any]:
-    images = []
+def _(bboxes: Array, scores: Array, *, use_gaussian: bool, **attrs: Any) -> list[Any]:
+    images, mode = [], "gaussian" if use_gaussian else "linear"
     for image, (boxes, table) in enumerate(zip(bboxes, scores)):
-        found = []
-        for label in np.flatnonzero((table > np.float32(score_threshold)).any(1)):
-            if label != background_label:
-                best = _best(table[label], attrs["nms_top_k"], score_threshold)
-                lowered = table[label, best] * _decays(boxes[best], **attrs)
-                found.append(_rows(label, lowered, boxes[best], image * len(boxes) + best))
-        rows = _joined(found)
-        images.append(rows[_best(rows[:, 1], attrs["keep_top_k"], attrs["post_threshold"])])
+        labels, places, sizes = _candidates(table, attrs)
+        decays = contest(boxes.take(places, 0), sizes, mode, not attrs["normalized"], attrs["gaussian_sigma"])
+        lowered = table[labels, places] * (np.exp(decays) if use_gaussian else decays)
+        kept = _best(lowered, attrs["keep_top_k"], attrs["post_threshold"])
+        images.append(
+            np.column_stack([labels[kept], lowered[kept], boxes[places[kept]], image * len(boxes) + places[kept]])
+        )
     return _detections(images)
-
-
-def _decays(boxes: Array, *, normalized: bool, use_gaussian: bool, gaussian_sigma: float, **_: Any) -> Array:
-    sides, worst, decays = np.ascontiguousarray(boxes.T), np.zeros_like(boxes[:, 0]), np.ones_like(boxes[:, 0])
-    for start in range(0, len(boxes), _BLOCK):
-        rows, columns, iou = _overlaps(sides[:, start : start + _BLOCK], sides[:, : start + _BLOCK], not normalized)
-        better = (columns < rows + start) & (iou > 0)
-        rows, columns, iou = rows[better] + start, columns[better], iou[better]
-        np.maximum.at(worst, rows, iou)
-        own = worst[columns]  # how far the better box is itself suppressed
-        factors = np.exp((own * own - iou * iou) * gaussian_sigma) if use_gaussian else (1 - iou) / (1 - own)
-        np.minimum.at(decays, rows, np.fmin(factors, 1))
-    return decays
 
 
 @primitive(("rpn_rois", "rpn_roi_probs", "rpn_rois_num"), differentiable=False)
@@ -249,9 +210,8 @@ def _(scores: Array, bbox_deltas: Array, im_shape: Array, anchors: Array, varian
         large = (high - low + extra >= max(attrs["min_size"], 1)).all(1)
         rows = np.column_stack([low, high, flat[best]])[large]
         if attrs["nms_thresh"] > 0:
-            rows = rows[
-                _survivors(rows[:, :4], attrs["nms_thresh"], extra, attrs["eta"], attrs["post_nms_top_n"] or -1)
-            ]
+            rows = rows[_survivors(rows[:, :4], attrs["nms_thresh"], extra, attrs["eta"])]
+            rows = rows[: max(attrs["post_nms_top_n"], 0) or None]
         images.append(rows if len(rows) else np.zeros((1, 5)))  # so that no image is left with nothing
     rows = _joined(images, 5)
     return [rows[:, :4], rows[:, 4:], [len(image) for image in images]]
@@ -283,7 +243,7 @@ def distribute_fpn_proposals(
 @distribute_fpn_proposals.reference
 def _(fpn_rois: Array, rois_num: Array, *, min_level: int, max_level: int, **attrs: Any) -> list[Any]:
     image = owners("distribute_fpn_proposals", rois_num, len(rois_num), len(fpn_rois))
-    scale = np.sqrt(_areas(fpn_rois.T, int(attrs["pixel_offset"]))) / attrs["refer_scale"]
+    scale = np.sqrt(areas(fpn_rois.T, int(attrs["pixel_offset"]))) / attrs["refer_scale"]
     level = np.fmin(np.fmax(np.floor(np.log2(scale + 1e-6) + attrs["refer_level"]), min_level), max_level)
     chosen = [np.flatnonzero(level == number) for number in range(min_level, max_level + 1)]
     counts = [np.bincount(image[places], minlength=len(rois_num)) for places in chosen]

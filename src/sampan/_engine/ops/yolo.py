@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -80,7 +81,7 @@ def _(x: TensorType, img_size: TensorType, *, anchors: Shape, class_num: int, **
     return [TensorType((x.shape[0], count, width), dtype) for width in (4, class_num)]
 
 
-@primitive(("ids", "targets", "weights", "objectness"), differentiable=False)
+@primitive(("ids", "targets", "weights"), differentiable=False)
 def yolo_targets(
     head: TensorType,
     gt_box: TensorType,
@@ -94,11 +95,12 @@ def yolo_targets(
     use_label_smooth: bool,
     scale_x_y: float,
 ) -> list[TensorType]:
-    """For a head [N, anchors, channels, H, W] and each true box: which elements answer for it, what they should be and
-    how much they count. Then for each prediction: its box's score, 0 for background, or -1 to leave it out.
+    """The terms [N, count] of the loss of a head [N, anchors, channels, H, W]: an element's place in the flattened
+    head, what it should be, and its weight, which is negative for an L1 term.
     """
-    shape, objects = (*gt_box.shape[:2], head.shape[2]), head.shape[:2] + head.shape[3:]
-    return [TensorType(shape, dtypes.int64), *[TensorType(each, head.dtype) for each in (shape, shape, objects)]]
+    counts = types.product((gt_box.shape[1], head.shape[2])), types.product((head.shape[1], *head.shape[3:]))
+    shape = (head.shape[0], UNKNOWN if UNKNOWN in counts else sum(counts))
+    return [TensorType(shape, dtype) for dtype in (dtypes.int64, head.dtype, head.dtype)]
 
 
 yolo_targets.fallible = True
@@ -150,8 +152,15 @@ def _(
         [boxes[:, :2] * cells - cell, np.log(boxes[:, 2:] / sizes[nearest[chosen]]), classes]
     )
     smallness = 2 - boxes[:, 2:].prod(-1, keepdims=True)
-    weights[chosen] = score[:, None] * np.where(np.arange(channels) < 4, smallness, np.arange(channels) > 4)
-    return [ids, targets, weights, objectness]
+    factors = np.where(
+        np.arange(channels) < 4, smallness * np.where(np.arange(channels) < 2, 1, -1), np.arange(channels) > 4
+    )
+    weights[chosen] = score.clip(0)[:, None] * factors
+    # So far, `objectness` holds a true box's score, 0 for background, or -1 for a near miss, which is left out.
+    is_object, area = objectness > 1e-5, math.prod(head.shape[3:])
+    places = (np.arange(math.prod(head.shape[:2]))[:, None] * channels + 4) * area + np.arange(area)
+    terms = (ids, places), (targets, is_object), (weights, np.where(is_object, objectness, objectness > -0.5))
+    return [np.hstack([part.reshape(len(head), part.size // max(len(head), 1)) for part in parts]) for parts in terms]
 
 
 @composite()
@@ -171,7 +180,7 @@ def yolo_loss(
 ) -> Any:
     """For each image: an L1 loss on the logarithms of sizes, and cross entropy on everything else."""
     head = reshape(x, shape=(x.shape[0], len(anchor_mask), 5 + class_num, *x.shape[2:]))
-    ids, targets, weights, objectness = yolo_targets(
+    ids, targets, weights = yolo_targets(
         head,
         gt_box,
         gt_label,
@@ -184,15 +193,8 @@ def yolo_loss(
         scale_x_y=scale_x_y,
     )
     picked = take_rows(reshape(x, shape=(types.product(x.shape),)), ids)
-    channel = positions(picked, axis=2, dtype=dtypes.int32)
-    misses = where((channel > 1) & (channel < 4), abs_(picked - targets), -log_sigmoid(-picked) - picked * targets)
-    logits, is_object = subscript(head, index=along(2, 4)), objectness > 1e-5
-    belief = where(is_object, objectness, cast_like(objectness > -0.5, x)) * log_sigmoid(
-        where(is_object, logits, -logits)
-    )
-    return sum_(where(weights > 0, weights * misses, 0), axes=(1, 2), keepdim=False) - sum_(
-        belief, axes=(1, 2, 3), keepdim=False
-    )
+    misses = where(weights < 0, abs_(picked - targets), log_sigmoid(-picked) + picked * targets)
+    return sum_(where(abs_(weights) > 0, -weights * misses, 0), axes=(1,), keepdim=False)
 
 
 @yolo_loss.type_rule

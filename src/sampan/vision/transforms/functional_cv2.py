@@ -1,6 +1,6 @@
 """The transforms on NumPy images [H, W] or [H, W, C]. `functional` documents them.
 
-Only resampling and changes of colour space need OpenCV.
+Only resampling and changes of colour space require OpenCV.
 """
 
 from __future__ import annotations
@@ -36,6 +36,16 @@ def _like(img: Array, result: Array) -> Array:
 
 def _is_grey(img: Array) -> bool:
     return img.shape[2:] in ((), (1,))
+
+
+def _suits_opencv(img: Array) -> bool:
+    """For what NumPy can do too, but several times more slowly."""
+    return img.size > 0 and np.atleast_3d(img).shape[2] <= 4 and bool(cv2)
+
+
+def _mapped(img: Array, levels: Array) -> Array:
+    table = levels.clip(0, 255).astype(np.uint8)
+    return _like(img, cv2.LUT(img, table)) if _suits_opencv(img) else table.take(img)
 
 
 def _warped(warp: Any, img: Array, matrix: Array, size: Sequence[int], interpolation: str, fill: Any) -> Array:
@@ -81,7 +91,9 @@ def center_crop(img: Array, output_size: Any) -> Array:
 
 
 def hflip(img: Array) -> Array:
-    return img.take(np.arange(img.shape[1])[::-1], axis=1)  # several times faster than copying a reversed view
+    if img.dtype in (np.uint8, np.float32) and _suits_opencv(img):
+        return _like(img, cv2.flip(img, 1))
+    return img[:, ::-1].copy()
 
 
 def vflip(img: Array) -> Array:
@@ -89,14 +101,13 @@ def vflip(img: Array) -> Array:
 
 
 def adjust_brightness(img: Array, brightness_factor: float) -> Array:
-    return (np.arange(256) * brightness_factor).clip(0, 255).astype(np.uint8).take(img.astype(np.uint8, copy=False))
+    return _mapped(img.astype(np.uint8, copy=False), np.arange(256.0) * brightness_factor)
 
 
 def adjust_contrast(img: Array, contrast_factor: float) -> Array:
     is_bytes = img.dtype == np.uint8
-    levels = ((np.arange(256) if is_bytes else img) - _MID_GREY) * contrast_factor + _MID_GREY
-    levels = levels.clip(0, 255).astype(img.dtype)
-    return levels.take(img) if is_bytes else levels
+    levels = ((np.arange(256.0) if is_bytes else img) - _MID_GREY) * contrast_factor + _MID_GREY
+    return _mapped(img, levels) if is_bytes else levels.clip(0, 255).astype(img.dtype)
 
 
 def adjust_saturation(img: Array, saturation_factor: float) -> Array:
