@@ -122,6 +122,11 @@ def test_what_is_impossible_has_no_probability():
     assert float(D.Categorical(to_tensor([0, 0, -math.inf])).entropy()) == pytest.approx(math.log(2))
 
 
+def test_the_entropy_of_a_coin_has_its_gradient():
+    probs = to_tensor(0.2, stop_gradient=False)
+    assert float(paddle.grad(D.Bernoulli(probs).entropy(), probs)[0]) == pytest.approx(math.log(4))
+
+
 def test_a_constant_jacobian_counts_for_each_coordinate():
     base = D.Independent(D.Normal(paddle.zeros([3]), paddle.ones([3])), 1)
     doubled, x = D.AffineTransform(to_tensor(0.0), to_tensor(2.0))(base), [0.5, 1.0, -1.0]

@@ -96,7 +96,7 @@ def laid_out(array, layout):
 
 
 def wants_gradient(spec, array):
-    is_numbers = type(spec).__name__ == "Numbers"
+    is_numbers = hasattr(spec, "constant")  # Numbers, or a subclass
     return is_numbers and not spec.constant and dt.BY_NUMPY[array.dtype].inexact
 
 

@@ -162,7 +162,7 @@ def in_a_program(function, arguments, unknown):
 
 
 # How many leading extents may be unknown, where not all may. docs/static-graphs.md lists these.
-MOST_UNKNOWN = {"unbind": 0, "unstack": 0, "gather_nd": 1, "scatter_nd": 1, "scatter_nd_add": 1}
+MOST_UNKNOWN = {"histogramdd": 1, "unbind": 0, "unstack": 0, "gather_nd": 1, "scatter_nd": 1, "scatter_nd_add": 1}
 MOST_UNKNOWN |= {"fill_diagonal_": 0, "conv_size_": 2, "sparse_attention": 1}
 ORACLE_CALLS = " ".join(case.source for area in areas() for case in cases(area))
 

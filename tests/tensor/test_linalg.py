@@ -11,6 +11,7 @@ import sampan as paddle
 from ops.harness import running
 from sampan import linalg
 from sampan._engine.core import blas
+from sampan.nn import functional as F
 
 
 @pytest.fixture(autouse=True)
@@ -56,6 +57,15 @@ FUNCTIONS = {
     "pinv": ((4, 3), linalg.pinv),
     "lu_solve": ((3, 3), lambda x: linalg.lu_solve(x * x, *linalg.lu(x), "C") + linalg.lu_solve(x * x, *linalg.lu(x))),
     "householder": ((4, 3), lambda x: linalg.householder_product(x, x[0, :2])),
+    "unit triangle": ((3, 3), lambda x: linalg.triangular_solve(x, x.T, False, True, True)),
+    "powers": (
+        (3, 3),
+        lambda x: linalg.matrix_power(x, 3) + x.abs() ** (x + 3) + x.prod(0) + (x.abs() + x + 2).acosh(),
+    ),
+    "activations": (
+        (3, 3),
+        lambda x: F.softsign(x) + F.log_sigmoid(x) + F.softplus(x, 2) + F.silu(x) + F.hardswish(x * 3),
+    ),
     "cov": ((2, 5), lambda x: linalg.corrcoef(x)[0, 1] + linalg.cov(x)),
 }
 
@@ -141,6 +151,16 @@ def test_histogramdd_counts_constant_coordinates():
     counts, edges = paddle.histogramdd(paddle.to_tensor([[1.0, 0], [1, 2]]), 2, density=True)
     np.testing.assert_allclose(counts.numpy(), np.histogramdd(np.array([[1.0, 0], [1, 2]]), 2, density=True)[0])
     assert edges[0].tolist() == [0.5, 1, 1.5]
+
+
+@pytest.mark.parametrize("shape", [(4, 4), (3, 5), (5, 2)])
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_many_tiny_matrices_get_the_factors_of_lapack(shape, dtype):
+    x = drawn(120, *shape, dtype=dtype)
+    x[0, :, 1] = 0
+    many, few = (linalg.lu(paddle.to_tensor(stack), get_infos=True) for stack in (x, x[:20]))
+    for ours, theirs in zip(many, few):
+        np.testing.assert_allclose(ours.numpy()[:20], theirs.numpy(), atol=1e-12)
 
 
 def test_lu_names_the_extra_that_it_needs(monkeypatch):

@@ -25,14 +25,15 @@ _LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
 class Normal(Distribution):
     """`scale` is the standard deviation. A complex `loc` makes the distribution circularly symmetric."""
 
+    loc: Tensor
+    scale: Tensor
+
     def __init__(self, loc: Any, scale: Any, name: str | None = None) -> None:
         self.name = name or "Normal"
-        self._complex = loc.is_complex() if isinstance(loc, EngineTensor) else bool(np.iscomplexobj(loc))
+        self._complex = loc.dtype.kind == "c" if isinstance(loc, EngineTensor) else bool(np.iscomplexobj(loc))
         if self._complex:
-            self.loc, self.scale = (
-                loc if isinstance(loc, EngineTensor) else paddle.to_tensor(loc),
-                self._tensors(scale)[0],
-            )
+            centre: Any = loc if isinstance(loc, EngineTensor) else paddle.to_tensor(loc)
+            self.loc, self.scale = centre, self._tensors(scale)[0]
         else:
             self.loc, self.scale = self._tensors(
                 np.array(loc, "float32") if isinstance(loc, list | tuple) else loc, scale

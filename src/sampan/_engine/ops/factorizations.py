@@ -47,7 +47,7 @@ def _may_exceed(a: int, b: int) -> bool:
 
 def _where_finite(function: Any, x: Array) -> list[Array]:
     """LAPACK may fail or hang on NaN and infinity, so a matrix with one gets NaN for all its factors."""
-    finite = np.isfinite(x).all((-2, -1))
+    finite = np.asarray(np.isfinite(x).all((-2, -1)))
     if finite.all():
         return list(function(x))
     factors = function(np.where(finite[..., None, None], x, 0))
@@ -253,19 +253,33 @@ def lu(x: TensorType) -> tuple[TensorType, ...]:
     return x, _each(x, dtypes.int32, _extents("lu", x)[2]), _each(x, dtypes.int32)
 
 
+def _eliminated(x: Array) -> tuple[Array, ...]:
+    """For many tiny matrices, where a call for each would cost more than its work. It pivots as LAPACK does."""
+    packed, each, pivots = x.copy(), np.arange(len(x)), []
+    for step in range(min(x.shape[1:])):
+        column = packed[:, step:, step]
+        pivots.append(best := step + (np.abs(column.real) + np.abs(column.imag)).argmax(1))
+        packed[each, best], packed[:, step] = packed[:, step].copy(), packed[each, best]
+        column[:, 1:] /= np.where(column[:, :1] == 0, 1, column[:, :1])
+        packed[:, step + 1 :, step + 1 :] -= column[:, 1:, None] * packed[:, step, None, step + 1 :]
+    zero = packed.diagonal(0, 1, 2) == 0
+    return packed, np.stack(pivots, 1), zero.any(1) * (zero.argmax(1) + 1)
+
+
 @lapack(lu)
 def _(x: Array) -> tuple[Array, ...]:
     try:
         from scipy.linalg import get_lapack_funcs
     except ImportError:
         raise ImportError("lu: this function needs SciPy. Install the extra: pip install 'sampan[scipy]'") from None
-    factorise, batch = get_lapack_funcs("getrf", (x,)), x.shape[:-2]
-    packed = np.empty(x.shape, x.dtype)
-    pivots, infos = np.zeros((*batch, min(x.shape[-2:])), np.int32), np.zeros(batch, np.int32)
+    factorise, batch, steps = get_lapack_funcs("getrf", (x,)), x.shape[:-2], min(x.shape[-2:])
+    if not x.size:
+        return x.copy(), np.zeros((*batch, steps)), np.zeros(batch)
+    stack = x.reshape(-1, *x.shape[-2:])
     with blas.one_thread("scipy.linalg._flapack"):
-        for at in np.ndindex(batch) if x.size else ():
-            packed[at], pivots[at], infos[at] = factorise(x[at])
-    return packed, pivots + 1, infos
+        tiny = len(stack) >= 100 and max(x.shape[-2:]) <= 6
+        packed, pivots, infos = _eliminated(stack) if tiny else map(np.array, zip(*map(factorise, stack)))
+    return packed.reshape(x.shape), pivots.reshape(*batch, steps) + 1, infos.reshape(batch)
 
 
 @lu.derivative

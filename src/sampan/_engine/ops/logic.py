@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sampan._engine.core.dtypes import ALL, BOOL, INTEGERS, REALS, bool_
+from sampan._engine.core.dtypes import ALL, BOOL, INTEGERS, bool_
 from sampan._engine.core.op import elementwise
 from sampan._engine.dsl import V
 
@@ -19,12 +19,13 @@ def not_equal(x: V, y: V) -> V:
     return x.ne(y)
 
 
-@elementwise(REALS | BOOL, np.less, result=bool_, differentiable=False)
+@elementwise(ALL, np.less, result=bool_, differentiable=False)
 def less_than(x: V, y: V) -> V:
+    """Complex numbers are ordered by their real parts, and then by the imaginary ones."""
     return x < y
 
 
-@elementwise(REALS | BOOL, np.less_equal, result=bool_, differentiable=False)
+@elementwise(ALL, np.less_equal, result=bool_, differentiable=False)
 def less_equal(x: V, y: V) -> V:
     return x <= y
 

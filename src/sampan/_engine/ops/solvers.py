@@ -111,7 +111,6 @@ def determinant(x: TensorType) -> TensorType:
 
 
 lapack(determinant)(np.linalg.det)
-determinant.derivative(lambda dy, *, x: appended(dy, 2) * cofactors(x))
 
 
 @primitive()
@@ -138,6 +137,9 @@ def _(x: Array) -> Array:
 def _(dy: Any, *, x: Any, out: Any) -> Any:
     turned = adjoint(inverse(x))
     return reduce_sum(conjugate(dy) * out, axes=(x.ndim - 2, x.ndim - 1)) * turned - times(turned, adjoint(dy), out)
+
+
+determinant.derivative(lambda dy, *, x: appended(dy, 2) * cofactors(x))
 
 
 @primitive(outputs=["size", "sign"])

@@ -128,9 +128,6 @@ def _(x: Array, *, length: int, hop: int) -> Array:
     return np.lib.stride_tricks.sliding_window_view(x, length, -1)[..., ::hop, :].copy()
 
 
-frame.derivative(lambda dy, *, x, length, hop: resized(overlap_add(dy, length=length, hop=hop), x, axes=((-1, -1),)))
-
-
 @primitive()
 def overlap_add(x: TensorType, *, length: int, hop: int) -> TensorType:
     """[..., frames, length] to [..., time], summing where the frames overlap."""
@@ -149,3 +146,4 @@ def _(x: Array, *, length: int, hop: int) -> Array:
 
 
 overlap_add.derivative(lambda dy, *, length, hop: frame(dy, length=length, hop=hop))
+frame.derivative(lambda dy, *, x, length, hop: resized(overlap_add(dy, length=length, hop=hop), x, axes=((-1, -1),)))
