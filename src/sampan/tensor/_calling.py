@@ -43,6 +43,8 @@ _SPELLINGS = {
         "axis",
         "axes",
     ),
+    "axis0": ("dim0",),
+    "axis1": ("dim1",),
     "dimension": ("axis",),
     "indices": ("num_or_indices",),
     "indices_or_sections": ("num_or_indices",),

@@ -120,7 +120,11 @@ def _swapped(x: Tensor, dim0: int, dim1: int) -> Tensor:
     return permuted(x, [b if axis == a else a if axis == b else axis for axis in range(x.ndim)])
 
 
-@overloaded(_swapped, lambda args, kwargs: (len(args) == 3 and isinstance(args[2], int)) or "dim1" in kwargs)
+def _names_two_axes(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    return (len(args) == 3 and isinstance(args[2], int)) or "dim1" in kwargs or "axis1" in kwargs
+
+
+@overloaded(_swapped, _names_two_axes)
 @api
 def transpose(x: Tensor, perm: Sequence[int], name: str | None = None) -> Tensor:
     """Axis i of the result is axis `perm[i]` of `x`."""
