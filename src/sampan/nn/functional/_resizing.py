@@ -62,9 +62,9 @@ def _target(x: Tensor, size: Any, scale_factor: Any, recompute: bool) -> tuple[A
 
 
 def _as_in_pytorch(*args: Any, **kwargs: Any) -> Tensor:
-    rest: dict[str, Any] = dict(zip(("recompute_scale_factor", "antialias"), args[5:]))
-    first: Any = args[:5]
-    return interpolate(*first, **rest, **kwargs)
+    names = ("x", "size", "scale_factor", "mode", "align_corners", "recompute_scale_factor", "antialias")
+    given: dict[str, Any] = dict(zip(names[: len(args)], args, strict=True))
+    return interpolate(**given, **kwargs)
 
 
 @overloaded(_as_in_pytorch, lambda args, _: len(args) > 5 and type(args[5]) is not int)

@@ -17,7 +17,7 @@ from sampan._engine.ops.resampling import Resizing, Taps
 from sampan._engine.runtime.kernel import Kernel, kernel
 
 _TASK = 1 << 15  # products
-_FEW_CHANNELS = 8
+_FEW_CHANNELS, _LINES = 8, 8
 
 
 @kernel()
@@ -41,6 +41,25 @@ def blend_pixels(k: Kernel, dtype: DType, lanes: int, paired: bool) -> None:
                         sum_.value = fma((pixel + start).load(lanes), weight, sum_.value)
             for start, sum_ in zip(starts, sums):
                 (target + ((row * width + column) * channels + start)).store(sum_.value)
+
+
+@kernel()
+def blend_lines(k: Kernel, dtype: DType) -> None:
+    """Along rows of single numbers. Several go side by side, to share the walk through the table."""
+    source, target = k.input("source", dtype), k.output("target", dtype)
+    edges, columns = k.table("column_edges"), k.table("columns")
+    total, source_width, width, share = k.integers("sizes", 4)
+
+    with k.loop(k.begin * share, minimum(k.end * share, total), _LINES) as first:
+        rows = [minimum(first + offset, total - 1) for offset in range(_LINES)]
+        with k.loop(0, width) as column:
+            sums = [k.variable(k.constant(0, dtype)) for _ in rows]
+            with k.loop(edges[column], edges[column + 1], 2) as across:
+                place, weight = source + columns[across], (columns + (across + 1)).as_(dtype).load()
+                for row, sum_ in zip(rows, sums):
+                    sum_.value = fma(place[row * source_width], weight, sum_.value)
+            for row, sum_ in zip(rows, sums):
+                (target + column)[row * width] = sum_.value
 
 
 def _table(name: str, taps: Taps, step: int, dtype: DType) -> dict[str, list[int]]:
@@ -67,6 +86,15 @@ def _blend(b: Builder, source: Ref, rows: Taps, columns: Taps) -> Ref:
     return target
 
 
+def _blend_lines(b: Builder, source: Ref, columns: Taps) -> Ref:
+    """`_blend` of one channel, with the rows left as they are."""
+    target = b.allocate((*source.shape[:2], columns.steps, 1), source.dtype)
+    total, share = math.prod(source.shape[:2]), _LINES * -(-_TASK // (_LINES * (len(columns.sources) + columns.steps)))
+    sizes, table = [total, source.shape[2], columns.steps, share], _table("column", columns, 1, source.dtype)
+    b.launch(blend_lines(source.dtype), -(-total // share), source=source, target=target, sizes=sizes, **table)
+    return target
+
+
 def _merged(axes: Sequence[Taps], extents: Sequence[int]) -> Taps:
     """The map of several axes seen as one."""
     whole = Taps.identity(1)
@@ -90,11 +118,15 @@ def _resample(b: Builder, x: Ref, axes: Sequence[Taps]) -> Ref:
         return b.reshape(_blend(b, lines, rows, Taps.identity(1)), (images, rows.steps, image.shape[2], depth))
 
     def across(image: Ref) -> Ref:
+        if depth == 1:
+            return _blend_lines(b, image, columns)
         return _blend(b, image, Taps.identity(image.shape[1]), columns)
 
     # Blending whole rows streams at full width, so in two passes it takes the larger image.
     taps_per_pixel = len(rows.sources) * len(columns.sources) / (rows.steps * columns.steps)
-    if not outer or (depth >= 4 * _FEW_CHANNELS and taps_per_pixel <= 16 and rows.steps <= 4 * image.shape[1]):
+    if not outer:
+        image = across(image)
+    elif depth >= 4 * _FEW_CHANNELS and taps_per_pixel <= 16 and rows.steps <= 4 * image.shape[1]:
         image = _blend(b, image, rows, columns)
     else:
         image = down(across(image)) if rows.steps > image.shape[1] else across(down(image))
