@@ -21,7 +21,8 @@ SIZED_BY_VALUES += ("nms", "matrix_nms", "multiclass_nms3", "generate_proposals"
 def test_every_op_has_a_record():
     for module in pkgutil.iter_modules(ops.__path__):
         importlib.import_module(f"{ops.__name__}.{module.name}")
-    assert sorted(OPS.keys() - {case.op.name for case in CASES}) == []
+    local = {name for name, op in OPS.items() if not op.effects}  # tests/distributed runs the rest, on real processes
+    assert sorted(local - {case.op.name for case in CASES}) == []
 
 
 def test_every_composite_has_an_oracle():

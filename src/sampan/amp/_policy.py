@@ -77,7 +77,7 @@ class Policy:
 
     def apply(self, op: Op, inputs: Sequence[Any], attrs: Attrs) -> Any:
         in_a_body = mode.tracer is None and any(map(graph.is_symbolic, inputs))
-        if in_a_body or op.updates or op.gradient_of or op.restride or op.pieces or op is ops.cast:
+        if in_a_body or op.updates or op.effects or op.gradient_of or op.restride or op.pieces or op is ops.cast:
             return apply(op, inputs, attrs)
         targets = self.targets(op, inputs, attrs)
         if op.name == "conv" and targets[2] is self.dtype:  # in Paddle the bias is an op of its own, on no list

@@ -120,6 +120,7 @@ from sampan.nn.layer.norm import (
     LayerNorm,
     LocalResponseNorm,
     SpectralNorm,
+    SyncBatchNorm,
 )
 from sampan.nn.layer.pooling import (
     AdaptiveAvgPool1D,
@@ -330,6 +331,7 @@ __all__ = [
     "Softshrink",
     "Softsign",
     "SpectralNorm",
+    "SyncBatchNorm",
     "Swish",
     "Tanh",
     "Tanhshrink",

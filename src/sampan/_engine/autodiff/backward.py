@@ -13,18 +13,49 @@ from sampan._engine.core.tape import Edge, GradNode
 from sampan._engine.core.tensor import Tensor
 
 Roots = Sequence[tuple[Tensor, Tensor]]  # tensors, each with the gradient to start from
+Arrived = dict[int, tuple[Tensor, Any]]  # by id, the leaves reached so far, each with its gradient
+
+
+class Follower:
+    """Goes along with one backward pass, as data-parallel training does."""
+
+    def reaching(self, serial: int, arrived: Arrived) -> None:
+        """Every node that is newer than this one has run."""
+
+    def walked(self) -> None:
+        """All nodes have run, and the leaves are about to change."""
+
+    def finish(self) -> None:
+        """The leaves have their gradients."""
+
+    def abandon(self) -> None:
+        """The pass has raised."""
+
+
+class hooks:
+    followers: Callable[[Sequence[Tensor]], Sequence[Follower]] | None = None
 
 
 def backward(roots: Roots, *, retain_graph: bool = False, create_graph: bool = False) -> None:
     """Adds to the gradient of every leaf. No leaf changes unless the whole walk succeeds."""
     if tape.mode.tracer is not None:
         tape.mode.tracer.walking([tensor for tensor, _ in roots], None)
+    followers = hooks.followers([tensor for tensor, _ in roots]) if hooks.followers else ()
     with tape.recording(create_graph):
-        arrived = _walk(roots, None, {}, retain_graph)
-        totals = [(leaf, _hooked(leaf._hooks, gradient)) for leaf, gradient in arrived]
+        try:
+            arrived = _walk(roots, None, {}, retain_graph, followers)
+            totals = [(leaf, _hooked(leaf._hooks, gradient)) for leaf, gradient in arrived]
+        except BaseException:
+            for follower in followers:
+                follower.abandon()
+            raise
         del arrived
+        for follower in followers:
+            follower.walked()
         while totals:
             leaves.accumulate(*totals.pop())
+    for follower in followers:
+        follower.finish()
 
 
 def gradients(
@@ -52,14 +83,19 @@ def _key(edge: tuple[Any, int]) -> tuple[int, int]:
     return id(edge[0]), edge[1]  # by identity: == on a tensor is elementwise
 
 
-def _useful_edges(roots: Roots, targets: set[tuple[int, int]], walls: set[tuple[int, int]]) -> dict[GradNode, Any]:
-    """For each node on a path to a target, which of its inputs lead there."""
+def nodes_behind(tensors: Iterable[Tensor]) -> list[GradNode]:
+    """The tensors' history, oldest first."""
     nodes: set[GradNode] = set()
-    pending = [tape.edge_to(tensor) for tensor, _ in roots]
+    pending = list(map(tape.edge_to, tensors))
     while pending:
         if (edge := pending.pop()) and isinstance(node := edge[0], GradNode) and node not in nodes:
             nodes.add(node)
             pending += node.edges
+    return sorted(nodes, key=lambda node: node.serial)
+
+
+def _useful_edges(roots: Roots, targets: set[tuple[int, int]], walls: set[tuple[int, int]]) -> dict[GradNode, Any]:
+    """For each node on a path to a target, which of its inputs lead there."""
     useful: dict[GradNode, Any] = {}
 
     def leads(edge: Edge) -> bool:
@@ -67,7 +103,7 @@ def _useful_edges(roots: Roots, targets: set[tuple[int, int]], walls: set[tuple[
             return False
         return _key(edge) in targets or (isinstance(edge[0], GradNode) and edge[0] in useful)
 
-    for node in sorted(nodes, key=lambda node: node.serial):
+    for node in nodes_behind(tensor for tensor, _ in roots):
         if any(needs := tuple(map(leads, node.edges))):
             useful[node] = needs
     return useful
@@ -82,12 +118,16 @@ def _hooked(hooks: dict[int, Callable[[Any], Any]] | None, gradient: Any) -> Any
 
 
 def _walk(
-    roots: Roots, useful: dict[GradNode, Any] | None, found: dict[tuple[int, int], Any], retain_graph: bool
+    roots: Roots,
+    useful: dict[GradNode, Any] | None,
+    found: dict[tuple[int, int], Any],
+    retain_graph: bool,
+    followers: Sequence[Follower] = (),
 ) -> list[tuple[Tensor, Any]]:
     """Returns the leaves that were reached, with their gradients, and fills in `found` for inner tensors."""
     waiting: dict[GradNode, list[Any]] = {}
     queue: list[tuple[int, GradNode]] = []
-    arrived: dict[int, tuple[Tensor, Any]] = {}
+    arrived: Arrived = {}
 
     def send(target: Any, slot: int, gradient: Any) -> None:
         if not isinstance(target, GradNode):
@@ -106,6 +146,8 @@ def _walk(
     while queue:
         node = heapq.heappop(queue)[1]
         slots = waiting.pop(node)
+        for follower in followers:
+            follower.reaching(node.serial, arrived)
         if node.hooks or found:
             for slot, gradient in enumerate(slots):
                 if gradient is not None:

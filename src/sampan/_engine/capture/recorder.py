@@ -75,9 +75,11 @@ class Recorder(tracing.Tracer):
         self._results: list[Value] = []
         self.history_problem: str | None = None  # matters only if backward can reach the run from its results
         self.actions: list[tuple[object, Callable[[], None]]] = []
+        self.spans: list[Callable[[], Any]] = []
+        self.effects = 0  # the ops that other processes see
         self.has_walked = False  # a backward pass ran
         self._settings: list[tuple[Callable[[], Tensor], Tensor]] = []  # the live tensors that are not random keys
-        self._start = tape.GradNode("start", (), ()).serial
+        self._start = tape.next_serial()
         self._known = known
         self._cells: dict[int, tuple[Any, list[Cell]]] = {}
         self._adopted: set[int] = set()
@@ -198,7 +200,8 @@ class Recorder(tracing.Tracer):
                 return
             operands = [self._operand(inputs[0], True)]  # a reshape that had to copy
         literal = all(tensor is None or self.cell(tensor).literal for tensor in inputs)
-        node = Node(op, operands, attrs)
+        self.effects += op.effects
+        node = Node(op, operands, (*attrs, ("turn", self.effects)) if op.effects else attrs)
         if not op.lends:  # a gradient op repeats its forward op's checks at most
             self._results.append(node.output)
         for result, value in zip(results, node.outputs, strict=True):
@@ -252,6 +255,9 @@ class Recorder(tracing.Tracer):
         self.finish()
         self.actions.append((owner, action))
         action()
+
+    def spanning(self, ask: Callable[[], Any]) -> None:
+        self.spans.append(ask)
 
     def finish(self) -> None:
         """A graph's live inputs are all produced at one moment, which must give what the run got."""

@@ -13,7 +13,7 @@ from sampan._engine.backends.planner import CheckFailed
 from sampan._engine.backends.runner import Runner
 from sampan._engine.capture.differentiable import DifferentiableRunner
 from sampan._engine.capture.recorder import Cell, Holder, Recorder, Untraceable
-from sampan._engine.core import dispatch, random, tape, views
+from sampan._engine.core import dispatch, effects, random, tape, views
 from sampan._engine.core.graph import Graph
 from sampan._engine.core.tensor import UNSHARED, Chain, Tensor, ghost
 
@@ -118,7 +118,10 @@ class Recording:
             self._run = DifferentiableRunner(self.graph, name, needs, tracked, sequential=sequential)
         else:
             self._run = Runner(self.graph, name, sequential=sequential)
+        if recorder.effects:
+            self._run = functools.partial(effects.attempt, self._run)
 
+        self._spans = [action for ask in recorder.spans if (action := ask())]
         sources = list(enumerate(recorder.sources))
         self._template = [source if isinstance(source, Tensor) else None for _, source in sources]
         self._held = [(at, x.number, x.gradient) for at, x in sources if isinstance(x, Holder)]
@@ -154,6 +157,7 @@ class Recording:
         draws = random.generator.state
         for position, produce in self._live:
             inputs[position] = produce()
+        first = self._spans and tape.next_serial()
         outputs = None if self._written and self._writes_alias(inputs) else self._attempt(inputs)
         if outputs is None:
             if self._draws:
@@ -177,6 +181,8 @@ class Recording:
             holders[number]._grad = ghost(holders[number]._type) if to_zero else None
         for action in self._actions:
             action()
+        for span in self._spans:
+            span(first, tape.next_serial())
         return results
 
     def _attempt(self, inputs: list[Any]) -> Sequence[Any] | None:

@@ -44,6 +44,7 @@ class Op:
         self.broadcasts = False  # gradients are summed back to each input's shape for the rule
         self.updates: tuple[int, ...] = ()  # the inputs that the results are written into
         self.lends = False  # results may share memory with inputs, and are then marked as borrowed
+        self.effects = False  # other processes see it run: see `core.effects`
         self.gradient_of: tuple[Op, tuple[bool, ...], int] | None = None  # `<op>_grad`: what `gradient_op` was given
         # What the fuser needs to know.
         self.element: Function | None = None  # elementwise ops: the formula on the DSL's values

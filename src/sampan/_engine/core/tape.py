@@ -18,6 +18,11 @@ Saved: TypeAlias = tuple[Any, int, int]  # a tensor, its version, and its output
 _serials = itertools.count()
 
 
+def next_serial() -> int:
+    """A number between those of the nodes made so far and of those to come."""
+    return next(_serials)
+
+
 @contextmanager
 def recording(enabled: bool) -> Iterator[None]:
     previous, mode.recording = mode.recording, enabled
@@ -37,6 +42,7 @@ class GradNode:
     """One step of the tape. Backward runs nodes newest first, which is always an order that works."""
 
     __slots__ = ("edges", "hooks", "name", "saved", "serial", "types")
+    runs_python = False  # its backward is a user's code
 
     def __init__(self, name: str, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor | None]) -> None:
         """Becomes the history of those `outputs` that can have a gradient."""

@@ -37,6 +37,12 @@ class Tracer:
         """Calls a function that does the library's own bookkeeping, which no graph need repeat."""
         return function(*arguments)
 
+    def spanning(self, ask: Callable[[], Callable[[int, int], Any] | None]) -> None:
+        """When the run has ended, `ask` may give a function to call after every repetition of it.
+
+        That gets two serials, between which lie those of the nodes that the repetition put on the tape.
+        """
+
     def rebind(self, target: Tensor, value: Tensor) -> None:
         """A symbolic tensor is to stand for a value of any shape and dtype from now on."""
         raise NotImplementedError

@@ -81,7 +81,7 @@ def channel_moments(x: Any, *, axis: int) -> Any:
     """Each channel's count, sum and sum of squares, which add up over batches. float64 keeps the variance in them."""
     axes, x = _all_but(x, axis), widened(floating("batch_norm", x))
     size = count(x, axes=axes)
-    mean = reduce_sum(x, axes=axes) / where(size > 0, size, size + 1)
+    mean = reduce_sum(x, axes=axes) / where(size > 0, size, 1)
     offset = x - mean
     size, mean, spread = (cast(y, dtype=dtypes.float64) for y in (size, mean, reduce_sum(offset * offset, axes=axes)))
     return stack(expand_like(size, mean), size * mean, spread + size * mean * mean, axis=0)
@@ -93,7 +93,7 @@ def pooled_batch_norm(x: Any, moments: Any, weight: Any, bias: Any, *, axis: int
     size, total, squares = unbind(moments, axis=0)
     mean, wide = total / size, widened(x)
     variance = squares / size - mean * mean
-    mean, variance = cast_like(mean, wide), cast_like(where(variance > 0, variance, variance * 0), wide)
+    mean, variance = cast_like(mean, wide), cast_like(where(variance > 0, variance, 0), wide)
     return _rescaled(x, wide - mean, variance, weight, bias, axis, epsilon), mean, variance
 
 

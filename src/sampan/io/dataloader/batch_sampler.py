@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import itertools
-import os
 from collections.abc import Iterable, Iterator, Sized
 from typing import Any, TypeVar
 
 import numpy as np
 
 from sampan._checks import Arguments
+from sampan._engine.comm import membership
 from sampan.io.dataloader.dataset import IterableDataset
 from sampan.io.dataloader.sampler import RandomSampler, Sampler, SequenceSampler
 
@@ -71,8 +71,7 @@ class BatchSampler(Sampler[list[int]]):
 class DistributedBatchSampler(BatchSampler):
     """One rank's share of each round of batches. The first samples repeat, if need be, to give all ranks as many.
 
-    `num_replicas` and `rank` default to PADDLE_TRAINERS_NUM and PADDLE_TRAINER_ID, or else to one process. A shuffle
-    depends on the epoch alone, so the ranks agree on it.
+    `num_replicas` and `rank` default to the job's. A shuffle depends on the epoch alone, so the ranks agree on it.
     """
 
     def __init__(
@@ -85,8 +84,8 @@ class DistributedBatchSampler(BatchSampler):
         drop_last: bool = False,
     ) -> None:
         check = self._set_batching(batch_size, shuffle, drop_last)
-        self.nranks = int(os.environ.get("PADDLE_TRAINERS_NUM", "1")) if num_replicas is None else num_replicas
-        self.local_rank = int(os.environ.get("PADDLE_TRAINER_ID", "0")) if rank is None else rank
+        self.nranks = membership.current().size if num_replicas is None else num_replicas
+        self.local_rank = membership.current().rank if rank is None else rank
         check.count("num_replicas", self.nranks, AssertionError)
         known = self.local_rank in range(self.nranks)
         check.require(known, "rank", self.local_rank, f"from 0 to {self.nranks - 1}", AssertionError)

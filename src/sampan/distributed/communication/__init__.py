@@ -1,0 +1,1 @@
+"""Groups and collectives. `paddle.distributed` gathers their names."""

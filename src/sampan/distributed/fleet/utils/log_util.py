@@ -1,0 +1,7 @@
+"""The logger whose level `fleet.init` sets."""
+
+import logging
+
+__all__ = ["logger"]
+
+logger = logging.getLogger("sampan.fleet")

@@ -1,0 +1,3 @@
+from sampan.distributed.launch.main import launch
+
+launch()
