@@ -86,13 +86,9 @@ class AmpScaler:
             raise RuntimeError(f"unscale_: {done} has already been called on this optimizer since the last update().")
         gradients = _gradients(optimizer)
         unscale(gradients, self._scale)
-        self._finite[id(optimizer)] = self._agreed(optimizer, all_finite(gradients))
+        self._finite[id(optimizer)] = all_finite(gradients)
         self._stages[id(optimizer)] = OptimizerState.UNSCALED
         ops.assign(self._found_inf, ~self._finite[id(optimizer)])
-
-    def _agreed(self, optimizer: Any, finite: Any) -> Any:
-        """An optimizer whose gradients are spread over ranks has a say, so that all skip the same steps."""
-        return optimizer._all_ranks_finite(finite) if hasattr(optimizer, "_all_ranks_finite") else finite
 
     def _may_step(self, optimizer: Any) -> bool:
         if self._stages.get(id(optimizer)) is OptimizerState.STEPPED:

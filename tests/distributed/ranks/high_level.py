@@ -1,5 +1,6 @@
 """paddle.Model on data that does not divide evenly among the ranks."""
 
+import common  # noqa: F401  # it notes the process id
 import numpy as np
 
 import paddle
