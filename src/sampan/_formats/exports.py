@@ -1,0 +1,105 @@
+"""The files of an exported model, written together, and checked at load for being of one save.
+
+Each program ends in a seal that Paddle passes over: a checksum of the program, and one of the weights saved with it.
+Programs take their places first and the weights last, so a save that is killed midway leaves a seal that disagrees.
+A seal whose program has since been rewritten by another tool says nothing, and neither does a program without one.
+"""
+
+from __future__ import annotations
+
+import os
+import pickle
+import re
+import zlib
+from collections.abc import Iterable
+from typing import IO, Any, cast
+
+from numpy.typing import NDArray
+
+from sampan._formats import atomic, tensor_stream
+from sampan._formats.source import FormatError
+
+PROGRAM_SUFFIXES = (".pdmodel", ".json")
+WEIGHTS_SUFFIX = ".pdiparams"
+INFO_SUFFIX = ".pdiparams.info"
+
+_SEAL = b"program %08x weights %08x"
+_PROTOBUF_FIELD = b"\xfa\xff\x07" + bytes(
+    [len(_SEAL % (0, 0))]
+)  # number 16383, which Paddle does not use, and a length
+_JSON_KEY = b',"sampan_crc32":"'
+_SEALED = re.compile(
+    b'(?:%s|%s)program ([0-9a-f]{8}) weights ([0-9a-f]{8})(?:"})?\\Z' % (re.escape(_PROTOBUF_FIELD), _JSON_KEY)
+)
+
+
+def write(
+    prefix: str,
+    pdmodel: bytes | None,
+    json: bytes | str | None,
+    weights: Iterable[NDArray[Any]] | None,
+    info: dict[str, dict[str, Any]] | None = None,
+) -> None:
+    """Write an export. `weights` are in the order of `ProgramDesc.stored()`. A file given as None is removed.
+
+    A model without weights has no `.pdiparams`: pass None.
+    """
+    json = json.encode() if isinstance(json, str) else json
+    with atomic.Batch() as batch:
+        checksum = _Checksum()
+        if weights is None:
+            batch.remove(prefix + WEIGHTS_SUFFIX)
+        else:
+            with batch.open(prefix + WEIGHTS_SUFFIX) as checksum.file:
+                for array in weights:
+                    tensor_stream.write(cast("IO[bytes]", checksum), array)
+        contents = {
+            INFO_SUFFIX: None if info is None else pickle.dumps(info, protocol=2),
+            ".pdmodel": pdmodel and _sealed(pdmodel, _PROTOBUF_FIELD, checksum.value),
+            ".json": json and _sealed(json.rstrip().removesuffix(b"}"), _JSON_KEY, checksum.value) + b'"}',
+        }
+        for suffix, data in contents.items():
+            if data is None:
+                batch.remove(prefix + suffix)
+            else:
+                with batch.open(prefix + suffix) as file:
+                    file.write(data)
+
+
+class _Checksum:
+    """Sums what passes through it to a file."""
+
+    file: IO[bytes]
+    value = 0
+
+    def write(self, data: bytes) -> None:
+        self.value = zlib.crc32(data, self.value)
+        self.file.write(data)
+
+
+def _sealed(program: bytes, opening: bytes, weights: int) -> bytes:
+    return program + opening + _SEAL % (zlib.crc32(program), weights)
+
+
+def check_pair(program: bytes, program_path: str, weights_path: str) -> None:
+    """Raise FormatError, about the weights, if the bytes of `program` were saved with other ones.
+
+    Files that do not share a prefix were paired on purpose, and pass.
+    """
+    seal = _SEALED.search(program, max(0, len(program) - 64))
+    if seal is None or int(seal[1], 16) != zlib.crc32(memoryview(program)[: seal.start()]):
+        return
+    partner = os.path.splitext(program_path)[0] + WEIGHTS_SUFFIX
+    if os.path.abspath(weights_path) != os.path.abspath(partner) or not os.path.isfile(weights_path):
+        return
+    if os.environ.get("SAMPAN_MIXED_EXPORTS") == "1":
+        return
+    checksum = 0
+    with open(weights_path, "rb") as file:
+        while piece := file.read(1 << 20):
+            checksum = zlib.crc32(piece, checksum)
+    if checksum != int(seal[2], 16):
+        raise FormatError(
+            f"it is not the file that was saved with {program_path}: the two come from different saves, or it is "
+            "damaged. Export the model again. If you replaced the weights on purpose, set SAMPAN_MIXED_EXPORTS=1"
+        )
