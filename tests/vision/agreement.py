@@ -17,7 +17,7 @@ from oracle.calls import flattened, summary
 
 RECORDED = Path(__file__).with_name("recorded.jsonl")
 
-# A model, and the side of the image that it is run on. With 0, only its state dict's keys and shapes are compared.
+# A model, and the side of the image that it is run on.
 MODELS = {
     "LeNet(7)": 28,
     "alexnet(num_classes=0)": 67,
@@ -87,8 +87,6 @@ def of_model(source, side):
     model = eval(f"models.{source}", {"models": models})
     state = model.state_dict()
     layout = zlib.crc32(repr([(key, list(value.shape)) for key, value in state.items()]).encode())
-    if not side:
-        return [layout]
     for key, value in state.items():
         shape = tuple(value.shape)
         noise = np.random.default_rng(zlib.crc32(key.encode())).random(shape, np.float32) - 0.5

@@ -103,6 +103,26 @@ def test_a_program_draws_on_each_run():
     assert [{result.flat[0] for result in each} for each in zip(*runs)] == [{0, 2}, {0, 1, 3, 4}]
 
 
+def test_a_program_suppresses_boxes_and_pools_the_rest():
+    def detect(features, boxes, scores):
+        kept = boxes[ops.nms(boxes, 0.2, scores)]
+        return ops.roi_align(features, kept, paddle.shape(kept)[:1], 2)
+
+    boxes = [[0, 0, 3, 3], [1, 0, 3, 3], [3, 1, 5, 4]]
+    feed = {"features": PIXELS.transpose(2, 0, 1)[None], "boxes": boxes, "scores": [1, 3, 2]}
+    feed = {name: np.array(values, np.float32) for name, values in feed.items()}
+    expected = detect(*map(paddle.to_tensor, feed.values())).numpy()
+    paddle.enable_static()
+    try:
+        with static.program_guard(program := static.Program(), static.Program()):
+            result = detect(*[static.data(name, [None, *array.shape[1:]]) for name, array in feed.items()])
+            [found] = static.Executor().run(feed=feed, fetch_list=[result])
+    finally:
+        paddle.disable_static()
+    assert {"nms", "roi_align"} <= {op.type for op in program.global_block().ops} and len(found) == 2
+    np.testing.assert_array_equal(found, expected)
+
+
 def test_nms_honours_top_k_without_categories():
     boxes = paddle.to_tensor([[0.0, 0, 1, 1], [2, 2, 3, 3], [4, 4, 5, 5]])
     assert ops.nms(boxes, scores=paddle.to_tensor([0.1, 0.3, 0.2]), top_k=2).tolist() == [1, 2]

@@ -7,6 +7,7 @@ from typing import Any
 
 from sampan import Tensor
 from sampan._checks import Arguments
+from sampan._engine.core import dtypes
 from sampan._engine.ops import deformable, regions
 from sampan._engine.ops.activations import per_channel
 from sampan._engine.ops.basic import cast_like
@@ -20,6 +21,11 @@ def tensors(call: str, **arguments: Any) -> list[Any]:
     for name, value in arguments.items():
         check_tensor(call, name, value)
     return list(arguments.values())
+
+
+def _widened(tensor: Any, like: Tensor) -> Any:
+    """Under auto_cast, the layer that gave it may have run in half precision."""
+    return cast_like(tensor, like) if tensor is not None and tensor.dtype in dtypes.HALVES else tensor
 
 
 def deform_conv2d(
@@ -39,11 +45,7 @@ def deform_conv2d(
     call = "deform_conv2d"
     given = {key: value for key, value in {"bias": bias, "mask": mask}.items() if value is not None}
     tensors(call, x=x, offset=offset, weight=weight, **given)
-    # Under auto_cast, the layers that give these may have run in half precision.
-    offset, weight, mask, bias = (
-        cast_like(each, x) if each is not None and each.dtype.itemsize == 2 and each.dtype is not x.dtype else each
-        for each in (offset, weight, mask, bias)
-    )  # type: ignore[assignment]
+    offset, weight, mask, bias = (_widened(each, x) for each in (offset, weight, mask, bias))
     sizes = {"stride": stride, "padding": padding, "dilation": dilation}
     window = {f"{key}s": per_axis(call, key, value, 2) for key, value in sizes.items()}
     out = deformable.deformable_conv(

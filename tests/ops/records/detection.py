@@ -169,12 +169,17 @@ def lost(x, gt_box, gt_label, gt_score, *, anchors, anchor_mask, class_num, igno
 
 
 def cut(channels, weights=True):
-    """Five regions of 2 x 3 bins in two images of 7 x 9, as `region_bins` would describe them."""
+    """Five regions of 2 x 3 bins in two images of 7 x 9, as `region_bins` would describe them.
+
+    With three channels, each span of columns has one weight for all its pixels.
+    """
     rng, parts = np.random.default_rng(channels), [np.array([0, 0, 1, 1, 1])]
     for bins, extent in ((2, 7), (3, 9)):
         spans = np.sort(rng.integers(0, extent + 1, (5, bins, 2)), -1)
         inside = (np.arange(extent) >= spans[..., :1]) & (np.arange(extent) < spans[..., 1:])
-        parts += [spans, Given(inside * rng.random(inside.shape))][: 1 + weights]
+        parts += [spans, Given((inside * rng.random(inside.shape))[..., : 1 if bins == channels else None])][
+            : 1 + weights
+        ]
     return parts
 
 

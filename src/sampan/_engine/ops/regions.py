@@ -1,7 +1,7 @@
 """Pooling over regions of interest.
 
 A region is cut into a grid of bins. What a bin draws on is separable, so `region_bins` describes it for each axis: a
-span of pixels and a weight for each. The ops that read the image know only that description.
+span of pixels, and a weight for each or one for all. The ops that read the image know only that description.
 """
 
 from __future__ import annotations
@@ -22,10 +22,10 @@ from sampan._engine.ops.shapes import EVERYTHING, expand, reshape, subscript, tr
 def owners(call: str, counts: Array | None, images: int, total: int) -> Array:
     """The image of each box, from the number of boxes of each image."""
     counts = np.array([total]) if counts is None else counts.ravel()
-    if len(counts) != images or counts.sum() != total or (counts < 0).any():
+    if counts.dtype.kind != "i" or len(counts) != images or counts.sum() != total or (counts < 0).any():
         raise errors.invalid_argument(
             call,
-            f"the counts of boxes must be one for each of the {images} images and add up to the {total} boxes, "
+            f"the counts of boxes must be an integer for each of {images} images and add up to the {total} boxes, "
             f"but they are {counts.tolist()!s:.200}.",
         )
     return np.repeat(np.arange(images), counts)
@@ -46,7 +46,8 @@ def region_bins(
     """For images [N, H, W, C]. `call` names the op whose way of cutting and weighing is wanted."""
     regions, found = boxes.shape[0], [TensorType(boxes.shape[:1], dtypes.int64)]
     for count, extent in zip(bins, like.shape[1:3]):
-        found += [TensorType((regions, count, 2), dtypes.int64), TensorType((regions, count, extent), boxes.dtype)]
+        width = extent if call == "roi_align" else 1
+        found += [TensorType((regions, count, 2), dtypes.int64), TensorType((regions, count, width), boxes.dtype)]
     return found
 
 
@@ -92,8 +93,7 @@ def _rounded(x: Array) -> Array:
 def _covered(floors: Array, ceilings: Array, extent: int) -> list[Array]:
     """Bins that weigh all their pixels alike."""
     first, last = (edge.clip(0, extent).astype(np.int64)[..., None] for edge in (floors[:, :-1], ceilings[:, 1:]))
-    inside = (np.arange(extent) >= first) & (np.arange(extent) < last)
-    return [np.concatenate([first, last], -1), inside / np.maximum(last - first, 1).astype(floors.dtype)]
+    return [np.concatenate([first, last], -1), 1 / np.maximum(last - first, 1).astype(floors.dtype)]
 
 
 def _sampled(start: Array, size: Array, count: int, samples: int, extent: int) -> list[Array]:
@@ -128,6 +128,12 @@ def _windows(image: Array, *spans: Array) -> Iterator[tuple[int, Any, slice, sli
         yield region, number, slice(rows[:, 0].min(), rows[:, 1].max()), slice(columns[:, 0].min(), columns[:, 1].max())
 
 
+def _within(window: slice, spans: Array, weights: Array) -> Array:
+    """Each bin's weight for each pixel of the window."""
+    pixels = np.arange(window.start, window.stop)
+    return np.where((pixels >= spans[:, :1]) & (pixels < spans[:, 1:]), weights.take(pixels, 1, mode="clip"), 0)
+
+
 @primitive()
 def weigh_bins(
     x: TensorType,
@@ -148,8 +154,10 @@ def _(
 ) -> Array:
     out = np.zeros((*row_spans.shape[:2], column_spans.shape[1], x.shape[3]), x.dtype)
     for region, number, rows, columns in _windows(image, row_spans, column_spans):
-        strips = np.einsum("ah,hwc->awc", row_weights[region, :, rows], x[number, rows, columns])
-        out[region] = np.einsum("bw,awc->abc", column_weights[region, :, columns], strips)
+        strips = np.einsum(
+            "ah,hwc->awc", _within(rows, row_spans[region], row_weights[region]), x[number, rows, columns]
+        )
+        out[region] = np.einsum("bw,awc->abc", _within(columns, column_spans[region], column_weights[region]), strips)
     return out
 
 
@@ -179,8 +187,10 @@ def _(
 ) -> Array:
     out = np.zeros(like.shape, bins.dtype)
     for region, number, rows, columns in _windows(image, row_spans, column_spans):
-        strips = np.einsum("bw,abc->awc", column_weights[region, :, columns], bins[region])
-        out[number, rows, columns] += np.einsum("ah,awc->hwc", row_weights[region, :, rows], strips)
+        strips = np.einsum("bw,abc->awc", _within(columns, column_spans[region], column_weights[region]), bins[region])
+        out[number, rows, columns] += np.einsum(
+            "ah,awc->hwc", _within(rows, row_spans[region], row_weights[region]), strips
+        )
     return out
 
 

@@ -114,7 +114,8 @@ def multiclass_nms3(
 def _(bboxes: Array, scores: Array, rois_num: Array | None, *, keep_top_k: int, **attrs: Any) -> list[Any]:
     shared, images = scores.ndim == 3, []
     count = len(scores) if shared else 1 if rois_num is None else len(rois_num)
-    ends = [] if shared else np.searchsorted(owners("multiclass_nms3", rois_num, count, len(scores)), range(count + 1))
+    owner = np.arange(count) if shared else owners("multiclass_nms3", rois_num, count, len(scores))
+    ends = np.searchsorted(owner, range(count + 1))
     for image in range(count):
         table = scores[image] if shared else scores[ends[image] : ends[image + 1]].T
         labels, places, sizes = _candidates(table, attrs)

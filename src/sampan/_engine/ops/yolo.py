@@ -126,7 +126,7 @@ def _(
 ) -> list[Array]:
     channels, cells = head.shape[2], np.array(head.shape[:2:-1], head.dtype)
     sizes = np.reshape(attrs["anchors"], (-1, 2)).astype(head.dtype) / (cells * attrs["downsample_ratio"])
-    real, objectness = (gt_box[..., 2:] >= 1e-6).all(-1), np.zeros_like(head[:, :, 0])
+    real, objectness = gt_box[..., 2:].min(-1) >= 1e-6, np.zeros_like(head[:, :, 0])
     codes, corners = np.moveaxis(head[:, :, :4], 2, 0), np.indices(head.shape[3:], head.dtype)[::-1, None, None]
     middles = (corners + scale_x_y / (1 + np.exp(-codes[:2])) - (scale_x_y - 1) / 2) / cells.reshape(2, 1, 1, 1, 1)
     guesses = np.concatenate([middles, np.exp(codes[2:]) * sizes[list(anchor_mask)].T[:, None, :, None, None]])

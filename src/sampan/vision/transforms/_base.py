@@ -10,7 +10,8 @@ import sampan
 from sampan._checks import Arguments
 from sampan.vision.transforms import functional as F
 
-_In, _Out = TypeVar("_In"), TypeVar("_Out")
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
 Keys = Sequence[str] | None
 
 

@@ -32,7 +32,7 @@ def _check_ranges(transform: object, **ranges: Sequence[float]) -> None:
 
 def _draw_rectangle(area: int, scale: Sequence[float], ratio: Sequence[float]) -> tuple[int, int]:
     """Two sides, the first being `ratio` times the second."""
-    part, aspect = np.random.uniform(*scale) * area, math.exp(np.random.uniform(*np.log(ratio)))
+    part, aspect = np.random.uniform(scale[0], scale[1]) * area, math.exp(np.random.uniform(*np.log(ratio)))
     return round(math.sqrt(part * aspect)), round(math.sqrt(part / aspect))
 
 

@@ -25,13 +25,14 @@ def pool_bins(k: Kernel, dtype: DType, mode: str) -> None:
     image, spans = k.input("image", int64), [k.input(name, int64) for name in ("row_spans", "column_spans")]
     weights = [k.input(name, dtype) for name in ("row_weights", "column_weights")]
     images, height, width, channels, count, rows, columns, share = k.integers("sizes", 8)
+    widths = k.integers("widths", 2)  # of the rows of weights
     lanes = k.isa.vector_bytes // dtype.itemsize
     first, last = (k.begin * share, minimum(k.end * share, channels)) if spreads else (k.index(0), channels)
 
     @contextmanager
     def across(axis: int, number: V, extent: V) -> Iterator[tuple[V, Any]]:
         with k.loop(maximum(spans[axis][2 * number], 0), minimum(spans[axis][2 * number + 1], extent)) as at:
-            yield at, 1 if peaks else weights[axis][number * extent + at]
+            yield at, 1 if peaks else weights[axis][number * widths[axis] + minimum(at, widths[axis] - 1)]
 
     def walk(channel: V, mask: V | None, vectors: int = 1) -> None:
         place, offsets = (
@@ -78,8 +79,11 @@ def _launch(b: Builder, mode: str, source: Ref, shape: Any, image: Ref, rows: An
         b.fill(target, 0)
     names = ("source", "image", "row_spans", "row_weights", "column_spans", "column_weights")
     operands = {name: ref and b.dense(ref) for name, ref in zip(names, (source, image, *rows, *columns))}
+    widths = [weights.shape[2] if weights else 0 for _, weights in (rows, columns)]
     tasks = -(-shape[3] // share) if mode == "spread" else grid[0]
-    b.launch(pool_bins(source.dtype, mode), tasks, target=target, sizes=[*shape, *grid, share], **operands)
+    b.launch(
+        pool_bins(source.dtype, mode), tasks, target=target, widths=widths, sizes=[*shape, *grid, share], **operands
+    )
     return target
 
 
