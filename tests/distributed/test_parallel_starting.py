@@ -12,6 +12,7 @@ from sampan import distributed as dist
 from sampan._engine.comm import membership, waits
 from sampan._engine.runtime import threads
 from sampan.distributed import fleet
+from sampan.distributed.fleet.base.private_helper_function import wait_server_ready
 from sampan.distributed.launch import _arguments
 
 
@@ -149,3 +150,12 @@ def test_other_strategies_are_refused_by_name(change):
     net = paddle.nn.Linear(2, 2)
     with pytest.raises(NotImplementedError, match="p_g_os"):
         dist.sharding.group_sharded_parallel(net, paddle.optimizer.SGD(parameters=net.parameters()), "p_g_os")
+
+
+def test_waiting_for_a_server(monkeypatch):
+    monkeypatch.setenv("PADDLE_PG_TIMEOUT", "1")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        endpoints = [f"127.0.0.1:{server.getsockname()[1]}"]
+        wait_server_ready(endpoints)
+    with pytest.raises(TimeoutError, match="nothing listens"):
+        wait_server_ready(endpoints)

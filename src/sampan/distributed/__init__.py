@@ -44,6 +44,7 @@ from sampan.distributed.communication.group import (
     new_group,
 )
 from sampan.distributed.communication.reduce import ReduceOp, all_reduce, reduce, reduce_scatter
+from sampan.distributed.launch.main import launch
 from sampan.distributed.parallel import DataParallel
 
 __all__ = [
@@ -72,6 +73,7 @@ __all__ = [
     "is_available",
     "is_initialized",
     "isend",
+    "launch",
     "new_group",
     "recv",
     "recv_object_list",
@@ -91,7 +93,7 @@ class ParallelMode:
 
 
 def __getattr__(name: str) -> _typing.Any:
-    if name in ("fleet", "launch", "sharding"):
+    if name in ("fleet", "sharding"):
         return _importlib.import_module(f"{__name__}.{name}")
     if name in ("group_sharded_parallel", "save_group_sharded_model"):
         return getattr(__getattr__("sharding"), name)

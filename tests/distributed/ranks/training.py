@@ -11,6 +11,7 @@ from common import assert_same_everywhere, data, weights
 import sampan as paddle
 from sampan import distributed as dist
 from sampan import nn, static
+from sampan._engine.autodiff.sparse import densified
 from sampan.distributed import fleet
 from sampan.distributed.fleet.utils import hybrid_parallel_util, recompute
 
@@ -42,7 +43,7 @@ class Net(nn.Layer):
         self.first, self.idle, self.late = nn.Linear(3, 4), nn.Linear(4, 4), nn.Linear(4, 4)
         self.arms = nn.LayerList([nn.Linear(4, 4) for _ in range(3)])
         self.table, self.tied, self.spare = (nn.Embedding(9, 4, sparse=True) for _ in range(3))
-        self.lone = self.create_parameter([], "float64")
+        self.lone = self.create_parameter([], dtype="float64")
         self.again = self.first
         self.late.weight.stop_gradient = True
 
@@ -219,10 +220,8 @@ def tied_tables():
         sparse(model, step, RANK)
         for rank in range(SIZE):
             sparse(plain, step, rank)
-        for ours, total in (
-            (net.tied.weight.grad, plain.tied.weight.grad),
-            (net.table.weight.grad, plain.table.weight.grad),
-        ):
+        for name in ("tied", "table"):
+            ours, total = (densified(getattr(each, name).weight._grad) for each in (net, plain))
             np.testing.assert_allclose(ours.numpy(), total.numpy() / SIZE, atol=1e-6)
         net.clear_gradients(False), plain.clear_gradients(False)
 

@@ -40,7 +40,7 @@ def start(channel: Channel, x: Array, kind: str, root: int, how: str, *, backgro
 
 
 @primitive()
-def collective(x: TensorType, *, channel: int, kind: str, root: int, how: str, turn: int = 0) -> TensorType:
+def collective(x: TensorType, *, channel: int, kind: str, root: int, how: str, **turn: int) -> TensorType:
     """A recording gives each a `turn` of its own, so that no pass merges two."""
     if kind in ("send", "barrier"):
         return TensorType((), dtypes.bool_)
@@ -50,7 +50,7 @@ def collective(x: TensorType, *, channel: int, kind: str, root: int, how: str, t
 
 
 @collective.reference
-def _(x: Array, *, channel: int, kind: str, root: int, how: str, turn: int = 0) -> Any:
+def _(x: Array, *, channel: int, kind: str, root: int, how: str, **turn: int) -> Any:
     def run() -> Any:
         found = channel_of(kind, channel)
         return found.progress.wait(start(found, x, kind, root, how, background=False))

@@ -145,13 +145,13 @@ class Reducer:
 
 
 @primitive(outputs=["*out"], differentiable=False)
-def average_buckets(*flats: TensorType, reducer: int, held: bytes, turn: int = 0) -> Sequence[TensorType]:
+def average_buckets(*flats: TensorType, reducer: int, held: bytes, **turn: int) -> Sequence[TensorType]:
     """Takes the buckets and one spare input. Gives a digest of what the ranks agreed, and then the buckets."""
     return flats[-1], *flats[:-1]
 
 
 @average_buckets.reference
-def _(*flats: Array, reducer: int, held: bytes, turn: int = 0) -> Sequence[Array]:
+def _(*flats: Array, reducer: int, held: bytes, **turn: int) -> Sequence[Array]:
     owner = _reducers[reducer]
 
     def run() -> tuple[list[Array], list[int]]:

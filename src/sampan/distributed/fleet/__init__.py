@@ -6,11 +6,19 @@ from sampan.distributed.fleet import utils as utils
 from sampan.distributed.fleet._fleet import Fleet
 from sampan.distributed.fleet.base.distributed_strategy import DistributedStrategy
 from sampan.distributed.fleet.base.role_maker import PaddleCloudRoleMaker, Role
-from sampan.distributed.fleet.base.topology import HybridCommunicateGroup
+from sampan.distributed.fleet.base.topology import CommunicateTopology, HybridCommunicateGroup
 from sampan.distributed.fleet.base.util_factory import UtilBase
 from sampan.distributed.fleet.utils import recompute as recompute
 
-__all__ = ["DistributedStrategy", "Fleet", "HybridCommunicateGroup", "PaddleCloudRoleMaker", "Role", "UtilBase"]
+__all__ = [
+    "CommunicateTopology",
+    "DistributedStrategy",
+    "Fleet",
+    "HybridCommunicateGroup",
+    "PaddleCloudRoleMaker",
+    "Role",
+    "UtilBase",
+]
 
 fleet = Fleet()
 util = fleet.util

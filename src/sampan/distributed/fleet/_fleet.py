@@ -24,6 +24,7 @@ class Fleet:
 
     def __init__(self) -> None:
         self.util = UtilBase()
+        self._role_maker: PaddleCloudRoleMaker | None = None  # libraries test it to learn whether `init` has run
         self._user_defined_strategy: DistributedStrategy | None = None
 
     def init(
@@ -43,7 +44,9 @@ class Fleet:
         self._adopt("fleet.init", DistributedStrategy() if strategy is None else strategy)
         if get_world_size() > 1:
             init_parallel_env()
-        self._hcg = topology._HYBRID_PARALLEL_GROUP = topology.HybridCommunicateGroup()
+        self._role_maker = role_maker or PaddleCloudRoleMaker(is_collective=True)
+        layout = topology.CommunicateTopology(dims=[get_world_size(), 1, 1, 1, 1, 1])
+        self._hcg = topology._HYBRID_PARALLEL_GROUP = topology.HybridCommunicateGroup(layout)
         return self
 
     def _adopt(self, call: str, strategy: Any) -> None:

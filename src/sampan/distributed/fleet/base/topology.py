@@ -3,20 +3,52 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
+from typing import Any
 
+from sampan._checks import Arguments
+from sampan._engine.core import errors
 from sampan.distributed import ParallelMode
 from sampan.distributed.communication.group import Group, get_group, get_rank, get_world_size, is_initialized, new_group
 
-__all__ = ["HybridCommunicateGroup", "ParallelMode"]
+__all__ = ["CommunicateTopology", "HybridCommunicateGroup", "ParallelMode"]
 
 _HYBRID_PARALLEL_GROUP: HybridCommunicateGroup | None = None
+
+
+class CommunicateTopology:
+    """The number of ranks along each named axis. Only "data" may have more than one."""
+
+    def __init__(
+        self,
+        hybrid_group_names: Sequence[str] = ["data", "pipe", "sharding", "sep", "context", "model"],
+        dims: Sequence[int] = [1, 1, 1, 1, 1, 1],
+    ) -> None:
+        self._dims = dict(zip(hybrid_group_names, dims, strict=True))
+        if others := [name for name, extent in self._dims.items() if extent > 1 and name != "data"]:
+            raise errors.unimplemented("CommunicateTopology", f"Sampan has only the data axis, not {others}.")
+
+    def get_hybrid_group_names(self) -> list[str]:
+        return list(self._dims)
+
+    def get_dim(self, axis_name: str) -> int:
+        return self._dims[axis_name]
+
+    def world_size(self) -> int:
+        return self._dims.get("data", 1)
 
 
 class HybridCommunicateGroup:
     """What `fleet.get_hybrid_communicate_group` gives. On the other axes, each rank is a group by itself."""
 
-    def __init__(self) -> None:
-        self.global_rank, self.nranks = get_rank(), get_world_size()
+    def __init__(self, topology: CommunicateTopology, hybrid_configs: Any = None) -> None:
+        """`hybrid_configs` holds only tuning hints for the axes that Sampan lacks."""
+        self.global_rank, self.nranks, self._topo = get_rank(), get_world_size(), topology
+        size = topology.world_size()
+        Arguments(self).require(size == self.nranks, "the topology's size", size, str(self.nranks), AssertionError)
+
+    def topology(self) -> CommunicateTopology:
+        return self._topo
 
     @functools.cached_property
     def _alone(self) -> Group:
