@@ -114,8 +114,8 @@ def test_true_is_always_one():
         (b"PK\x03\x04" + bytes(60), "PyTorch"),
         (pickle.dumps(0x1950A86A20F9469CFC6C, 2) + pickle.dumps(1001, 2), "PyTorch"),
         (b"\x93NUMPY\x01\x00", "numpy.load"),
-        (b'\x00\x01\0\0\0\0\0\0{"w":{"dtype":"F32"}}', "safetensors"),
-        (b'{"base_code": {}}', "JSON"),
+        (b'{"error": "Not found"}', "JSON"),
+        (bytes(4096), "zeros"),
         (b"\xffnonsense", "no pickle"),
     ],
 )

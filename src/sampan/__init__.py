@@ -111,6 +111,8 @@ _LAZY_SUBMODULES = {
     "vision",
 }
 _LAZY_NAMES: dict[str, str] = {  # name: the module that defines it
+    "async_save": "framework.io",
+    "clear_async_save_task_queue": "framework.io",
     "flops": "hapi",
     "summary": "hapi",
     "Model": "hapi",
@@ -142,6 +144,8 @@ if _typing.TYPE_CHECKING:
     from sampan.distributed import DataParallel as DataParallel
     from sampan import distribution as distribution
     from sampan import fft as fft
+    from sampan.framework.io import async_save as async_save
+    from sampan.framework.io import clear_async_save_task_queue as clear_async_save_task_queue
     from sampan import geometric as geometric
     from sampan import hapi as hapi
     from sampan import hub as hub

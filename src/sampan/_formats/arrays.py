@@ -9,16 +9,28 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sampan._formats.source import FormatError
+from sampan._formats.source import FormatError, Source
 
 _WRITE_BYTES = 1 << 26  # some systems refuse or shorten a single write of 2 GiB
 
 
 def write_elements(file: IO[bytes], array: NDArray[Any]) -> None:
     """Write the elements in C order, straight from the array's memory if it is laid out that way."""
+    if not array.flags.c_contiguous and array.nbytes > _WRITE_BYTES:  # so that only a part is copied at a time
+        rows = _WRITE_BYTES // (array.nbytes // len(array))
+        for start in range(0, len(array), rows or 1):
+            write_elements(file, array[start : start + rows] if rows else array[start])
+        return
     data = bytes_of(np.ascontiguousarray(array))
     for start in range(0, len(data), _WRITE_BYTES):
         file.write(data[start : start + _WRITE_BYTES])
+
+
+def read_elements(source: Source, dtype: np.dtype[Any], shape: Sequence[Any]) -> NDArray[Any]:
+    """An array of a shape that the file declared."""
+    array = source.read_array(dtype, shape, element_count(shape))
+    clean_booleans(array)
+    return array
 
 
 def bytes_of(array: NDArray[Any]) -> memoryview:

@@ -11,13 +11,15 @@ import os
 import pickle
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from pathlib import PureWindowsPath
 from typing import IO, Any, cast
 
 from numpy.typing import NDArray
 
-from sampan._formats import atomic, tensor_stream
-from sampan._formats.source import FormatError
+from sampan._formats import atomic, opening, pickle_reader, program_desc, tensor_stream
+from sampan._formats.program_desc import ProgramDesc, VarDesc
+from sampan._formats.source import FormatError, Kind, Source
 
 PROGRAM_SUFFIXES = (".pdmodel", ".json")
 WEIGHTS_SUFFIX = ".pdiparams"
@@ -64,6 +66,83 @@ def write(
             else:
                 with batch.open(prefix + suffix) as file:
                     file.write(data)
+
+
+def read(
+    call: str, program: opening.Origin, weights: opening.Origin | None, error: type[Exception] = ValueError
+) -> tuple[ProgramDesc, dict[str, NDArray[Any]]]:
+    """A program and its weights by name, checked against each other.
+
+    Without `weights`, they are in fluid's layout: beside the program, in `__params__` or in a file for each variable.
+    """
+    with opening.reading(call, program, Kind.PROTOBUF, Kind.PIR, error=error) as source:
+        desc = decode_program(data := source.rest())
+    variables, arrays = desc.stored(), {}
+    if not variables:
+        return desc, {}
+    folder = os.path.dirname(opening.label(program))
+    if weights is None and os.path.isfile(combined := os.path.join(folder, "__params__")):
+        weights = combined
+    if weights is None:
+        for variable in variables:
+            with opening.blaming(call, program, error):
+                path = variable_path(folder, variable.name)
+            with opening.reading(call, path, Kind.TENSORS, error=error) as source:
+                arrays |= read_weights(source, [variable])
+        return desc, arrays
+    with opening.reading(call, weights, Kind.TENSORS, error=error) as source:
+        arrays = read_weights(source, variables)
+        check_pair(data, opening.label(program), opening.label(weights))
+    return desc, arrays
+
+
+def decode_program(data: bytes) -> ProgramDesc:
+    return program_desc.decode(data)
+
+
+def variable_path(folder: str, name: str) -> str:
+    """A variable's own file. Its name may have come from a program's file, and must not lead out of the folder."""
+    spelt = PureWindowsPath(name)  # which knows both kinds of slash, and drives
+    if spelt.anchor or ".." in spelt.parts or not spelt.parts or not name.isprintable():
+        raise FormatError(f"the variable {name!r:.200} cannot be the name of a file in {folder or os.curdir}")
+    return os.path.join(folder, name)
+
+
+def read_weights(source: Source, variables: Sequence[VarDesc]) -> dict[str, NDArray[Any]]:
+    """The arrays of `variables`, which are all that the stream may hold. The file has no names, only their order."""
+    arrays: dict[str, NDArray[Any]] = {}
+    for variable in variables:
+        if source.at_end():
+            raise FormatError(
+                f"it is truncated, or belongs to another program: it holds {len(arrays)} tensors, and the program "
+                f"needs {len(variables)}"
+            )
+        array = arrays[variable.name] = tensor_stream.read(source)
+        if not fits(array.shape, variable.shape):
+            raise FormatError(
+                f"it belongs to another program, or is damaged: it holds a tensor of shape {list(array.shape)} where "
+                f"the program has {variable.name!r}, of shape {variable.shape}"
+            )
+    if not source.at_end():
+        raise FormatError(f"it belongs to another program: it holds more than the program's {len(variables)} tensors")
+    return arrays
+
+
+def fits(stored: Sequence[int], declared: Sequence[int]) -> bool:
+    """Before 2.5, one number had the shape [1]. Some tools declare no shape, or leave an extent unknown."""
+    if not declared or (not stored and list(declared) == [1]):
+        return True
+    return len(stored) == len(declared) and all(want in (-1, have) for have, want in zip(stored, declared))
+
+
+def read_info(source: Source) -> dict[str, dict[str, Any]]:
+    """A `.pdiparams.info` file: for each tensor's name, its key in the state dict and how it was trained."""
+    info = pickle_reader.load(source)
+    if type(info) is not dict or not all(
+        type(entry) is dict and type(entry.get("structured_name", "")) is str for entry in info.values()
+    ):
+        raise FormatError("it is damaged: it is not a table of tensors' names")
+    return info
 
 
 class _Checksum:

@@ -24,6 +24,7 @@ from sampan._formats.arrays import clean_booleans, element_count
 from sampan._formats.source import FormatError, Source
 
 _MAX_TUPLE_DEPTH = 200
+_FREE_ITEMS = 1 << 24  # what a pickle may make by referring to its earlier contents, whatever its size
 _PYTORCH_MAGIC = 0x1950A86A20F9469CFC6C  # its older files open with a sound pickle of this number
 _ATOMS = (type(None), bool, int, float, complex, str, bytes)
 _CONTAINERS = (tuple, list, set, frozenset, dict, collections.OrderedDict, collections.Counter, collections.deque)
@@ -45,6 +46,14 @@ _OTHER_SPELLINGS = {
 class RefusedError(FormatError):
     """The pickle may be sound, but it asks for more than data."""
 
+    verdict = "refused to load"
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            f"{cause}. Only tensors, arrays and plain data are loaded, since anything else could run code. If you "
+            "trust where the file came from, open it with paddle.load(path, trusted=True)"
+        )
+
 
 def load(source: Source, trusted: bool = False) -> Any:
     """Read one pickle, and stop at its end. A trusted one gets Python's own unpickler, and can do anything."""
@@ -55,7 +64,7 @@ def load(source: Source, trusted: bool = False) -> Any:
     except (FormatError, OSError, MemoryError):
         raise
     except damage as error:
-        raise FormatError(f"it is damaged, or is no pickle ({type(error).__name__}: {error!s:.100})") from error
+        raise FormatError(f"it is damaged, or is no pickle ({type(error).__name__}: {str(error)!r:.100})") from error
     if type(result) is int and result == _PYTORCH_MAGIC:
         raise FormatError("it is a PyTorch file")
     return result
@@ -161,6 +170,8 @@ def _may_call(function: Any, args: tuple[Any, ...]) -> bool:
         return all(type(arg) in (*_CONTAINERS, int, type(None)) for arg in args)
     if function in (bytes, bytearray):  # not from an int, which is a size to allocate
         return not args or (len(args) == 1 and type(args[0]) is bytes)
+    if function in (bool, int, float, complex):  # not from a Decimal, whose exponent is a size to allocate
+        return all(type(arg) in _ATOMS for arg in args)
     if function is str:  # not with a codec's name, which is an import
         return not args or (len(args) == 1 and type(args[0]) is str)
     return function in (*_RECORDS, *_VALUES, _encode, _eval, _dtype, _reconstruct, _scalar, _from_buffer)
@@ -173,9 +184,10 @@ _PythonUnpickler: Any = pickle._Unpickler
 class _Unpickler(_PythonUnpickler):  # type: ignore[misc]
     def __init__(self, source: Source) -> None:
         super().__init__(source, encoding="latin1")
+        self._source, self._copied = source, 0
         # Both are keyed by id, and hold the object so that no other can take its id.
         self._unfilled: dict[int, object] = {}
-        self._tuple_depths: dict[int, tuple[int, object]] = {}
+        self._nested_tuples: dict[int, tuple[int, int, object]] = {}  # depth, and items at all depths
 
     def load(self) -> Any:
         result = super().load()
@@ -191,6 +203,7 @@ class _Unpickler(_PythonUnpickler):  # type: ignore[misc]
     def _call(self) -> None:
         args, function = self.stack.pop(), self.stack.pop()
         _require(callable(function) and type(args) is tuple and _may_call(function, args), "it makes a malformed call")
+        self._charge(args)
         result = function(*args)
         if function in (_dtype, _reconstruct):
             self._unfilled[id(result)] = result
@@ -199,6 +212,7 @@ class _Unpickler(_PythonUnpickler):  # type: ignore[misc]
 
     def _fill(self) -> None:
         state, target = self.stack.pop(), self.stack[-1]
+        self._charge(state if type(state) is tuple else (state,))
         if self._unfilled.pop(id(target), None) is not None:
             (_fill_array if isinstance(target, np.ndarray) else _fill_dtype)(target, state)
         else:
@@ -217,14 +231,22 @@ class _Unpickler(_PythonUnpickler):  # type: ignore[misc]
     def _byte_array(self) -> None:
         self.stack.append(bytearray(self.read(int.from_bytes(self.read(8), "little"))))
 
+    def _charge(self, values: tuple[Any, ...]) -> None:
+        """A few bytes can ask for a copy of any earlier value, so the copies are held in proportion to the file."""
+        sizes = (len(value) for value in (values, *values) if type(value) in (*_CONTAINERS, str, bytes, bytearray))
+        self._copied += sum(size for size in sizes if size > 256)
+        _require(self._copied <= _FREE_ITEMS + 4 * self._source.position, "it asks for far more than it holds")
+
     def _limit_depth(self) -> None:
-        """Hashing a tuple recurses in C with no guard, so a very deep one as a key would overflow the stack."""
+        """Hashing a tuple recurses in C with no guard: a deep key would overflow the stack, and a bushy one hang."""
         made = self.stack[-1]
         if type(made) is tuple:
-            inner = [self._tuple_depths.get(id(item), (1,))[0] for item in made if type(item) is tuple]
+            inner = [self._nested_tuples.get(id(item), (1, len(item))) for item in made if type(item) is tuple]
             if inner:
-                _require(max(inner) < _MAX_TUPLE_DEPTH, f"it nests tuples more than {_MAX_TUPLE_DEPTH} deep")
-                self._tuple_depths[id(made)] = (max(inner) + 1, made)
+                depth, items = 1 + max(each[0] for each in inner), len(made) + sum(each[1] for each in inner)
+                _require(depth <= _MAX_TUPLE_DEPTH, f"it nests tuples more than {_MAX_TUPLE_DEPTH} deep")
+                _require(items <= _FREE_ITEMS + self._source.position, "it asks for far more than it holds")
+                self._nested_tuples[id(made)] = (depth, items, made)
 
     def _refuse(self) -> None:
         raise RefusedError("it builds an object with a pickle instruction that plain data never needs")

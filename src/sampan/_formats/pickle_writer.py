@@ -18,7 +18,7 @@ _SCALAR: Any = np.float32(0).__reduce__()[0]
 
 
 def dump(obj: object, file: IO[bytes], protocol: int, reduce: Callable[[Any], Any]) -> None:
-    """Pickle `obj`. `reduce` sees each object first, and answers as `__reduce__` does or with NotImplemented."""
+    """Pickle `obj`. `reduce` sees each object first, and gives a recipe, an array in its place, or NotImplemented."""
     # Pickler.dump would add frames, which are optional, and which gather what is written in a buffer.
     file.write(pickle.PROTO + bytes([protocol]))
     _Pickler(file, protocol, reduce).save(obj)
@@ -42,9 +42,12 @@ class _Pickler(_PythonPickler):  # type: ignore[misc]
         self._file, self._reduce = file, reduce
 
     def reducer_override(self, obj: Any) -> Any:
-        if type(obj) is np.ndarray and obj.dtype.kind in "biufc":
-            return _RECONSTRUCT, (np.ndarray, (0,), b"b"), (1, obj.shape, obj.dtype, False, _Elements(obj))
-        return self._reduce(obj)
+        stored = obj if type(obj) is np.ndarray else self._reduce(obj)
+        if type(stored) is not np.ndarray:
+            return stored
+        if stored.dtype.kind not in "biufc":
+            return stored.__reduce__()
+        return _RECONSTRUCT, (np.ndarray, (0,), b"b"), (1, stored.shape, stored.dtype, False, _Elements(stored))
 
     def save(self, obj: Any, save_persistent_id: bool = True) -> None:
         if type(obj) is _Elements:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
 import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from sampan._formats.arrays import bytes_of, clean_booleans, element_count, write_elements
+from sampan._formats.arrays import read_elements, write_elements
 from sampan._formats.source import FormatError, Source
 
 FIRST_BYTE = 0
@@ -42,30 +42,52 @@ _DTYPE_KEY, _EXTENT_KEY = 8, 16
 
 def write(file: IO[bytes], array: NDArray[Any]) -> None:
     """Append one tensor to `file`."""
+    file.write(struct.pack("<IQ", 0, 0))
+    _write_body(file, array)
+
+
+def write_rows(file: IO[bytes], rows: Sequence[int], height: int, array: NDArray[Any]) -> None:
+    """Append some rows of a table that has `height` of them: Paddle's SelectedRows."""
+    file.write(struct.pack(f"<IQ{len(rows) + 1}q", 0, len(rows), *rows, height))
+    _write_body(file, array)
+
+
+def _write_body(file: IO[bytes], array: NDArray[Any]) -> None:
     numbers = [_DTYPE_KEY, _CODES[array.dtype]]
     for extent in array.shape:
         numbers += [_EXTENT_KEY, extent]
     header = b"".join(map(_varint, numbers))
-    file.write(struct.pack("<IQIi", 0, 0, 0, len(header)) + header)
+    file.write(struct.pack("<Ii", 0, len(header)) + header)
     write_elements(file, array)
 
 
 def read(source: Source) -> NDArray[Any]:
     """Read one tensor, and stop at its end."""
-    version, ragged_levels = struct.unpack("<IQ", source.read(12))
-    if version != 0:
-        raise FormatError("it is neither a pickle nor a binary tensor")
-    for _ in range(ragged_levels):
+    for _ in range(_read_count(source)):
         source.read(int.from_bytes(source.read(8), "little"))
+    return _read_body(source)
+
+
+def read_rows(source: Source) -> tuple[list[int], int, NDArray[Any]]:
+    """Undo `write_rows`."""
+    *rows, height = np.frombuffer(source.read(8 * (_read_count(source) + 1)), "<i8").tolist()
+    return rows, height, _read_body(source)
+
+
+def _read_count(source: Source) -> int:
+    version, count = struct.unpack("<IQ", source.read(12))
+    if version != 0:
+        raise FormatError("it is damaged, or does not hold binary tensors")
+    source.expect(8 * count)
+    return int(count)
+
+
+def _read_body(source: Source) -> NDArray[Any]:
     version, header_size = struct.unpack("<II", source.read(8))
     if version != 0 or header_size > 1024:
         raise FormatError("it is damaged: it starts like a binary tensor, but has no tensor's header")
     dtype, shape = _parse_header(source.read(header_size))
-    source.expect(element_count(shape) * dtype.itemsize)
-    array = np.empty(shape, dtype)
-    source.read_into(bytes_of(array))
-    clean_booleans(array)
-    return array
+    return read_elements(source, dtype, shape)
 
 
 def _parse_header(header: bytes) -> tuple[np.dtype[Any], list[int]]:

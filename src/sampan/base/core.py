@@ -27,6 +27,7 @@ from sampan.framework import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, 
 from sampan.framework._places import Place
 from sampan.framework.random import Generator as default_cpu_generator
 from sampan.tensor._constructors import frombuffer
+from sampan.tensor._dense import SelectedRows
 
 __all__ = [
     "AttrType",
@@ -43,6 +44,7 @@ __all__ = [
     "Place",
     "ProgramDesc",
     "Scope",
+    "SelectedRows",
     "VarDesc",
     "XPUPinnedPlace",
     "XPUPlace",

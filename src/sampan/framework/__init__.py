@@ -20,11 +20,12 @@ from sampan.framework._places import (
     XPUPinnedPlace,
     XPUPlace,
 )
-from sampan.framework.io import load, save
+from sampan.framework.io import async_save, clear_async_save_task_queue, load, save
 from sampan.framework.random import seed
 
 __all__ = [
     "CPUPlace", "CUDAPinnedPlace", "CUDAPlace", "CustomPlace", "IPUPlace", "XPUPinnedPlace", "XPUPlace",
+    "async_save", "clear_async_save_task_queue",
     "disable_signal_handler", "disable_static", "dygraph_only", "enable_static", "get_default_dtype", "get_flags",
     "in_dynamic_mode", "in_pir_mode", "load", "save", "seed", "set_default_dtype", "set_flags", "use_pir_api",
 ]  # fmt: skip

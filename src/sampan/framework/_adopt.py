@@ -12,11 +12,11 @@ from sampan._engine.core.tensor import from_array
 from sampan.framework._mode import static_builder
 
 
-def adopt(array: NDArray[Any]) -> Any:
+def adopt(array: NDArray[Any], bits: bool = True) -> Any:
     """A tensor that takes over `array`, or the array itself if no tensor holds such elements (strings, say)."""
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder())
-    if array.dtype == "uint16":  # Paddle's spelling of bfloat16
+    if bits and array.dtype == "uint16":  # Paddle's spelling of bfloat16
         array = array.view(dtypes.bfloat16.numpy)
     if array.dtype not in dtypes.BY_NUMPY:
         return array

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -75,3 +77,27 @@ class DenseTensor:
 
     def __repr__(self) -> str:
         return f"DenseTensor({'' if self._tensor is None else self._tensor.numpy()})"
+
+
+class SelectedRows:
+    """Some rows of a table that has `height` of them. It can be saved and loaded, and no op takes it."""
+
+    def __init__(self, rows: Iterable[int] = (), height: int = 0) -> None:
+        self.set_rows(rows)
+        self.set_height(height)
+        self._values = DenseTensor()
+
+    def rows(self) -> list[int]:
+        return list(self._rows)
+
+    def set_rows(self, rows: Iterable[int]) -> None:
+        self._rows = [operator.index(row) for row in rows]
+
+    def height(self) -> int:
+        return self._height
+
+    def set_height(self, height: int) -> None:
+        self._height = operator.index(height)
+
+    def get_tensor(self) -> DenseTensor:
+        return self._values

@@ -1,0 +1,134 @@
+"""What `paddle.save` and `paddle.load` handle besides pickles: binary tensors, safetensors, programs and exports."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from typing import IO, Any, TypeAlias
+
+from numpy.typing import NDArray
+
+from sampan._checks import Arguments
+from sampan._engine.core.tensor import Tensor
+from sampan._formats import exports, opening, safetensors, tensor_stream
+from sampan._formats.source import FormatError, Kind, Source
+from sampan.framework._adopt import adopt
+from sampan.tensor._dense import DenseTensor, SelectedRows
+
+_Writer: TypeAlias = Callable[[IO[bytes]], object]
+_CALL = "paddle.load"
+
+
+def _elements(value: Any) -> Any:
+    return (value._held() if isinstance(value, DenseTensor) else value)._read()
+
+
+def binary_writer(check: Arguments, obj: Any) -> _Writer:
+    ok = isinstance(obj, Tensor | DenseTensor | SelectedRows)
+    check.require(ok, "a binary obj", type(obj), "a Tensor", NotImplementedError)
+    if isinstance(obj, SelectedRows):
+        return lambda file: tensor_stream.write_rows(file, obj.rows(), obj.height(), _elements(obj.get_tensor()))
+    return lambda file: tensor_stream.write(file, _elements(obj))
+
+
+def read_binary(source: Source, name: str | None) -> Any:
+    """An array, or a SelectedRows. Nothing in the stream says which, so the second is tried if the first fails."""
+    try:
+        array = tensor_stream.read(source)
+    except FormatError as error:
+        if source.left is None:
+            raise
+        source.rewind()
+        try:
+            rows, height, array = tensor_stream.read_rows(source)
+        except FormatError:
+            raise error from None
+        selected = SelectedRows(rows, height)
+        selected.get_tensor()._store(adopt(array))
+        return selected
+    if name is not None and source.left:
+        warnings.warn(
+            f"{_CALL}: only the first tensor of {name} is loaded. For all the weights of an export, give its path "
+            "without a suffix.",
+            stacklevel=4,
+        )
+    return array
+
+
+def safetensors_writer(check: Arguments, obj: Any) -> _Writer:
+    check.require(isinstance(obj, dict), "obj", type(obj), "a dict of tensors, to be saved as safetensors")
+    arrays = {}
+    for key, value in obj.items():
+        check.require(isinstance(key, str) and key != safetensors.METADATA, "each key", key, "a tensor's name")
+        check.require(isinstance(value, Tensor | DenseTensor), repr(key), type(value), "a tensor in safetensors")
+        array = arrays[key] = _elements(value)
+        check.require(array.dtype in safetensors.CODES, repr(key), array.dtype.name, "of a dtype that safetensors has")
+    return lambda file: safetensors.write(file, arrays)
+
+
+def is_program(obj: object) -> bool:
+    if isinstance(obj, dict | list | tuple | Tensor):  # which spares most saves the import
+        return False
+    from sampan.base._program import Program
+
+    return isinstance(obj, Program)
+
+
+def program_writer(call: str, program: Any, name: str | None) -> _Writer:
+    raise NotImplementedError(f"{call}: a Program is saved by paddle.static.save_inference_model.")
+
+
+def read_program(source: Source) -> Any:
+    raise FormatError("it is an exported program, without its weights")
+
+
+def exported_weights(path: str, configs: Mapping[str, Any]) -> dict[str, NDArray[Any]] | None:
+    """The weights of the export that `path` is the prefix or the folder of, or None if it is neither."""
+    named = {option: configs[option] for option in ("model_filename", "params_filename") if configs.get(option)}
+    program = next(filter(os.path.isfile, (path + suffix for suffix in exports.PROGRAM_SUFFIXES)), None)
+    if os.path.isdir(path):
+        if program is not None:
+            raise ValueError(f"{_CALL}: {path} is both a folder and the prefix of {program}. Rename one of them.")
+        program = os.path.join(path, named.get("model_filename", "__model__"))
+        if not named and not os.path.isfile(program):
+            return variable_files(_CALL, path) or None
+        weights = os.path.join(path, named["params_filename"]) if "params_filename" in named else None
+    else:
+        if named:
+            warnings.warn(f"{_CALL}: {' and '.join(named)} can apply only to a folder.", stacklevel=3)
+        if program is None or os.path.exists(path):
+            return None
+        weights = path + exports.WEIGHTS_SUFFIX
+
+    arrays = exports.read(_CALL, program, weights)[1]
+    if weights is None or not os.path.isfile(weights + ".info"):
+        return arrays
+    with opening.reading(_CALL, weights + ".info", Kind.PICKLE) as source:
+        info = exports.read_info(source)
+    return {info.get(name, {}).get("structured_name", name): array for name, array in arrays.items()}
+
+
+def variable_files(call: str, folder: str) -> dict[str, NDArray[Any]]:
+    """The arrays of a folder that has a file for each variable. Other files are passed over, with a warning."""
+    arrays, others = {}, []
+    for root, _, names in sorted(os.walk(folder)):
+        for path in sorted(os.path.join(root, name) for name in names if not name.startswith(".")):
+            if not _is_variable_file(path):
+                others.append(path)
+                continue
+            with opening.reading(call, path, Kind.TENSORS) as source:
+                array = tensor_stream.read(source)
+                if not source.at_end():
+                    raise FormatError("it holds several tensors, whose names only their program knows")
+            arrays[os.path.relpath(path, folder).replace(os.sep, "/")] = array
+    if arrays and (others := [path for path in others if os.path.basename(path) != "__model__"]):
+        warnings.warn(f"{call}: {others!s:.200} hold no variable, and are not loaded.", RuntimeWarning, stacklevel=4)
+    return arrays
+
+
+def _is_variable_file(path: str) -> bool:
+    if path.endswith(exports.WEIGHTS_SUFFIX) or not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(4) == bytes(4)
