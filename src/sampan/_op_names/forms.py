@@ -111,7 +111,7 @@ def describe(op: Op, attrs: Attrs | Mapping[str, Any], input_names: Names, outpu
 def split_type(type_: str) -> tuple[Sequence[Row], int]:
     """The rows of the forward type (none if there is no such type), and the order of gradient."""
     order = 0
-    while not (found := rows.rows_of(type_)) and type_.endswith("_grad"):
+    while not (found := rows.STORED.get(type_) or rows.rows_of(type_)) and type_.endswith("_grad"):
         type_, order = type_.removesuffix("_grad"), order + 1
     return [row for row in found if row.op.differentiable or not order], order
 
@@ -120,9 +120,20 @@ def is_known(type_: str) -> bool:
     return bool(split_type(type_)[0])
 
 
+def rows_for(description: Description) -> tuple[Sequence[Row], int]:
+    """`split_type`, but a name that both files and the engine use is the engine's if it is spelt as that spells it."""
+    candidates, order = split_type(description.type)
+    if candidates and candidates[0].type in rows.STORED and (own := rows.rows_of(candidates[0].type)):
+        slots = {slot.partition(GRAD)[0] for slot in (*description.inputs, *description.outputs)}
+        attrs = description.attrs.keys() - {_MASKS, _RESULTS}
+        if slots <= {slot.rstrip("*") for slot in own[0].inputs + own[0].outputs} and attrs == rows.names_of(own[0]):
+            return own, order
+    return candidates, order
+
+
 def resolve(description: Description, type_of: TypeOf) -> tuple[Form, Attrs]:
     """The op that a description means, and its attributes."""
-    candidates, order = split_type(description.type)
+    candidates, order = rows_for(description)
     if not candidates:
         near = difflib.get_close_matches(description.type, [*rows.BY_TYPE, *rows.all_ops()], 1)
         hint = f" Did you mean {near[0]}?" if near else ""
@@ -160,7 +171,8 @@ def _form_in(description: Description, row: Row, order: int) -> Form:
 
 def needs_key(description: Description) -> bool:
     """Whether the op draws random numbers, but its slot "Key" names no variable to hold a key for each run."""
-    draws = any("Key" in row.inputs for row in rows.BY_TYPE.get(description.type, ()))
+    type_ = description.type
+    draws = any("Key" in row.inputs for row in rows.BY_TYPE.get(type_) or rows.STORED.get(type_, ()))
     return draws and not (description.inputs.get("Key") or any(map(description.attrs.get, ("seed", "is_test"))))
 
 

@@ -13,8 +13,9 @@ from sampan._engine.core.op import Attrs, Op
 from sampan._engine.core.tensor import scalar
 from sampan._engine.core.types import TensorType
 from sampan._op_names import decomposition, rows
-from sampan._op_names.forms import TypeOf, listed, resolve
-from sampan._op_names.rows import GRAD, Description
+from sampan._op_names.forms import TypeOf, is_known, listed, resolve, rows_for
+from sampan._op_names.rows import EMPTY, GRAD, Description, Slots
+from sampan._op_names.settling import attribute_slots
 from sampan.framework._prim import config, switches
 
 
@@ -31,6 +32,8 @@ def gradient_descriptions(
     `no_grad_names` holds gradient names: those of inputs that want none, and of outputs that have none. An input that
     is used twice has its gradient written twice, for the caller to sum. `fresh_name()` names a temporary.
     """
+    if slots := attribute_slots(description):
+        return _with_attribute_slots(description, slots, no_grad_names, type_of)
     form, attrs = resolve(description, type_of)
     inputs, outputs = listed(form.inputs, description.inputs), listed(form.outputs, description.outputs)
 
@@ -70,9 +73,33 @@ def gradient_descriptions(
     return [whole], forward_of
 
 
+def _with_attribute_slots(
+    description: Description, slots: Collection[str], no_grad_names: Collection[str], type_of: TypeOf
+) -> tuple[list[Description], dict[str, str]]:
+    """Only a run will tell the attributes, and with them the row. So the gradient op takes all that the op has."""
+
+    def gradients(group: Slots) -> Slots:
+        def flows(name: str) -> bool:
+            dtype = (type_of(name) or TensorType(None, None)).dtype
+            return name + GRAD not in no_grad_names and (dtype is None or dtype.inexact)
+
+        return {
+            slot + GRAD: [name + GRAD if flows(name) else EMPTY for name in names]
+            for slot, names in group.items()
+            if slot not in slots and any(map(flows, names))
+        }
+
+    given, wanted = gradients(description.outputs), gradients(description.inputs)
+    if not (given and wanted and is_known(type_ := description.type + "_grad")):
+        return [], {}
+    names = [name for names in (given | wanted).values() for name in names if name != EMPTY]
+    whole = Description(type_, description.inputs | description.outputs | given, wanted, dict(description.attrs))
+    return [whole], {name: name.removesuffix(GRAD) for name in names}
+
+
 def auxiliary_gradients(description: Description, type_of: TypeOf) -> set[str]:
     """The gradient names of outputs that exist only for the op's own gradient to read, such as saved statistics."""
-    row = resolve(description, type_of)[0].row
+    row = rows_for(description)[0][-1] if attribute_slots(description) else resolve(description, type_of)[0].row
     return {name + GRAD for slot in row.auxiliary for name in description.outputs.get(slot, ())}
 
 

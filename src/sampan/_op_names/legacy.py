@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from sampan._engine.core import dtypes, errors, graph, types
@@ -324,9 +325,14 @@ def _one_hot_v2(ids: Any, *, depth: int, dtype: Any = 5, allow_out_of_range: boo
     return cast(logic.equal(subscript(ids, index=along(ids.ndim, None)), classes), dtype=dtype_of(dtype))
 
 
-@means("range", "Start End Step -> Out", differentiable=False)
-def _range(start: Any, end: Any, step: Any) -> Any:
-    return ordering.progression(*[reshape(bound, shape=()) for bound in (start, end, step)])
+@means("range", "-> Out", differentiable=False)
+def _range(*, start: float, end: float, step: float, dtype: Any = 3) -> Any:
+    if not step:
+        raise errors.invalid_argument("range", "the step must not be 0.")
+    count = max(math.ceil((end - start) / step), 0)
+    exact = dtypes.float64 if dtype_of(dtype).inexact else dtypes.int64
+    steps = cast(graph.emit(basic.iota, shape=(count,), steps=(1,), dtype=dtypes.int64), dtype=exact)
+    return cast(steps * step + start, dtype=dtype_of(dtype))
 
 
 # Layers
@@ -375,11 +381,12 @@ def _pool2d(
 def _batch_norm(
     x: Any, weight: Any, bias: Any, old_mean: Any, old_variance: Any, *, is_test: bool = False, momentum: float = 0.9,
     epsilon: float = 1e-5, data_layout: str = "NCHW", use_global_stats: bool = False,
+    trainable_statistics: bool = False,
 ) -> Any:  # fmt: skip
     """SavedVariance holds the reciprocal of the deviation, as in Paddle."""
     axis = x.ndim - 1 if data_layout == "NHWC" else 1
     running = statistics = basic.stop_gradient(old_mean), basic.stop_gradient(old_variance)
-    if is_test or use_global_stats:
+    if (is_test and not trainable_statistics) or use_global_stats:
         out = normalization.frozen_batch_norm(x, *running, weight, bias, axis=axis, epsilon=epsilon)
     else:
         out, *moments = normalization.batch_norm(x, weight, bias, axis=axis, epsilon=epsilon)

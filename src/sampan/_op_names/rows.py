@@ -7,7 +7,7 @@ import functools
 import importlib
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -77,6 +77,7 @@ class Row:
 
 
 BY_TYPE: dict[str, list[Row]] = {}
+STORED: dict[str, list[Row]] = {}  # types that only files have. An engine op of the same name keeps that name.
 _BY_OP: dict[Op, Row] = {}
 
 
@@ -134,7 +135,9 @@ class _LegacyOp(Op):
         return super().infer(inputs, attrs)
 
 
-def means(type_: str, signature: str, *, differentiable: bool = True, saves: str = "") -> Callable[[Function], Op]:
+def means(
+    type_: str, signature: str, *, differentiable: bool = True, saves: str = "", table: dict[str, list[Row]] = BY_TYPE
+) -> Callable[[Function], Op]:
     """A row for what no one op expresses: a body of ops, whose keyword parameters are the legacy attributes."""
 
     def define(body: Function) -> Op:
@@ -143,10 +146,18 @@ def means(type_: str, signature: str, *, differentiable: bool = True, saves: str
         op = _LegacyOp(type_, parameters(body)[0], outputs)
         op.body, op.differentiable = body, differentiable
         row = _row(type_, op, signature, functools.partial(_with_defaults, type_, names, defaults), None, saves)
-        BY_TYPE.setdefault(type_, []).append(_Whole(**vars(row)))
+        table.setdefault(type_, []).append(_Whole(**vars(row)))
         return op
 
     return define
+
+
+stored = functools.partial(means, table=STORED)
+
+
+def alias(type_: str, other: str) -> None:
+    """A type that files have, and that means what another does."""
+    STORED[type_] = [replace(row, type=type_) for row in STORED.get(other) or rows_of(other)]
 
 
 class _Whole(Row):
@@ -159,6 +170,8 @@ class _Whole(Row):
 def _with_defaults(
     type_: str, names: Sequence[str], defaults: Mapping[str, Any], attrs: Mapping[str, Any]
 ) -> dict[str, Any]:
+    if "lambda" in attrs:  # no parameter can have that name
+        attrs = {**attrs, "lambda_": attrs["lambda"]}
     if missing := [name for name in names if name not in attrs and name not in defaults]:
         raise errors.invalid_argument(type_, f"the attribute {missing[0]} is missing. The op takes {list(names)}.")
     return {name: frozen(attrs[name]) if name in attrs else defaults[name] for name in names}
@@ -191,6 +204,11 @@ def generic(op: Op) -> Row:
     inputs, outputs = tuple(map(slot, op.inputs)), tuple(slot(name) + "Out" * bool(op.updates) for name in op.outputs)
     read = functools.partial(_with_defaults, type_, names, {})
     return _Whole(type_, _pure(op), inputs, outputs, read, dict, optional=() if op.element else inputs[1:])
+
+
+def names_of(row: Row) -> set[str]:
+    """The attributes of a generic row."""
+    return set(row.read.args[1])  # type: ignore[attr-defined]
 
 
 def spelling(op: Op, attrs: Mapping[str, Any]) -> tuple[Row, dict[str, Any]]:

@@ -282,6 +282,17 @@ class ProgramDesc:
     def __init__(self, program: Program) -> None:
         self._program = program
 
+    def _ends(self, type_: str) -> list[OpDesc]:
+        descs = [op.desc for op in self._program.global_block().ops if op.type == type_]
+        return sorted(descs, key=lambda desc: desc._attrs.get("col", 0))
+
+    def get_feed_target_names(self) -> list[str]:
+        """The inputs of a program that was loaded, in order."""
+        return [desc.output("Out")[0] for desc in self._ends("feed")]
+
+    def get_fetch_target_names(self) -> list[str]:
+        return [desc.input("X")[0] for desc in self._ends("fetch")]
+
     def num_blocks(self) -> int:
         return self._program.num_blocks
 

@@ -12,6 +12,7 @@ from sampan._engine.core import dtypes
 from sampan._engine.core.tensor import from_array
 from sampan._engine.core.types import TensorType
 from sampan._op_names import EMPTY, Description
+from sampan.base import _arrays
 from sampan.base._desc import names_in
 from sampan.tensor._arguments import as_dtype
 
@@ -20,6 +21,8 @@ VALUES, KEY, LIVE = "assign_value", "seed", "py_value"
 SOURCES = frozenset({VALUES, KEY, LIVE})
 # Python runs these: control flow, and deferred calls. The gradient of each, to any order, has "_grad" added.
 IF, WHILE, CALL, PYLAYER = CONTROLS = "if", "while", "py_call", "pylayer"
+# A stored program marks its inputs and outputs with ops, which a run passes over.
+FEED, FETCH = ENDS = "feed", "fetch"
 
 
 def is_control(type_: str) -> bool:
@@ -27,7 +30,7 @@ def is_control(type_: str) -> bool:
 
 
 def is_known(type_: str) -> bool:
-    return type_ in SOURCES or is_control(type_) or _op_names.is_known(type_)
+    return type_ in (*SOURCES, *ENDS, *_arrays.RUN) or is_control(type_) or _op_names.is_known(type_)
 
 
 def given_values(attrs: Mapping[str, Any]) -> Any:
@@ -36,12 +39,12 @@ def given_values(attrs: Mapping[str, Any]) -> Any:
     return from_array(np.array(values, as_dtype(VALUES, attrs["dtype"]).numpy).reshape(attrs["shape"]))
 
 
-def results_of(description: Description, tensors: Mapping[str, Any]) -> dict[str, Any]:
+def results_of(description: Description, tensors: Mapping[str, Any], symbolic: bool = True) -> dict[str, Any]:
     """Applies an op of the table to tensors by name. Returns what it writes, likewise."""
     inputs = {
         slot: [None if name == EMPTY else tensors[name] for name in names] for slot, names in description.inputs.items()
     }
-    results = _op_names.perform(description, inputs)
+    results = _op_names.perform(description, inputs, symbolic=symbolic)
     return {
         name: tensor
         for slot, names in description.outputs.items()
@@ -56,6 +59,8 @@ def types_of(description: Description, tensors: Mapping[str, Any]) -> dict[str, 
         return dict.fromkeys(names_in(description.outputs), given_values(description.attrs)._type.abstract())
     if description.type == KEY:
         return dict.fromkeys(names_in(description.outputs), TensorType((2,), dtypes.int64))
-    if description.type == LIVE or is_control(description.type):
+    if description.type in (LIVE, *ENDS, *_arrays.RUN) or is_control(description.type):
+        return {}
+    if _op_names.attribute_slots(description):
         return {}
     return {name: tensor._type.abstract() for name, tensor in results_of(description, tensors).items()}

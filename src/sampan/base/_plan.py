@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import bisect
+import functools
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from sampan import _op_names
-from sampan._engine.core import views
+from sampan._engine.core import errors, views
 from sampan._engine.core.random import Generator, generator
 from sampan._engine.ops import basic
 from sampan._op_names import Description
-from sampan.base import _control, _meaning
+from sampan.base import _arrays, _control, _folding, _meaning
 from sampan.base._desc import OpDesc, names_in
 from sampan.base._program import Block, Program
 from sampan.base._stretch import Stretch, Values, blamed
@@ -34,6 +35,31 @@ def _changed(desc: OpDesc, description: Description) -> OpDesc:
     return twin
 
 
+def _as_run(descs: Sequence[OpDesc]) -> list[OpDesc]:
+    """Without what a stored program has but never does: its ends, and a frozen batch norm's writing of statistics."""
+
+    def frozen(desc: OpDesc) -> OpDesc:
+        attrs, outputs = desc._attrs, desc._outputs
+        if "MeanOut" not in outputs or outputs["MeanOut"] != desc._inputs.get("Mean"):
+            return desc
+        if not (attrs.get("use_global_stats") or (attrs.get("is_test") and not attrs.get("trainable_statistics"))):
+            return desc
+        kept = {slot: names for slot, names in outputs.items() if slot not in ("MeanOut", "VarianceOut")}
+        return _changed(desc, Description(desc._type, desc._inputs, kept, attrs))
+
+    return [frozen(desc) for desc in descs if desc._type not in _meaning.ENDS]
+
+
+def _run_now(description: Description, values: Values) -> Values:
+    """An op on tensor arrays, or one whose attributes depend on data. It runs as in eager mode."""
+    if missing := [name for name in names_in(description.inputs) if name not in values]:
+        raise errors.precondition_not_met("Executor.run", f"{missing[0]} is read, but no op has given it a value.")
+    if description.type in _arrays.RUN:
+        return _arrays.results_of(description, values)
+    results = _meaning.results_of(_op_names.settled(description, lambda name: values[name]._read()), values, False)
+    return {name: basic.copy(x) if x._chain or x._borrowed else x for name, x in results.items()}
+
+
 class Section:
     """The ops of one block. Of the values that they make, those named in `kept` outlive the run."""
 
@@ -51,7 +77,7 @@ class Section:
         for at, desc in enumerate(self._descs):
             self._last_use.update(dict.fromkeys(names_in(desc._inputs), at))
         # Control flow ends a stretch, and draws its random keys between those of the ops around it.
-        self._limits = [at for at, desc in enumerate(descs) if _meaning.is_control(desc.type())] + [len(descs)]
+        self._limits = [at for at, desc in enumerate(descs) if plan.runs_apart(desc)] + [len(descs)]
         written = {name for desc in descs for name in names_in(desc._outputs)} if block.idx else ()
         found = filter(lambda variable: variable is not None, map(block._find_var_recursive, written))
         self._constants = {variable.name for variable in found if variable.stop_gradient}  # type: ignore[union-attr]
@@ -81,7 +107,7 @@ class Section:
         at = drawn = 0
         while at < len(self._descs):
             limit = self._limits[bisect.bisect_left(self._limits, at)]
-            while drawn < len(self._sources) and self._sources[drawn][0] < limit:
+            while drawn < len(self._sources) and self._sources[drawn][0] <= limit:
                 _, name, source = self._sources[drawn]
                 values[name], drawn = source(keys), drawn + 1
             if at == limit:
@@ -101,12 +127,16 @@ class Section:
             at = end
 
     def _run_control(self, desc: OpDesc, values: Values, keys: Generator) -> None:
+        if not _meaning.is_control(desc._type):
+            with blamed(desc):
+                values.update(_run_now(desc._described(), values))
+            return
         for name in desc._outputs.get("Scope", ()):
             values[name] = _control.stream_state(keys)
         with blamed(desc):
             results = _control.run(self._plan, desc._type, desc._attrs, [values[n] for n in desc._inputs["X"]], keys)
         for name, result in zip(desc._outputs["Out"], results, strict=True):
-            values[name] = views.detach(result) if name in self._constants else result
+            values[name] = views.detach(result) if name in self._constants and type(result) is not tuple else result
 
 
 class Plan:
@@ -123,7 +153,7 @@ class Plan:
         self.program, self.sequential = program, sequential
         self._version, self._ops = program._version, [list(block.ops) for block in program.blocks]
         self._sections: dict[int, Section] = {}
-        block = program.global_block()
+        block, descs = program.global_block(), _as_run(descs)
         self.needs: dict[str, OpDesc | None] = {}  # each with its first reader
         written: dict[str, None] = {}
         for desc in descs:
@@ -140,6 +170,17 @@ class Plan:
         self.initializes = any(block.vars[name].is_parameter for name in set(self.lasting) - {*self.needs, *feeds})
         self.main = Section(self, block, descs, [*fetches, *self.lasting], frozenset(self.lasting))
 
+    @functools.cached_property
+    def _steady(self) -> set[str]:
+        return _folding.steady_names(self.program)
+
+    def runs_apart(self, desc: OpDesc) -> bool:
+        """Whether Python runs the op, between graphs."""
+        if _meaning.is_control(desc._type) or desc._type in _arrays.RUN:
+            return True
+        slots = _op_names.attribute_slots(desc._described())
+        return any(name not in self._steady for slot in slots for name in desc._inputs[slot])
+
     def is_current(self) -> bool:
         """Whether the program is as it was. Its lists of ops are public, so they may have been edited directly."""
         return self._version == self.program._version and self._ops == [block.ops for block in self.program.blocks]
@@ -147,5 +188,5 @@ class Plan:
     def section(self, index: int, kept: Collection[str]) -> Section:
         if index not in self._sections:
             block = self.program.blocks[index]
-            self._sections[index] = Section(self, block, [op.desc for op in block.ops], kept)
+            self._sections[index] = Section(self, block, _as_run([op.desc for op in block.ops]), kept)
         return self._sections[index]

@@ -307,6 +307,13 @@ class Program:
             stop_training(twin)
         return twin
 
+    @staticmethod
+    def parse_from_string(binary_str: bytes) -> Program:
+        """The program that these bytes of a `.pdmodel` file describe."""
+        from sampan.static._loading import parsed
+
+        return parsed("parse_from_string", binary_str)
+
     def state_dict(self, mode: str = "all", scope: Scope | None = None) -> dict[str, Any]:
         """The values in a scope of the parameters ("param"), of the optimizer's variables ("opt"), or of "all"."""
         Arguments("state_dict").choice("mode", mode, "all", "param", "opt")

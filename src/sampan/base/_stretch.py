@@ -7,6 +7,7 @@ import linecache
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from sampan import _op_names
 from sampan._engine.backends import planner
 from sampan._engine.backends.runner import Runner
 from sampan._engine.core import dispatch, dtypes, errors, graph, tape
@@ -16,6 +17,7 @@ from sampan._engine.core.types import UNKNOWN
 from sampan._engine.ops import basic
 from sampan.base import _meaning
 from sampan.base._desc import OpDesc, OpRole, names_in
+from sampan.base._folding import Folder
 from sampan.framework import _numerics
 
 MAX_SHAPES = 64  # graphs that one stretch keeps
@@ -35,7 +37,8 @@ def blamed(desc: OpDesc) -> Iterator[None]:
         if not hasattr(error, "_op"):
             file, line = desc._line
             place = f'in op {desc.type()}, made at File "{file}", line {line}'
-            source = linecache.getline(file, line).strip()
+            source = linecache.getline(file, line).strip() if line else f"it gives {names_in(desc._outputs)[:1]}"
+            place = place if line else f"in op {desc.type()} of {file}"  # a stored program has no lines
             vars(error)["_op"], error.args = desc.type(), (f"{place}\n    {source}\n{error}",)
         raise
 
@@ -59,6 +62,12 @@ class _Trace:
         self.inputs: Values = {}
         self.written: Values = {}
         self.checked: list[Value] = []  # computed even if nothing reads them, so that a bad batch always stops a run
+        self.consulted: list[str] = []  # inputs whose values have gone into attributes
+        self._fold = Folder(self._consult)
+
+    def _consult(self, value: Value) -> Any:
+        self.consulted.append(name := next(name for name, tensor in self.inputs.items() if tensor._data is value))
+        return self.values[name]._read()
 
     def operand(self, name: str) -> Any:
         if name not in self.written and name not in self.inputs:
@@ -68,8 +77,9 @@ class _Trace:
     def results(self, desc: OpDesc) -> tuple[Values, list[Any]]:
         """What an op would write, and the types of all that it touches."""
         with blamed(desc), tape.recording(False):
-            operands = {name: self.operand(name) for name in names_in(desc._inputs)}
-            results = _meaning.results_of(desc._described(), operands)
+            description = _op_names.settled(desc._described(), lambda name: self._fold(self.operand(name)._data))
+            operands = {name: self.operand(name) for name in names_in(description.inputs)}
+            results = _meaning.results_of(description, operands)
             for name in results.keys() & self.constants:
                 results[name] = basic.stop_gradient(results[name])
         return results, [tensor._type for tensor in (*operands.values(), *results.values())]
@@ -122,7 +132,12 @@ class Stretch:
         self._reads = list(trace.inputs)
         self._writes = [name for name in trace.written if needed_after(name, end)]
         self._owned = owned if end == len(descs) else ()  # after an earlier stretch, a later one may still fail
-        self._compiled = {tuple([values[name]._type for name in self._reads]): self._compile(trace)}
+        self._consulted = trace.consulted
+        self._compiled = {self._key(values): self._compile(trace)}
+
+    def _key(self, values: Values) -> tuple[Any, ...]:
+        types = [values[name]._type for name in self._reads]
+        return (*types, *[values[name]._read().tobytes() for name in self._consulted])
 
     def _compile(self, trace: _Trace) -> tuple[Runner, list[str]]:
         for name in self._reads:
@@ -134,7 +149,7 @@ class Stretch:
         if _numerics.is_on():
             self._find_fault(dict(values))
         inputs = [values[name] for name in self._reads]
-        key = tuple([tensor._type for tensor in inputs])
+        key = self._key(values)
         if (compiled := self._compiled.pop(key, None)) is None:
             trace = _Trace(values, self._constants)
             for desc in self._descs:

@@ -113,7 +113,7 @@ class _Sweep:
 
     def visit(self, step: _Step, useful: Collection[_Version]) -> None:
         seeds = {name: total for name, version in step.writes.items() if (total := self.total(version))}
-        if not seeds or step.op.type in _meaning.SOURCES:
+        if not seeds or step.op.type in (*_meaning.SOURCES, _meaning.FEED):
             return
         # Stand-in names keep apart an input and an output of one name, and a variable from a gradient named like it.
         inputs = {name: f"in{at}" for at, name in enumerate(step.reads)}

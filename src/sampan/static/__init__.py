@@ -23,15 +23,47 @@ from sampan.static._inputs import (
     setitem,
     xpu_places,
 )
+from sampan.static._loading import deserialize_program, load_inference_model
 from sampan.static._metrics import auc, ctr_metric_bundle
 from sampan.static._weights import ExponentialMovingAverage, WeightNormParamAttr
 
 __all__ = [
-    "BuildStrategy", "CompiledProgram", "ExecutionStrategy", "Executor", "ExponentialMovingAverage", "InputSpec",
-    "Operator", "Parameter", "Print", "Program", "Scope", "Variable", "WeightNormParamAttr", "accuracy",
-    "append_backward", "auc", "cpu_places", "create_global_var", "create_parameter", "ctr_metric_bundle", "cuda_places",
-    "data", "default_main_program", "default_startup_program", "device_guard", "global_scope", "gradients",
-    "name_scope", "nn", "program_guard", "py_func", "scope_guard", "setitem", "xpu_places",
+    "BuildStrategy",
+    "CompiledProgram",
+    "ExecutionStrategy",
+    "Executor",
+    "ExponentialMovingAverage",
+    "InputSpec",
+    "Operator",
+    "Parameter",
+    "Print",
+    "Program",
+    "Scope",
+    "Variable",
+    "WeightNormParamAttr",
+    "accuracy",
+    "append_backward",
+    "auc",
+    "cpu_places",
+    "create_global_var",
+    "create_parameter",
+    "ctr_metric_bundle",
+    "cuda_places",
+    "data",
+    "default_main_program",
+    "default_startup_program",
+    "deserialize_program",
+    "device_guard",
+    "global_scope",
+    "gradients",
+    "load_inference_model",
+    "name_scope",
+    "nn",
+    "program_guard",
+    "py_func",
+    "scope_guard",
+    "setitem",
+    "xpu_places",
 ]  # fmt: skip
 
 __getattr__ = _missing.getter(__name__)
