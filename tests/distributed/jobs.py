@@ -11,7 +11,7 @@ from pathlib import Path
 
 RANKS = Path(__file__).parent / "ranks"
 LAUNCH = [sys.executable, "-m", "sampan", "run", "-m", "paddle.distributed.launch"]
-PATIENCE = int(os.environ.get("PAT", 150))  # seconds, after which a job counts as hung
+PATIENCE = 150  # seconds, after which a job counts as hung
 
 
 def free_port():
