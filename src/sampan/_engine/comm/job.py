@@ -122,7 +122,7 @@ class Job:
             f"not all ranks called init_parallel_env() within {self.timeout:g} s. Rank {self.rank} did, and so did "
             "every rank that prints this"
         )
-        alarm = threading.Timer(self.timeout, lambda: (self._note(cause), self._end_soon()))
+        alarm = threading.Timer(self.timeout, self._give_up, [cause])
         alarm.daemon = True
         alarm.start()
         local = membership.integer("MPI_LOCALNRANKS", membership.integer("OMPI_COMM_WORLD_LOCAL_SIZE", 0))
@@ -143,12 +143,12 @@ class Job:
         while "report" in (message := link.receive() or {"failed": gone}):
             self.report()
         if "failed" in message:
-            self._note(message["failed"])
-            self._verdict.set()
-            self._end_soon()
+            self._give_up(message["failed"])
         self._verdict.set()
 
-    def _end_soon(self) -> NoReturn:
+    def _give_up(self, cause: str) -> NoReturn:
+        self._note(cause)
+        self._verdict.set()
         time.sleep(GRACE)
         _exit_now()
 

@@ -9,6 +9,7 @@ import weakref
 from bisect import bisect
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -72,7 +73,7 @@ class Reducer:
         result = run()
         made = self._arm(first, tape.next_serial(), training)
         if mode.tracer is not None:
-            mode.tracer.spanning(lambda: None if made.settled else lambda *span: self._arm(*span, training))
+            mode.tracer.spanning(lambda: None if made.settled else partial(self._arm, training=training))
         return result
 
     def _arm(self, first: int, last: int, training: bool) -> _Forward:
