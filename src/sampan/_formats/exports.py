@@ -17,8 +17,8 @@ from typing import IO, Any, cast
 
 from numpy.typing import NDArray
 
-from sampan._formats import atomic, opening, pickle_reader, program_desc, tensor_stream
-from sampan._formats.program_desc import ProgramDesc, VarDesc
+from sampan._formats import atomic, opening, pickle_reader, tensor_stream
+from sampan._formats.program_desc import VarDesc
 from sampan._formats.source import FormatError, Kind, Source
 
 PROGRAM_SUFFIXES = (".pdmodel", ".json")
@@ -68,36 +68,16 @@ def write(
                     file.write(data)
 
 
-def read(
-    call: str, program: opening.Origin, weights: opening.Origin | None, error: type[Exception] = ValueError
-) -> tuple[ProgramDesc, dict[str, NDArray[Any]]]:
-    """A program and its weights by name, checked against each other.
-
-    Without `weights`, they are in fluid's layout: beside the program, in `__params__` or in a file for each variable.
-    """
-    with opening.reading(call, program, Kind.PROTOBUF, Kind.PIR, error=error) as source:
-        desc = decode_program(data := source.rest())
-    variables, arrays = desc.stored(), {}
-    if not variables:
-        return desc, {}
-    folder = os.path.dirname(opening.label(program))
-    if weights is None and os.path.isfile(combined := os.path.join(folder, "__params__")):
-        weights = combined
-    if weights is None:
-        for variable in variables:
-            with opening.blaming(call, program, error):
-                path = variable_path(folder, variable.name)
-            with opening.reading(call, path, Kind.TENSORS, error=error) as source:
-                arrays |= read_weights(source, [variable])
-        return desc, arrays
-    with opening.reading(call, weights, Kind.TENSORS, error=error) as source:
-        arrays = read_weights(source, variables)
-        check_pair(data, opening.label(program), opening.label(weights))
-    return desc, arrays
-
-
-def decode_program(data: bytes) -> ProgramDesc:
-    return program_desc.decode(data)
+def read_variable_files(
+    call: str, folder: str, variables: Iterable[VarDesc], error: type[Exception] = ValueError
+) -> dict[str, NDArray[Any]]:
+    arrays = {}
+    for variable in variables:
+        with opening.blaming(call, folder or os.curdir, error):
+            path = variable_path(folder, variable.name)
+        with opening.reading(call, path, Kind.TENSORS, error=error) as source:
+            arrays |= read_weights(source, [variable])
+    return arrays
 
 
 def variable_path(folder: str, name: str) -> str:
@@ -114,24 +94,24 @@ def read_weights(source: Source, variables: Sequence[VarDesc]) -> dict[str, NDAr
     for variable in variables:
         if source.at_end():
             raise FormatError(
-                f"it is truncated, or belongs to another program: it holds {len(arrays)} tensors, and the program "
+                f"it is truncated, or belongs to another model: it holds {len(arrays)} tensors, and the program "
                 f"needs {len(variables)}"
             )
         array = arrays[variable.name] = tensor_stream.read(source)
-        if not fits(array.shape, variable.shape):
+        known = variable.dtype is not None
+        if known and (tensor_stream.CODES[array.dtype] != variable.dtype or not fits(array.shape, variable.shape)):
             raise FormatError(
-                f"it belongs to another program, or is damaged: it holds a tensor of shape {list(array.shape)} where "
-                f"the program has {variable.name!r}, of shape {variable.shape}"
+                f"it belongs to another model, or is damaged: it has {array.dtype}{list(array.shape)} where the "
+                f"program has {variable.name!r}, {tensor_stream.DTYPES.get(variable.dtype or 0)}{variable.shape}"
             )
     if not source.at_end():
-        raise FormatError(f"it belongs to another program: it holds more than the program's {len(variables)} tensors")
+        raise FormatError(f"it belongs to another model: it holds more than the program's {len(variables)} tensors")
     return arrays
 
 
 def fits(stored: Sequence[int], declared: Sequence[int]) -> bool:
-    """Before 2.5, one number had the shape [1]. Some tools declare no shape, or leave an extent unknown."""
-    if not declared or (not stored and list(declared) == [1]):
-        return True
+    """An extent may be unknown, and before Paddle 2.5 one number had the shape [1]."""
+    stored, declared = stored or [1], declared or [1]
     return len(stored) == len(declared) and all(want in (-1, have) for have, want in zip(stored, declared))
 
 

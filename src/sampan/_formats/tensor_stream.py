@@ -15,7 +15,7 @@ from sampan._formats.source import FormatError, Source
 
 FIRST_BYTE = 0
 
-_DTYPES: dict[int, np.dtype[Any]] = {
+DTYPES: dict[int, np.dtype[Any]] = {
     0: np.dtype("bool"),
     1: np.dtype("int16"),
     2: np.dtype("int32"),
@@ -34,7 +34,7 @@ _DTYPES: dict[int, np.dtype[Any]] = {
     37: np.dtype("uint32"),
     38: np.dtype("uint64"),
 }
-_CODES = {dtype: code for code, dtype in _DTYPES.items()}
+CODES = {dtype: code for code, dtype in DTYPES.items()}
 
 # The header is all varints. Protobuf's key for one is its field number times eight.
 _DTYPE_KEY, _EXTENT_KEY = 8, 16
@@ -53,7 +53,7 @@ def write_rows(file: IO[bytes], rows: Sequence[int], height: int, array: NDArray
 
 
 def _write_body(file: IO[bytes], array: NDArray[Any]) -> None:
-    numbers = [_DTYPE_KEY, _CODES[array.dtype]]
+    numbers = [_DTYPE_KEY, CODES[array.dtype]]
     for extent in array.shape:
         numbers += [_EXTENT_KEY, extent]
     header = b"".join(map(_varint, numbers))
@@ -100,9 +100,9 @@ def _parse_header(header: bytes) -> tuple[np.dtype[Any], list[int]]:
             shape.append(value)
         else:
             raise FormatError("it is damaged: the tensor's header has an unknown field")
-    if code not in _DTYPES:
+    if code not in DTYPES:
         raise FormatError(f"it is damaged: the tensor's header has the unknown element type {code}")
-    return _DTYPES[code], shape
+    return DTYPES[code], shape
 
 
 def _varint(number: int) -> bytes:

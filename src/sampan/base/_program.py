@@ -222,6 +222,7 @@ class Program:
         self.current_block_idx = 0
         self._seed = 0
         self._lowered_for_training = False  # whether a dropout or a batch norm has been turned into primitives
+        self._optimizers: dict[str, Any] = {}  # those that train it, by the name of Paddle's variable for the rate
 
     @property
     def desc(self) -> ProgramDesc:
@@ -296,6 +297,7 @@ class Program:
             )
         twin = Program()
         twin._lowered_for_training = self._lowered_for_training
+        twin._optimizers = {} if for_test else dict(self._optimizers)
         twin._seed, twin.blocks = self._seed, [Block(twin, block.idx) for block in self.blocks]
         for block, copied in zip(self.blocks, twin.blocks):
             copied.parent_idx, copied._carried = block.parent_idx, block._carried
@@ -323,7 +325,7 @@ class Program:
 
     def set_state_dict(self, state_dict: Mapping[str, Any], scope: Scope | None = None) -> None:
         """Copies values into a scope, by the names of this program's variables."""
-        variables = [self.global_block().var(name) for name in state_dict]
+        variables = [self.global_block().var(name) for name in state_dict if name not in self._optimizers]
         for variable in variables:
             variable.set_value(state_dict[variable.name], scope)
 

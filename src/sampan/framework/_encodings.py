@@ -79,30 +79,37 @@ def program_writer(call: str, program: Any, name: str | None) -> _Writer:
     raise NotImplementedError(f"{call}: a Program is saved by paddle.static.save_inference_model.")
 
 
-def read_program(source: Source) -> Any:
-    raise FormatError("it is an exported program, without its weights")
+def read_program(source: Source, label: str) -> Any:
+    from sampan.static import _loading
+
+    desc = _loading.decoded(source.rest())
+    with _loading._naming(_CALL, label):
+        return _loading.to_program(desc, label)
 
 
 def exported_weights(path: str, configs: Mapping[str, Any]) -> dict[str, NDArray[Any]] | None:
     """The weights of the export that `path` is the prefix or the folder of, or None if it is neither."""
-    named = {option: configs[option] for option in ("model_filename", "params_filename") if configs.get(option)}
+    names = configs.get("model_filename"), configs.get("params_filename")
     program = next(filter(os.path.isfile, (path + suffix for suffix in exports.PROGRAM_SUFFIXES)), None)
     if os.path.isdir(path):
         if program is not None:
             raise ValueError(f"{_CALL}: {path} is both a folder and the prefix of {program}. Rename one of them.")
-        program = os.path.join(path, named.get("model_filename", "__model__"))
-        if not named and not os.path.isfile(program):
+        if not any(names) and not os.path.isfile(os.path.join(path, "__model__")):
             return variable_files(_CALL, path) or None
-        weights = os.path.join(path, named["params_filename"]) if "params_filename" in named else None
     else:
-        if named:
-            warnings.warn(f"{_CALL}: {' and '.join(named)} can apply only to a folder.", stacklevel=3)
+        if any(names):
+            warnings.warn(f"{_CALL}: model_filename and params_filename apply only to a folder.", stacklevel=3)
         if program is None or os.path.exists(path):
             return None
-        weights = path + exports.WEIGHTS_SUFFIX
+        names = None, None
 
-    arrays = exports.read(_CALL, program, weights)[1]
-    if weights is None or not os.path.isfile(weights + ".info"):
+    from sampan.static import _loading
+
+    program, weights = _loading.locate(_CALL, path, *names)
+    desc, data = _loading.read_program(_CALL, program)
+    arrays = _loading.read_arrays(_CALL, desc, weights)
+    _loading.check_pair(_CALL, data, program, weights)
+    if not os.path.isfile(weights + ".info"):
         return arrays
     with opening.reading(_CALL, weights + ".info", Kind.PICKLE) as source:
         info = exports.read_info(source)

@@ -25,6 +25,7 @@ from sampan.optimizer.lr import LambdaDecay, LRScheduler
 from sampan.regularizer import L1Decay, L2Decay, WeightDecayRegularizer
 from sampan.tensor import to_tensor
 from sampan.tensor._arguments import as_dtype
+from sampan.utils import unique_name
 
 __all__ = ["Optimizer"]
 
@@ -243,7 +244,10 @@ class Optimizer:
     def _append_step(self, pairs: _Pairs, startup_program: Any) -> list[Any]:
         from sampan.base._training import append_step
 
-        return append_step(self._optimize, pairs, startup_program)
+        updates = append_step(self._optimize, pairs, startup_program)
+        if updates and self not in (known := updates[0].block.program._optimizers).values():
+            known[unique_name.generate("learning_rate")] = self
+        return updates
 
     def _optimize(self, chosen: _Pairs | None) -> None:
         work: list[tuple[_Group, _Pairs]]

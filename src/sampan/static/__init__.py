@@ -25,6 +25,11 @@ from sampan.static._inputs import (
 )
 from sampan.static._loading import deserialize_program, load_inference_model
 from sampan.static._metrics import auc, ctr_metric_bundle
+from sampan.static._state import load, load_program_state, save, set_program_state
+from sampan.static._variables import deserialize_persistables, load_from_file, save_to_file
+from sampan.static._variables import is_persistable as is_persistable
+from sampan.static._variables import load_vars as load_vars
+from sampan.static._variables import save_vars as save_vars
 from sampan.static._weights import ExponentialMovingAverage, WeightNormParamAttr
 
 __all__ = [
@@ -52,16 +57,23 @@ __all__ = [
     "data",
     "default_main_program",
     "default_startup_program",
+    "deserialize_persistables",
     "deserialize_program",
     "device_guard",
     "global_scope",
     "gradients",
+    "load",
+    "load_from_file",
     "load_inference_model",
+    "load_program_state",
     "name_scope",
     "nn",
     "program_guard",
     "py_func",
+    "save",
+    "save_to_file",
     "scope_guard",
+    "set_program_state",
     "setitem",
     "xpu_places",
 ]  # fmt: skip

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import io
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 from sampan._checks import Arguments
-from sampan._engine.core import tracing, types
-from sampan._formats import exports, program_desc, tensor_stream
-from sampan._formats.source import FormatError, Source
-from sampan._op_names.rows import CODES
+from sampan._engine.core import tracing
+from sampan._formats import exports, opening, program_desc
+from sampan._formats.source import FormatError, Kind
 from sampan.base._loading import UnknownOps, to_program
 from sampan.base._program import Program
 from sampan.base._scope import global_scope
@@ -46,76 +44,48 @@ def _naming(call: str, label: str) -> Iterator[None]:
         raise ValueError(f"{call}: cannot load {label}: {error}.") from None
 
 
-def _opened(path: str) -> IO[bytes]:
-    if not os.path.isfile(path):
-        raise FormatError("it is a folder, not a file" if os.path.isdir(path) else "there is no such file")
-    return open(path, "rb")
-
-
 def decoded(data: bytes) -> program_desc.ProgramDesc:
     """The program in the bytes of a `.pdmodel` or a `.json` file. Raises FormatError."""
-    source = Source(io.BytesIO(data))
-    try:
-        return program_desc.decode(data)
-    except FormatError as error:
-        raise FormatError(source.lookalike() or str(error)) from None
+    return program_desc.decode(data)
 
 
-def _tensor(source: Source, var: program_desc.VarDesc) -> Any:
-    array = tensor_stream.read(source)
-    with tracing.using(None):
-        tensor = adopt(array)
-    if CODES.get(tensor.dtype) != var.dtype or not types.same_shape(tuple(var.shape or [1]), array.shape or (1,)):
-        raise FormatError(
-            f"it belongs to another model: it has {array.dtype}{list(array.shape)} where the program has "
-            f"{var.name}, of shape {var.shape}"
-        )
-    return tensor
+def read_program(call: str, origin: opening.Origin) -> tuple[program_desc.ProgramDesc, bytes]:
+    """A program, and the bytes of its file."""
+    with opening.reading(call, origin, Kind.PROTOBUF, Kind.PIR) as source:
+        return decoded(data := source.rest()), data
 
 
-def _combined(file: IO[bytes], variables: Sequence[program_desc.VarDesc]) -> dict[str, Any]:
-    source = Source(file)
-    if source.first_byte != tensor_stream.FIRST_BYTE:
-        raise FormatError(source.lookalike() or "it does not hold the binary tensors of an exported model")
-    weights = {var.name: _tensor(source, var) for var in variables}
-    if file.read(1):
-        raise FormatError(f"it belongs to another model: it has more tensors than the program's {len(weights)}")
-    return weights
-
-
-def read_weights(call: str, desc: program_desc.ProgramDesc, source: str | bytes) -> dict[str, Any]:
+def read_arrays(call: str, desc: program_desc.ProgramDesc, origin: opening.Origin) -> dict[str, Any]:
     """From a `.pdiparams` file, from its bytes, or from a folder with a file for each variable."""
     if not (variables := desc.stored()):
         return {}
-    if isinstance(source, bytes):
-        with _naming(call, "the weights"):
-            return _combined(io.BytesIO(source), variables)
-    weights: dict[str, Any] = {}
-    for group in [[var] for var in variables] if os.path.isdir(source) else [variables]:
-        path = os.path.join(source, name := group[0].name) if os.path.isdir(source) else source
-        with _naming(call, path):
-            if path != source and (
-                os.path.isabs(name) or os.pardir in name.replace("\\", "/").split("/") or "\0" in name
-            ):
-                raise FormatError(f"the program names the variable {name!r}, whose file would lie outside {source}")
-            with _opened(path) as file:
-                weights |= _combined(file, group)
-    return weights
+    if isinstance(origin, str) and os.path.isdir(origin):
+        return exports.read_variable_files(call, origin, variables)
+    with opening.reading(call, origin, Kind.TENSORS) as source:
+        return exports.read_weights(source, variables)
 
 
-def read_model(call: str, program: str | bytes, weights: str | bytes) -> Model:
-    """Each is a path or a file's bytes. Errors begin with `call`, and name the file."""
-    label = program if isinstance(program, str) else "the program"
-    with _naming(call, label):
-        if isinstance(data := program, str):
-            with _opened(data) as file:
-                data = file.read()
-        desc = decoded(data)
-        loaded = to_program(desc, label)
+def read_weights(call: str, desc: program_desc.ProgramDesc, source: opening.Origin) -> dict[str, Any]:
+    """`read_arrays`, as tensors."""
+    with tracing.using(None):
+        return {name: adopt(array) for name, array in read_arrays(call, desc, source).items()}
+
+
+def check_pair(call: str, data: bytes, program: opening.Origin, weights: opening.Origin) -> None:
     if isinstance(program, str) and isinstance(weights, str):
-        with _naming(call, weights):
+        with opening.blaming(call, weights):
             exports.check_pair(data, program, weights)
-    return Model(desc, loaded, desc.feed_names(), desc.fetch_names(), read_weights(call, desc, weights))
+
+
+def read_model(call: str, program: opening.Origin, weights: opening.Origin) -> Model:
+    """Each is a path, a file's bytes or a file object. Errors begin with `call`, and name the file."""
+    desc, data = read_program(call, program)
+    label = "the program" if isinstance(program, bytes) else opening.label(program)
+    with _naming(call, label):
+        loaded = to_program(desc, label)
+    tensors = read_weights(call, desc, weights)  # first, since it can tell more exactly what is wrong
+    check_pair(call, data, program, weights)
+    return Model(desc, loaded, desc.feed_names(), desc.fetch_names(), tensors)
 
 
 def locate(call: str, prefix: str, model: str | None = None, params: str | None = None) -> tuple[str, str]:
@@ -151,7 +121,7 @@ def _why_absent(prefix: str, named: str | None) -> str:
 def parsed(call: str, data: bytes) -> Program:
     Arguments(call).require(isinstance(data, bytes), "the data", type(data), "bytes", TypeError)
     with _naming(call, "the program"):
-        return to_program(decoded(data))
+        return to_program(read_program(call, data)[0])
 
 
 def deserialize_program(data: bytes) -> Program:
