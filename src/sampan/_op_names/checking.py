@@ -51,7 +51,7 @@ def _mistyped(row: Row, attrs: Mapping[str, Any]) -> str | None:
 
 def _incomplete(row: Row, description: Description, supplied: Mapping[str, str]) -> str | None:
     taken = [slot.rstrip("*") for slot in row.inputs]
-    given = [slot for slot, names in description.inputs.items() if names and slot not in supplied]
+    given = [slot for slot, names in description.inputs.items() if names and (slot in taken or slot not in supplied)]
     if missing := [slot for slot in taken if slot not in (*given, *row.optional, "Key")]:
         return f"its input {missing[0]} is missing"
     if extra := [slot for slot in given if slot not in taken]:

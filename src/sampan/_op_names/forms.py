@@ -45,7 +45,9 @@ class Form:
     @functools.lru_cache(maxsize=1024)
     def of(row: Row, inputs: int, outputs: int) -> Form:
         def spread(slots: tuple[str, ...], count: int) -> tuple[str, ...]:
-            return slots[:-1] + slots[-1:] * (count - len(slots) + 1) if _has_list(slots) else slots
+            lists = [slot for slot in slots if slot.endswith("*")]  # they come last, and are equally long
+            singles = slots[: len(slots) - len(lists)]
+            return singles + tuple(slot for slot in lists for _ in range((count - len(singles)) // len(lists)))
 
         spelt = spread(row.outputs, outputs)
         return Form(row, row.op, spread(row.inputs, inputs), spelt, len(spelt))
@@ -72,10 +74,6 @@ class Form:
             attrs[_RESULTS] = self.results
         type_ = self.row.type + "_grad" * len(self.masks)
         return Description(type_, _grouped(self.inputs, inputs), _grouped(self.outputs, outputs), attrs)
-
-
-def _has_list(slots: tuple[str, ...]) -> bool:
-    return bool(slots) and slots[-1].endswith("*")
 
 
 def _grouped(slots: Sequence[str], names: Names) -> Slots:

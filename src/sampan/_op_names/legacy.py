@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from sampan._engine.core import dtypes, errors, graph, types
@@ -290,9 +289,12 @@ def _scatter(x: Any, ids: Any, rows: Any, *, overwrite: bool = True) -> Any:
 def _fill_constant(given: Any, *, shape: Shape = (), value: Any = 0.0, str_value: str = "", dtype: Any = 5) -> Any:
     if given is not None:
         return filling.fill(cast(reshape(given, shape=()), dtype=dtype_of(dtype)), shape=shape)
-    if str_value:  # it is exact, where `value` is a float32
-        value = int(str_value) if str_value.lstrip("-").isdigit() else float(str_value)
-    return filling.fill(_number(value, dtype_of(dtype)), shape=shape)
+    return filling.fill(_number(exact_value(value, str_value), dtype_of(dtype)), shape=shape)
+
+
+def exact_value(value: Any, text: str) -> Any:
+    """The text, if there is any, is exact, where the value is a float32."""
+    return value if not text else int(text) if text.lstrip("-").isdigit() else float(text)
 
 
 @means("fill_any_like", "X -> Out", differentiable=False)
@@ -325,14 +327,9 @@ def _one_hot_v2(ids: Any, *, depth: int, dtype: Any = 5, allow_out_of_range: boo
     return cast(logic.equal(subscript(ids, index=along(ids.ndim, None)), classes), dtype=dtype_of(dtype))
 
 
-@means("range", "-> Out", differentiable=False)
-def _range(*, start: float, end: float, step: float, dtype: Any = 3) -> Any:
-    if not step:
-        raise errors.invalid_argument("range", "the step must not be 0.")
-    count = max(math.ceil((end - start) / step), 0)
-    exact = dtypes.float64 if dtype_of(dtype).inexact else dtypes.int64
-    steps = cast(graph.emit(basic.iota, shape=(count,), steps=(1,), dtype=dtypes.int64), dtype=exact)
-    return cast(steps * step + start, dtype=dtype_of(dtype))
+@means("range", "Start End Step -> Out", differentiable=False)
+def _range(start: Any, end: Any, step: Any) -> Any:
+    return ordering.progression(*[reshape(bound, shape=()) for bound in (start, end, step)])
 
 
 # Layers

@@ -1,4 +1,4 @@
-"""Inputs that stand for attributes, as a ShapeTensor does for `shape`. Their values must be read before the op applies."""
+"""Inputs that stand for attributes, as a ShapeTensor does for `shape`. They are read before the op applies."""
 
 from __future__ import annotations
 
@@ -71,7 +71,8 @@ def settled(description: Description, value_of: Callable[[str], Any]) -> Descrip
         if not attr.endswith("*") and len(numbers) != 1:
             raise errors.invalid_argument(description.type, f"{slot} must be one number, but has {len(numbers)}.")
         attrs[attr.rstrip("*")] = numbers if attr.endswith("*") else numbers[0]
-        if description.type == "range":  # it has no other way to say its element type
-            attrs["dtype"] = arrays[0].dtype.name
     inputs = {slot: names for slot, names in description.inputs.items() if slot not in slots}
+    if description.type == "range":
+        dtype = np.asarray(value_of(description.inputs["Start"][0])).dtype.name
+        return Description("known_range", inputs, description.outputs, attrs | {"dtype": dtype})
     return Description(description.type, inputs, description.outputs, attrs)

@@ -61,6 +61,6 @@ def types_of(description: Description, tensors: Mapping[str, Any]) -> dict[str, 
         return dict.fromkeys(names_in(description.outputs), TensorType((2,), dtypes.int64))
     if description.type in (LIVE, *ENDS, *_arrays.RUN) or is_control(description.type):
         return {}
-    if _op_names.attribute_slots(description):
+    if _op_names.attribute_slots(description) and description.type != "range":
         return {}
     return {name: tensor._type.abstract() for name, tensor in results_of(description, tensors).items()}
