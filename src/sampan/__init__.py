@@ -94,6 +94,7 @@ _LAZY_SUBMODULES = {
     "hapi",
     "hub",
     "incubate",
+    "inference",
     "io",
     "jit",
     "metric",
@@ -150,6 +151,7 @@ if _typing.TYPE_CHECKING:
     from sampan import hapi as hapi
     from sampan import hub as hub
     from sampan import incubate as incubate
+    from sampan import inference as inference
     from sampan import io as io
     from sampan import jit as jit
     from sampan import metric as metric

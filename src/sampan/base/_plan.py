@@ -116,7 +116,7 @@ class Section:
             else:
                 if (stretch := self._stretches.get(at)) is None:
                     options = self._constants, self._needed_after, self._owned, self._plan.sequential
-                    stretch = self._stretches[at] = Stretch(self._descs, at, limit, values, *options)
+                    stretch = self._stretches[at] = self._plan.stretch(self._descs, at, limit, values, *options)
                 stretch.run(values)
                 end = stretch.end
             if (dying := self._dying.get(at)) is None:
@@ -149,8 +149,10 @@ class Plan:
         feeds: Collection[str],
         fetches: Sequence[str],
         sequential: bool,
+        stretch: Callable[..., Stretch] = Stretch,
     ) -> None:
-        self.program, self.sequential = program, sequential
+        """With a `stretch` of the caller's own, no value is updated in place."""
+        self.program, self.sequential, self.stretch = program, sequential, stretch
         self._version, self._ops = program._version, [list(block.ops) for block in program.blocks]
         self._sections: dict[int, Section] = {}
         block, descs = program.global_block(), _as_run(descs)
@@ -168,7 +170,8 @@ class Plan:
             name for name in written | dict.fromkeys(feeds) if name in block.vars and block.vars[name].persistable
         ]
         self.initializes = any(block.vars[name].is_parameter for name in set(self.lasting) - {*self.needs, *feeds})
-        self.main = Section(self, block, descs, [*fetches, *self.lasting], frozenset(self.lasting))
+        owned = frozenset(self.lasting if stretch is Stretch else ())
+        self.main = Section(self, block, descs, [*fetches, *self.lasting], owned)
 
     @functools.cached_property
     def _steady(self) -> set[str]:

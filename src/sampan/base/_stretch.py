@@ -135,20 +135,25 @@ class Stretch:
         self._consulted = trace.consulted
         self._compiled = {self._key(values): self._compile(trace)}
 
+    @property
+    def _varying(self) -> list[str]:
+        """The names of the graph's inputs."""
+        return self._reads
+
     def _key(self, values: Values) -> tuple[Any, ...]:
-        types = [values[name]._type for name in self._reads]
+        types = [values[name]._type for name in self._varying]
         return (*types, *[values[name]._read().tobytes() for name in self._consulted])
 
     def _compile(self, trace: _Trace) -> tuple[Runner, list[str]]:
         for name in self._reads:
             trace.inputs.setdefault(name, graph.symbolic(Value(trace.values[name]._type.abstract())))
         body, names = trace.graph(self._reads, self._writes, self._owned)
-        return Runner(body, "Executor.run", sequential=self._sequential), names
+        return self._runner(body), names
 
-    def run(self, values: Values) -> None:
-        if _numerics.is_on():
-            self._find_fault(dict(values))
-        inputs = [values[name] for name in self._reads]
+    def _runner(self, body: Graph) -> Runner:
+        return Runner(body, "Executor.run", sequential=self._sequential)
+
+    def _compiled_for(self, values: Values) -> tuple[Runner, list[str]]:
         key = self._key(values)
         if (compiled := self._compiled.pop(key, None)) is None:
             trace = _Trace(values, self._constants)
@@ -157,9 +162,17 @@ class Stretch:
             compiled = self._compile(trace)
             if len(self._compiled) >= MAX_SHAPES:
                 del self._compiled[next(iter(self._compiled))]
-        self._compiled[key] = runner, names = compiled
+        self._compiled[key] = compiled
+        return compiled
+
+    def run(self, values: Values) -> None:
+        if _numerics.is_on():
+            self._find_fault(dict(values))
+        runner, names = self._compiled_for(values)
+        inputs = [values[name] for name in self._varying]
         try:
-            if tape.mode.recording and names and not all(tensor.stop_gradient for tensor in inputs):
+            taped = tape.mode.recording and not all(tensor.stop_gradient for tensor in inputs)
+            if names and (taped or tape.mode.tracer is not None):
                 results = _replay(*inputs, body=runner.graph)
             else:
                 results = runner(inputs) if runner.graph.outputs else ()

@@ -33,9 +33,13 @@ class Runner:
     A run either makes all its write-backs, or raises and makes none. Nothing goes on the tape. Inputs that are written
     must share no memory with other inputs. A runner that `lends` may return results that share memory, marked so.
     A `sequential` one runs its kernels one after another, each still on all threads, and gives the same bits.
+    One that `keeps_pool` is one of many for the same model, which can use each other's idle memory.
     """
 
-    def __init__(self, body: Graph, name: str, *, lends: bool = False, sequential: bool = False) -> None:
+    def __init__(
+        self, body: Graph, name: str, *, lends: bool = False, sequential: bool = False, keeps_pool: bool = False
+    ) -> None:
+        self._keeps_pool = keeps_pool
         self.graph, self._name, self._lends, self._sequential = body, name, lends, sequential
         self._plans: dict[tuple[Any, ...], Plan] = {}
 
@@ -53,7 +57,8 @@ class Runner:
         assert [type_ and type_.abstract() for type_ in types] == expected, f"{self._name} takes {expected}"
         for position in self.graph.writes:
             views.check_writable(self._name, types[position])
-        buffers.release()  # the plan will have one block of its own, and eager runs left many others
+        if not self._keeps_pool:
+            buffers.release()  # the plan will have one block of its own, and eager runs left many others
         with tracing.using(None), _collector_paused():
             plan = planner.plan_graph(
                 self.graph, types, self._name, single=False, lends=self._lends, whole=True, sequential=self._sequential

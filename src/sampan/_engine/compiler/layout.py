@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, final
 
 from sampan._engine import ops
+from sampan._engine.compiler.frozen import Frozen
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.op import Attrs, Op
 from sampan._engine.core.types import Shape, TensorType, dense_strides
@@ -21,10 +22,11 @@ def _reach(shape: Shape, strides: Shape, offset: int) -> tuple[int, int]:
 
 @final
 class Buffer:
-    """An input's memory (`argument` is its position), or memory that the plan provides."""
+    """An input's memory (`argument` is its position), a constant's, or memory that the plan provides."""
 
-    def __init__(self, type_: TensorType, argument: int | None = None) -> None:
-        self.type, self.argument, self.is_argument = type_, argument, argument is not None
+    def __init__(self, type_: TensorType, argument: int | None = None, *, frozen: Frozen | None = None) -> None:
+        self.type, self.argument, self.frozen = type_, argument, frozen
+        self.is_argument = argument is not None or frozen is not None
 
     @property
     def nbytes(self) -> int:
@@ -60,6 +62,10 @@ class Ref:
     @property
     def type(self) -> TensorType:
         return TensorType(self.shape, self.dtype, self.strides)
+
+    @property
+    def window(self) -> tuple[Shape, Shape, int]:
+        return self.shape, self.strides, self.offset
 
     def strided(self, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> Ref:
         """Any window on the same buffer, `offset` elements on from this one. It is checked to lie inside."""

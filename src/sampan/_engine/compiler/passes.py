@@ -8,6 +8,7 @@ from typing import Any
 
 from sampan._engine import ops
 from sampan._engine.compiler import algebra, rewriting
+from sampan._engine.compiler.frozen import frozen
 from sampan._engine.compiler.rewriting import Rewriter
 from sampan._engine.core import dtypes, settings
 from sampan._engine.core.graph import Graph, Node, Value
@@ -105,9 +106,9 @@ def own_outputs(graph: Graph, lends: bool) -> tuple[Graph, list[int]]:
             shared = value.op is None or value.op.element is None or value in taken
         else:
             shared = source in taken or not whole
-        if shared and lends and position >= len(graph.writes) and source.op not in (ops.constant, ops.iota):
+        if shared and lends and position >= len(graph.writes) and source.op not in (ops.constant, ops.iota, frozen):
             borrowed.append(position - len(graph.writes))
-        elif shared or source.op in (ops.constant, ops.iota):
+        elif shared or source.op in (ops.constant, ops.iota, frozen):
             outputs[position] = Node(ops.copy, [value]).output
         if outputs[position] is value:
             taken.add(source)

@@ -24,8 +24,9 @@ class Plan:
     describes the results exactly, except that a type with no strides means "look at the array".
     """
 
-    def __init__(self, run: Callable[..., Any], types: Types, borrowed: Sequence[int] = ()) -> None:
+    def __init__(self, run: Callable[..., Any], types: Types, borrowed: Sequence[int] = (), held: Any = ()) -> None:
         self.run, self.types = run, types
+        self.held = held  # whatever owns memory that the kernels know only by its address
         self.unobserved: Callable[..., Any] | None = None  # `run` itself, once observers have been put round it
         self.borrowed = borrowed  # the results that share memory with an input or an earlier result
         self.only: TensorType | None = None  # set where there is one result, fresh and of known type

@@ -116,6 +116,11 @@ class Function:
     def externals(self) -> list[str]:
         return [name for name in self._declarations if not name.startswith("llvm.")]
 
+    def settle(self, value: V, constraint: str) -> V:
+        """The same value, which must be in a register of that class by now. Nothing is scheduled across this."""
+        call = f'call {value.type} asm sideeffect "", "={constraint},0,~{{memory}}"({value})'
+        return self.value(call, value.dtype, value.lanes)
+
     # Control flow
 
     def _label(self) -> str:

@@ -99,6 +99,15 @@ def _new_block(size: int, type_: TensorType) -> _Block:
     )
 
 
+def aligned(type_: TensorType) -> Array:
+    """A lasting array of a dense type, outside the pool, that starts on a cache line."""
+    assert type_.strides is not None
+    size = type_.dtype.itemsize
+    block = np.empty(type_.size * size + 64, np.uint8)
+    strides = [stride * size for stride in type_.strides]
+    return np.ndarray(type_.shape, type_.dtype.numpy, block, -block.ctypes.data % 64, strides)
+
+
 def allocator(type_: TensorType) -> Callable[[], Array]:
     """A function that gives uninitialised arrays of a dense type."""
     assert type_.strides is not None

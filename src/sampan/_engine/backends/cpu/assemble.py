@@ -26,6 +26,8 @@ _WAKING, _HANDING_OVER = 128 << 10, 4 << 10  # what sharing a stretch costs, and
 def _getter(origin: Origin | None, positions: dict[Buffer, int]) -> Callable[[Sequence[Any]], Any]:
     if origin is None:
         return lambda _: None
+    if (constant := origin[0].frozen) is not None:
+        return lambda _: replay(constant.array, origin[1])
     position, chain = positions[origin[0]], origin[1]
     return (lambda arrays: replay(arrays[position], chain)) if chain else lambda arrays: arrays[position]
 
@@ -56,6 +58,8 @@ def _native_part(
     def word(argument: Any) -> Any:
         if not isinstance(argument, Ref):
             return argument
+        if (constant := argument.buffer.frozen) is not None:
+            return constant.address + argument.offset * argument.dtype.itemsize
         return positions[argument.buffer], offsets.get(argument.buffer, 0) + argument.offset * argument.dtype.itemsize
 
     launches = [
@@ -86,10 +90,12 @@ def plan(
     """`explain` takes the input arrays after a kernel has failed, and raises the error."""
     steps, outputs = lower(graph, inputs)
     used = dict.fromkeys(buffer for step in steps for buffer in (*step.writes, *step.reads))
+    constants = [buffer.frozen for buffer in used if buffer.frozen is not None]
+    used = {buffer: None for buffer in used if buffer.frozen is None}
     as_arrays = [output[0][0] for output in outputs if output]
     as_arrays += [b for step in steps if isinstance(step, PythonStep) for b in (*step.reads, *step.writes)]
     as_arrays += [] if SHARE_SCRATCH else used
-    own = [buffer for buffer in dict.fromkeys(as_arrays) if buffer.argument is None]
+    own = [buffer for buffer in dict.fromkeys(as_arrays) if not buffer.is_argument]
     positions = {buffer: buffer.argument for buffer in (*used, *as_arrays) if buffer.argument is not None}
     positions |= {buffer: len(inputs) + number for number, buffer in enumerate(own)}
     makers = [buffers.allocator(buffer.type) for buffer in own]
@@ -111,7 +117,7 @@ def plan(
                 explain(*arrays)
             return result
 
-        return Plan(run_simple, types, borrowed)
+        return Plan(run_simple, types, borrowed, constants)
 
     def run(*arrays: Any) -> Any:
         everything = (*arrays, *[make() for make in makers])
@@ -119,4 +125,4 @@ def plan(
             explain(*arrays)
         return getters[0](everything) if single and getters else [get(everything) for get in getters]
 
-    return Plan(run, types, borrowed)
+    return Plan(run, types, borrowed, constants)

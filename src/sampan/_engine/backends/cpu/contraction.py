@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 
-from sampan._engine.backends.cpu import tile
+from sampan._engine.backends.cpu import finishing, tile
 from sampan._engine.backends.cpu.axes import Axes, axes_table
 from sampan._engine.backends.cpu.builder import Builder
 from sampan._engine.backends.cpu.emitter import unravel
 from sampan._engine.backends.cpu.packing import pack, panel_width
 from sampan._engine.backends.cpu.tile import ROWS
+from sampan._engine.compiler.frozen import Finish
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.core.dtypes import DType, int64
 from sampan._engine.dsl import Pointer, V, minimum, select
@@ -41,7 +42,7 @@ def _gather_rows(k: Kernel, a: Pointer, rows: Pointer, step: V, runs: Pointer, r
 
 
 @kernel(flushes=True)
-def multiply(k: Kernel, dtype: DType, gathers: bool) -> None:
+def multiply(k: Kernel, dtype: DType, gathers: bool, finishes: bool) -> None:
     """A task is a block of rows and panels, over one split of the depth."""
     a, b, bias, c = k.input("a", dtype), k.input("b", dtype), k.input("bias", dtype), k.output("c", dtype)
     batch, rows, depth = Axes(k, "batch", 4), Axes(k, "rows", 2), Axes(k, "depth", 1)
@@ -50,6 +51,8 @@ def multiply(k: Kernel, dtype: DType, gathers: bool) -> None:
     block_rows, block_columns, block_depth, split_depth = k.integers("blocks", 4)
     width, b_step, panel_step, split_step = k.integers("steps", 4)
     full_tile, last_tile = k.integers("tiles", 2)
+    closing = k.integers("closing", 2) if finishes else []  # the same two, for the last block of the depth
+    numbers = [finishing.declare(k)] if finishes else []
     a_rows, c_rows = k.stack(_MAX_ROWS, int64), k.stack(_MAX_ROWS, int64)
     runs = k.stack(2 * _DEPTH_BYTES // dtype.itemsize, int64)
     if gathers:
@@ -84,6 +87,8 @@ def multiply(k: Kernel, dtype: DType, gathers: bool) -> None:
                     )
             with k.loop(left, minimum(left + block_columns, columns), width) as column:
                 code = select(column + width < columns, full_tile, last_tile)
+                if finishes:
+                    code = select(start + span < last, code, select(column + width < columns, *closing))
                 panel = b + (b_at + column // width * panel_step + start * b_step)
                 target = c + (c_at + split * split_step + column)
                 fresh = select(
@@ -96,7 +101,7 @@ def multiply(k: Kernel, dtype: DType, gathers: bool) -> None:
                         operand = gathered + row * span, in_order, ROWS, one_run, 1
                     else:
                         operand = a + a_at, a_rows + row, depth.steps[0], runs, run_count.value
-                    k.call_at(code, *operand, panel, b_step, target, c_rows + row, columns - column, addend)
+                    k.call_at(code, *operand, panel, b_step, target, c_rows + row, columns - column, addend, *numbers)
 
 
 def even_block(total: int, most: int, unit: int = 1) -> int:
@@ -119,7 +124,10 @@ def _task_shape(b: Builder, items: int, m: int, n: int, depth: int, width: int, 
     return rows, columns
 
 
-def contract(b: Builder, out: Ref, left: Ref, right: Ref, bias: Ref | None = None, *, packed: bool = False) -> None:
+def contract(
+    b: Builder, out: Ref, left: Ref, right: Ref, bias: Ref | None = None, *, packed: bool = False,
+    finish: Finish | None = None,
+) -> None:  # fmt: skip
     """out[batch..., rows..., n] = the sum over d... of left[batch..., rows..., d...] * right[batch..., d..., n]
 
     The operands may have any strides, and `left` may overlap itself. The columns of `out` must be adjacent. The
@@ -142,7 +150,9 @@ def contract(b: Builder, out: Ref, left: Ref, right: Ref, bias: Ref | None = Non
     lanes, width = b.isa.lanes(dtype), panel_width(b, dtype, n)
     right_depth = axes_table(right.shape[batch_rank:-1], right.strides[batch_rank:-1])
     in_place = not packed and right_depth[0] == 1 and right.strides[-1] == 1 and n % lanes == 0
-    if in_place and (m <= 4 * ROWS or 0 < right_depth[2] * dtype.itemsize <= 256):  # packing would not pay
+    if (
+        in_place and not right.buffer.frozen and (m <= 4 * ROWS or 0 < right_depth[2] * dtype.itemsize <= 256)
+    ):  # packing would not pay
         b_step, panel_step = right_depth[2], width
     else:
         right = right if packed else pack(b, right, batch_rank)
@@ -150,6 +160,7 @@ def contract(b: Builder, out: Ref, left: Ref, right: Ref, bias: Ref | None = Non
 
     # A small result of a long sum has too few blocks to share out, so the sum is split, by shape alone.
     split_depth = even_block(total, max(-(-total // max(min(64, (1 << 18) // out.size), 1)), 1024))
+    split_depth = total if finish else split_depth
     splits = -(-total // split_depth)
     parts = out[None] if splits == 1 else b.allocate((splits, *out.shape), dtype)
     block_depth = even_block(split_depth, _DEPTH_BYTES // dtype.itemsize)
@@ -159,11 +170,16 @@ def contract(b: Builder, out: Ref, left: Ref, right: Ref, bias: Ref | None = Non
     rows, columns = _task_shape(b, items * splits, m, n, split_depth, width, most_rows)
     counts = [items, splits, -(-n // columns), -(-m // rows)]
     edge = (n - 1) % width + 1
-    last_tile = tile.tile(dtype, -(-edge // lanes), edge % lanes != 0)
+
+    def tiles(activation: finishing.Activation) -> list[int]:
+        last = tile.tile(dtype, -(-edge // lanes), edge % lanes != 0, ROWS, activation)
+        return [tile.tile(dtype, width // lanes, False, ROWS, activation) if n > width else last, last]
+
+    closing = {"closing": tiles(finish.activation), **finishing.numbers_of(finish)} if finish else {}
     bias_strides = (0,) * batch_rank if bias is None else bias.strides
     batch_strides = [strides[:batch_rank] for strides in (left.strides, right.strides, parts.strides[1:], bias_strides)]
     b.launch(
-        multiply(dtype, gathers),
+        multiply(dtype, gathers, finish is not None),
         math.prod(counts),
         a=left,
         b=right,
@@ -176,7 +192,8 @@ def contract(b: Builder, out: Ref, left: Ref, right: Ref, bias: Ref | None = Non
         sizes=[m, n, total],
         blocks=[rows, columns, block_depth, split_depth],
         steps=[width, b_step, panel_step, parts.strides[0]],
-        tiles=[tile.tile(dtype, width // lanes, False) if n > width else last_tile, last_tile],
+        tiles=tiles(None) if total > block_depth or not finish else [0, 0],
+        **closing,
     )
     if items == splits == 1 and out.is_dense() and out.size == out.buffer.type.size:
         b.finishes(out.strided((m, n), (n, 1)), rows, columns)

@@ -7,10 +7,12 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sampan._engine.backends.cpu import depthwise, winograd
-from sampan._engine.backends.cpu.builder import Builder, lowering
+from sampan._engine.backends.cpu import depthwise, sliding, winograd
+from sampan._engine.backends.cpu.builder import Builder, lowering, none_empty
 from sampan._engine.backends.cpu.contraction import contract
+from sampan._engine.backends.cpu.finishing import once
 from sampan._engine.backends.cpu.images import new_image, padded, pixels
+from sampan._engine.compiler.frozen import Finish, finished_conv, finished_spread
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.ops import convolution as ops
 from sampan._engine.ops.windows import Slide
@@ -52,16 +54,54 @@ def _is_depthwise(w: Ref, groups: int, *images: Ref) -> bool:
 
 
 @lowering(ops.conv)
-def _conv(b: Builder, x: Ref, w: Ref, bias: Ref | None, **attrs: Any) -> Ref:
+def _conv(b: Builder, x: Ref, w: Ref, bias: Ref | None, finish: Finish | None = None, **attrs: Any) -> Ref:
     walks, groups = ops.walks_of(x.shape, w.shape, **attrs), attrs["groups"]
     out = new_image(b, (x.shape[0], w.shape[0], *[walk.steps for walk in walks]), x.dtype)
     if _is_depthwise(w, groups, x):
         depthwise.forward(b, out, x, _filters(w)[..., 0, :], bias, walks)
     elif size := winograd.tile_size(b, w, x.shape[0], walks, groups):
-        winograd.convolve(b, size, pixels(out), pixels(x), _filters(w), bias, (walks[0].before, walks[1].before))
+        before = walks[0].before, walks[1].before
+        winograd.convolve(b, size, pixels(out), pixels(x), _filters(w), bias, before, finish)
     else:
         left, right = _input_windows(b, x, walks, groups), _grouped(_filters(w), groups)
-        contract(b, _grouped(pixels(out), groups), left, right, bias and _grouped(bias, groups))
+        contract(b, _grouped(pixels(out), groups), left, right, bias and _grouped(bias, groups), finish=finish)
+    return out
+
+
+def _can_finish(x: Any, w: Any, bias: Any, *, groups: int, **attrs: Any) -> bool:
+    """The general depthwise kernel applies no activation."""
+    slides = sliding.suits(w.shape, groups, attrs["strides"][-1], attrs["dilations"][-1])
+    return none_empty(x) and (slides or not _is_depthwise(w, groups, x))
+
+
+@lowering(finished_conv, when=_can_finish)
+def _finished_conv(b: Builder, x: Ref, w: Ref, bias: Ref | None, *, finish: Finish | None, **attrs: Any) -> Ref:
+    if not _is_depthwise(w, attrs["groups"], x):
+        return _conv(b, x, w, bias, finish, **attrs)
+    walks = ops.walks_of(x.shape, w.shape, **attrs)
+    out = new_image(b, (x.shape[0], w.shape[0], *[walk.steps for walk in walks]), x.dtype)
+    sliding.convolve(b, out, x, _filters(w)[..., 0, :], bias, walks, finish)
+    return out
+
+
+def _along_rows(b: Builder, source: Ref, shape: tuple[int, ...]) -> Ref:
+    """Broadcast, and with its last two axes as one."""
+    return b.reshape(b.dense(source.expanded(shape)), (*shape[:-2], shape[-2] * shape[-1]))
+
+
+@lowering(finished_spread)
+def _finished_spread(b: Builder, x: Ref, w: Ref, bias: Ref | None, *, finish: Finish | None) -> Ref:
+    """The taps along a row lie side by side in the result, so they are just more columns. The others are a batch."""
+    (batch, channels, *extents), (_, count, *taps), outer = x.shape, w.shape, x.ndim - 3
+    out = new_image(b, (batch, count, *[extent * size for extent, size in zip(extents, taps)]), x.dtype)
+    steps = out.strides[2:]
+    target = out.strided(
+        (*taps[:-1], batch, *extents, taps[-1] * count),
+        (*steps[:-1], out.strides[0], *[step * size for step, size in zip(steps, taps)], 1),
+    )
+    filters = w.transposed((*range(2, outer + 2), 0, outer + 2, 1))
+    right, bias = once(b, _along_rows, filters, filters.shape), bias and once(b, _along_rows, bias, (taps[-1], count))
+    contract(b, target, pixels(x).expanded((*taps[:-1], batch, *extents, channels)), right, bias, finish=finish)
     return out
 
 

@@ -11,6 +11,7 @@ from sampan._engine.backends.cpu import epilogue
 from sampan._engine.backends.cpu.builder import LOWERINGS, Builder
 from sampan._engine.backends.cpu.steps import Origin, PythonStep, Step
 from sampan._engine.compiler import ordering
+from sampan._engine.compiler.frozen import frozen
 from sampan._engine.compiler.fusion import Fuser, is_fusible
 from sampan._engine.compiler.layout import Buffer, Ref, allocate
 from sampan._engine.compiler.terms import Loop, Term, load
@@ -43,7 +44,7 @@ class _Placed:
 def _whole(builder: Builder, ref: Ref, taken: set[Buffer]) -> Ref:
     """A lowering's result as a buffer of its own, so that it can be handed out as an array."""
     buffer = ref.buffer
-    if buffer.argument is not None or buffer in taken or ref.size != buffer.type.size or not ref.is_dense(ref.order):
+    if buffer.is_argument or buffer in taken or ref.size != buffer.type.size or not ref.is_dense(ref.order):
         builder.copy(ref, ref := allocate(ref.shape, ref.dtype, ref.order))
     taken.add(ref.buffer)
     ref.buffer.type = ref.type
@@ -93,6 +94,9 @@ def lower(graph: Graph, inputs: Types) -> tuple[list[Step], list[tuple[Origin, R
     targets: dict[Any, Any] = {value: arguments[position] for value, position in zip(graph.outputs, graph.writes)}
 
     def visit(node: Node, operands: list[Any]) -> list[Any]:
+        if node.op is frozen:
+            constant = dict(node.attrs)["value"]
+            return [_Placed(load(Buffer(constant.type, frozen=constant).whole()))]
         if is_fusible(node):
             target = targets.get(node.output)
             return [_Placed(fuser.fuse(node, [placed.term for placed in operands], target and target.order))]

@@ -8,6 +8,7 @@ from sampan._engine.backends.cpu import tile
 from sampan._engine.backends.cpu.axes import Axes, axes_table
 from sampan._engine.backends.cpu.builder import Builder
 from sampan._engine.backends.cpu.emitter import unravel
+from sampan._engine.backends.cpu.finishing import once
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.core.dtypes import DType
 from sampan._engine.dsl import Pointer, V, minimum
@@ -65,6 +66,10 @@ def pack_panels(k: Kernel, dtype: DType, adjacent: str) -> None:
 
 def pack(b: Builder, source: Ref, batch_rank: int = 0) -> Ref:
     """[batch..., depth..., columns] as [batch..., panels, depth, panel width], with zeros past the last column."""
+    return once(b, _pack, source, batch_rank)
+
+
+def _pack(b: Builder, source: Ref, batch_rank: int) -> Ref:
     batch, (*depth, columns) = source.shape[:batch_rank], source.shape[batch_rank:]
     stored = [extent if stride else 1 for extent, stride in zip(batch, source.strides)]  # a repeat is packed once
     width, total = panel_width(b, source.dtype, columns), math.prod(depth)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from sampan._engine.backends.cpu.finishing import Activation, finisher
 from sampan._engine.core.dtypes import DType, int64
 from sampan._engine.dsl import Pointer, V, fma
 from sampan._engine.runtime.isa import Isa
@@ -35,7 +36,7 @@ def _store_in_pieces(f: Routine, vectors: list[tuple[Pointer, V]], count: V) -> 
 
 
 @routine
-def tile(f: Routine, dtype: DType, width: int, masked: bool, rows: int = ROWS) -> None:
+def tile(f: Routine, dtype: DType, width: int, masked: bool, rows: int = ROWS, activation: Activation = None) -> None:
     """(a, a_rows, a_step, runs, run_count, b, b_step, c, c_rows, columns, addend), with offsets in elements.
 
     c[c_rows[i] + j] = addend + the sum over depth d of a[a_rows[i] + offset(d)] * b[d * b_step + j]
@@ -43,12 +44,14 @@ def tile(f: Routine, dtype: DType, width: int, masked: bool, rows: int = ROWS) -
     The depth is a list of runs, each an (offset, length) pair, within which the offset grows by `a_step`. There
     are always `rows` rows: for fewer, repeat the last one in both tables. Each row of b must have `width` whole
     vectors that can be read. If `masked`, only the first `columns` of c, which end in the last vector, are touched.
+    With an `activation`, one more parameter points to the scale and shift that follow it.
     """
     a, a_rows, a_step = f.pointer_at(f.parameter(), dtype), f.pointer_at(f.parameter(), int64), f.parameter()
     runs, run_count = f.pointer_at(f.parameter(), int64), f.parameter()
     b, b_step = f.variable(f.parameter()), f.parameter() * dtype.itemsize
     c, c_rows = f.pointer_at(f.parameter(), dtype), f.pointer_at(f.parameter(), int64)
     columns, addend = f.parameter(), f.parameter()
+    finished = finisher(activation, activation and f.pointer_at(f.parameter(), dtype))
     lanes = f.isa.lanes(dtype)
 
     starts = [a + a_rows[row] for row in range(rows)]
@@ -76,7 +79,7 @@ def tile(f: Routine, dtype: DType, width: int, masked: bool, rows: int = ROWS) -
     whole = width - (masked and f.isa.name != "avx512")
     for target, row_sums in zip(targets, sums):
         for part, (total, mask) in enumerate(zip(row_sums[:whole], masks)):
-            (target + part * lanes).store(total.value, mask)
+            (target + part * lanes).store(finished(total.value), mask)
     if whole < width:
-        edges = [(target + whole * lanes, row_sums[-1].value) for target, row_sums in zip(targets, sums)]
+        edges = [(target + whole * lanes, finished(row_sums[-1].value)) for target, row_sums in zip(targets, sums)]
         _store_in_pieces(f, edges, columns - whole * lanes)

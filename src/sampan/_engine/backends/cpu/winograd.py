@@ -12,11 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sampan._engine.backends.cpu import finishing
 from sampan._engine.backends.cpu.builder import Builder
 from sampan._engine.backends.cpu.contraction import contract, even_block
 from sampan._engine.backends.cpu.emitter import unravel
 from sampan._engine.backends.cpu.packing import pack, panel_width
 from sampan._engine.backends.cpu.tile import ROWS
+from sampan._engine.compiler.frozen import Finish
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.core.dtypes import float32
 from sampan._engine.core.types import Array, Shape
@@ -60,7 +62,7 @@ def _combine(row: Array, values: list[V], total: V | None = None) -> V:
 
 
 @kernel(flushes=True)
-def transform_tiles(k: Kernel, size: int, role: str, back: bool) -> None:
+def transform_tiles(k: Kernel, size: int, role: str, back: bool, activation: finishing.Activation) -> None:
     """Applies a matrix along both axes of each tile of an image, to give planes, or with `back` its transpose.
 
     Pixels outside the image read as zero and are not written.
@@ -71,6 +73,7 @@ def transform_tiles(k: Kernel, size: int, role: str, back: bool) -> None:
     counts, (channels, share) = k.integers("counts", 4), k.integers("sizes", 2)
     height, width, top, left = k.integers("image", 4)
     image_step, y_step, x_step, plane_step, tile_step = k.integers("steps", 5)
+    finished = finishing.finisher(activation, activation and finishing.declare(k))
     halfway, outside = k.stack(rows * columns * _BLOCK, float32), k.stack(_BLOCK, float32)
     zeros = k.stack(_BLOCK, float32)
     with k.loop(0, _BLOCK, lanes) as at:
@@ -93,7 +96,8 @@ def transform_tiles(k: Kernel, size: int, role: str, back: bool) -> None:
                 values = [(pointer + at).load(lanes, mask) for pointer in reads]
                 start = None if addend is None else (addend + at).load(lanes, mask)
                 for pointer, row in zip(writes, matrix, strict=True):
-                    (pointer + at).store(_combine(row, values, start), mask)
+                    total = _combine(row, values, start)
+                    (pointer + at).store(total if addend is None else finished(total), mask)
 
             k.vectors(0, length, lanes, step)
 
@@ -130,12 +134,13 @@ class _Tiling(NamedTuple):
         back: bool,
         before: tuple[int, int] = (0, 0),
         bias: Ref | None = None,
+        finish: Finish | None = None,
     ) -> None:
         batch, height, width, channels = image.shape
         counts = [batch, *((1, 1) if role == "filter" else self.grid), -(-channels // _BLOCK)]
         share = -(-_TASK // (planes.shape[0] * min(channels, _BLOCK)))
         b.launch(
-            transform_tiles(self.size, role, back),
+            transform_tiles(self.size, role, back, finishing.activation_of(finish)),
             -(-math.prod(counts) // share),
             source=planes if back else image,
             target=image if back else planes,
@@ -144,6 +149,7 @@ class _Tiling(NamedTuple):
             sizes=[channels, share],
             image=[height, width, *before],
             steps=[*image.strides[:3], *planes.strides[:2]],
+            **finishing.numbers_of(finish),
         )
 
     def transformed(self, b: Builder, role: str, image: Ref, before: tuple[int, int] = (0, 0)) -> Ref:
@@ -186,23 +192,30 @@ def tile_size(b: Builder, w: Ref, batch: int, walks: list[Slide], groups: int) -
     return best
 
 
-def convolve(b: Builder, size: int, out: Ref, x: Ref, filters: Ref, bias: Ref | None, before: tuple[int, int]) -> None:
+def _filter_planes(b: Builder, filters: Ref, size: int) -> Ref:
+    panels = pack(b, filters, 2)  # before the transform, which makes more to pack
+    planes = _Tiling(size, ()).transformed(b, "filter", b.reshape(panels, (1, 3, 3, -1)))
+    return b.reshape(planes, (-1, *panels.shape[2:]))
+
+
+def convolve(
+    b: Builder, size: int, out: Ref, x: Ref, filters: Ref, bias: Ref | None, before: tuple[int, int],
+    finish: Finish | None = None,
+) -> None:  # fmt: skip
     """Images are [batch, height, width, channels], and filters are [3, 3, channels, filters]."""
     tiling, (channels, count), bias = _Tiling(size, out.shape), filters.shape[2:], bias and b.dense(bias)
 
     def right(columns: slice) -> Ref:
-        panels = pack(b, filters[..., columns], 2)  # before the transform, which makes more to pack
-        planes = tiling.transformed(b, "filter", b.reshape(panels, (1, 3, 3, -1)))
-        return b.reshape(planes, (-1, *panels.shape[2:]))
+        return finishing.once(b, _filter_planes, filters[..., columns], size)
 
     stages = tiling.image_stages(max(channels, count))
-    kept = right(slice(None)) if len(stages) > 1 else None
+    kept = right(slice(None)) if len(stages) > 1 or filters.buffer.frozen else None
     for images in stages:
         left = tiling.transformed(b, "patch", x[images], before)
         products = tiling.planes(b, left.shape[1], count)
         for columns in [slice(None)] if kept else tiling.filter_stages(count, channels, panel_width(b, float32, count)):
             contract(b, products[..., columns], left, kept or right(columns), packed=True)
-        tiling.run(b, "result", out[images], products, True, bias=bias)
+        tiling.run(b, "result", out[images], products, True, bias=bias, finish=finish)
 
 
 def weight_gradient(b: Builder, size: int, dy: Ref, x: Ref, before: tuple[int, int]) -> Ref:

@@ -1,0 +1,111 @@
+"""A model with frozen weights, compiled for each set of input shapes. Predictors that are clones share one."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from sampan._engine.backends import freezing
+from sampan._engine.backends.runner import Runner
+from sampan._engine.compiler.frozen import Frozen
+from sampan._engine.core import errors, tape, tracing, types
+from sampan._engine.core.graph import Graph
+from sampan._engine.core.random import generator
+from sampan.base._desc import names_in
+from sampan.base._plan import Plan
+from sampan.base._program import Program
+from sampan.base._stretch import Stretch, Values
+from sampan.static._loading import Model
+
+Hook = Callable[[str, str, Any], object]
+
+
+def set_testing(program: Program, testing: bool) -> None:
+    for op in (op for block in program.blocks for op in block.ops):
+        if "is_test" in op.desc._attrs:
+            op.desc._attrs["is_test"] = testing
+
+
+class _FrozenStretch(Stretch):
+    """Its graphs hold the weights as constants. Several threads may run it at once."""
+
+    def __init__(self, weights: Mapping[str, Frozen], *arguments: Any) -> None:
+        self._weights, self._lock = weights, threading.Lock()
+        super().__init__(*arguments)
+
+    @functools.cached_property
+    def _varying(self) -> list[str]:
+        return [name for name in self._reads if name not in self._weights]
+
+    def _runner(self, body: Graph) -> Runner:
+        constants = {value: self._weights[n] for value, n in zip(body.inputs, self._reads) if n in self._weights}
+        return Runner(freezing.freeze(body, constants), "run", keeps_pool=True)
+
+    def _compiled_for(self, values: Values) -> tuple[Runner, list[str]]:
+        if found := self._compiled.get(self._key(values)):
+            return found
+        with self._lock:
+            return super()._compiled_for(values)
+
+
+class _WatchedStretch(Stretch):
+    """A single op, whose inputs and outputs are shown to hooks."""
+
+    def __init__(self, hooks: tuple[list[Hook], list[Hook]], descs: Any, start: int, _: int, *arguments: Any) -> None:
+        self._hooks = hooks
+        super().__init__(descs, start, start + 1, *arguments)
+
+    def _show(self, hooks: list[Hook], names: Sequence[str], values: Values) -> None:
+        for hook in hooks:
+            for name in names:
+                hook(self._descs[0].type(), name, values[name].clone())
+
+    def run(self, values: Values) -> None:
+        self._show(self._hooks[0], self._reads, values)
+        super().run(values)
+        self._show(self._hooks[1], self._writes, values)
+
+
+class Session:
+    def __init__(self, model: Model) -> None:
+        self.model, program = model, model.program
+        set_testing(program, True)
+        written = {name for block in program.blocks for op in block.ops for name in names_in(op.desc._outputs)}
+        self._frozen: dict[str, Frozen] = {}
+        self.plan = self._plan(functools.partial(_FrozenStretch, self._frozen))
+        if missing := [name for name in self.plan.needs if name not in model.weights]:
+            raise errors.invalid_argument("create_predictor", f"the program reads {missing[0]}, which nothing gives.")
+        changing = written.intersection([*self.plan.lasting, *model.feeds])
+        self._frozen |= {name: Frozen.of(x._read()) for name, x in model.weights.items() if name not in changing}
+
+    def _plan(self, stretch: Callable[..., Stretch]) -> Plan:
+        model = self.model
+        descs = [op.desc for op in model.program.global_block().ops]
+        return Plan(model.program, descs, model.feeds, model.fetches, False, stretch)
+
+    def watched(self, hooks: tuple[list[Hook], list[Hook]]) -> Plan:
+        """A plan that runs op by op."""
+        return self._plan(functools.partial(_WatchedStretch, hooks))
+
+    def run(self, plan: Plan, state: Values, feeds: Values) -> Values:
+        """The outputs by name. `state` has the weights, and takes the new values of any that the program writes."""
+        values = state | feeds
+        with tracing.using(None), tape.recording(False):
+            try:
+                plan.main.run(values, generator)
+            except (IndexError, RuntimeError, TypeError, ValueError) as error:
+                if misfit := self._misfit(feeds):
+                    raise errors.invalid_argument("run", misfit) from error
+                raise
+        state.update((name, values[name]) for name in plan.lasting)
+        return {name: values[name] for name in self.model.fetches}
+
+    def _misfit(self, feeds: Values) -> str | None:
+        """As in Paddle, an input that differs from its declaration is refused only if some op cannot take it."""
+        for name, tensor in feeds.items():
+            declared, given = self.model.program.global_block().var(name)._type, tensor._type
+            if declared.dtype is not given.dtype or not types.same_shape(declared.shape, given.shape):
+                return f"the model takes {name} as {declared}, but was given {given}."
+        return None
