@@ -26,6 +26,8 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"sampan {_version()}")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("info", help="show the CPU's features, the threads, the cache and the back ends")
+    inspect_parser = commands.add_parser("inspect", help="show what a checkpoint or an exported model holds")
+    inspect_parser.add_argument("file", metavar="FILE", help="a file, or an exported model's prefix or folder")
     run_parser = commands.add_parser(
         "run",
         help="run a program with `import paddle` giving Sampan",
@@ -38,9 +40,10 @@ def main(argv: list[str] | None = None) -> int:
     ours = 3 if option == "--paddle" else 2 if option.startswith("--paddle=") else 1
     if arguments[:1] == ["run"] and arguments[ours : ours + 1] not in ([], ["-h"], ["--help"]):
         return _run(arguments[ours:], parser.parse_args(arguments[:ours]).paddle)
-    if parser.parse_args(arguments).command == "run":
+    parsed = parser.parse_args(arguments)
+    if parsed.command == "run":
         run_parser.error("name a script, or a module after -m")
-    return _info()
+    return _inspect(parsed.file) if parsed.command == "inspect" else _info()
 
 
 def _version() -> str:
@@ -67,6 +70,23 @@ def _interpreter_options() -> list[str]:
         if joined != "-":
             options.append(joined)
     return options
+
+
+def _inspect(path: str) -> int:
+    from sampan._inspect import describe, printable
+
+    encoding = sys.stdout.encoding or "utf-8"
+    try:
+        for line in describe(path):
+            print(line.encode(encoding, "backslashreplace").decode(encoding))
+        sys.stdout.flush()
+    except BrokenPipeError:  # as after `| head`. Python would complain when it flushes at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (ValueError, NotImplementedError, OSError) as error:
+        sys.stdout.flush()
+        print(printable(str(error)), file=sys.stderr)
+        return 1
+    return 0
 
 
 def _info() -> int:

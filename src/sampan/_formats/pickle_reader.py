@@ -10,6 +10,8 @@ import argparse
 import collections
 import datetime
 import decimal
+import functools
+import itertools
 import pathlib
 import pickle
 import re
@@ -177,6 +179,23 @@ def _may_call(function: Any, args: tuple[Any, ...]) -> bool:
     return function in (*_RECORDS, *_VALUES, _encode, _eval, _dtype, _reconstruct, _scalar, _from_buffer)
 
 
+class _Memo(dict[int, Any]):
+    """Protocol 2 spells each array's bytes as text, which the memo would keep until the end: a second copy of all."""
+
+    def forget(self, args: tuple[str, str], encoded: bytes) -> None:
+        """Keep, in place of the arguments of `_encode`, a way to make them again."""
+        for key in list(itertools.islice(reversed(self), 3)):
+            if self.get(key) is args[0]:
+                self[key] = functools.partial(encoded.decode, "latin1")
+            elif self.get(key) is args:
+                self[key] = functools.partial(lambda: (encoded.decode("latin1"), "latin1"))
+
+    def __getitem__(self, key: int) -> Any:
+        if type(value := super().__getitem__(key)) is functools.partial:
+            value = self[key] = value()
+        return value
+
+
 # The C unpickler lets a subclass choose globals, but not check instructions.
 _PythonUnpickler: Any = pickle._Unpickler
 
@@ -184,7 +203,7 @@ _PythonUnpickler: Any = pickle._Unpickler
 class _Unpickler(_PythonUnpickler):  # type: ignore[misc]
     def __init__(self, source: Source) -> None:
         super().__init__(source, encoding="latin1")
-        self._source, self._copied = source, 0
+        self._source, self._copied, self.memo = source, 0, _Memo()
         # Both are keyed by id, and hold the object so that no other can take its id.
         self._unfilled: dict[int, object] = {}
         self._nested_tuples: dict[int, tuple[int, int, object]] = {}  # depth, and items at all depths
@@ -207,6 +226,8 @@ class _Unpickler(_PythonUnpickler):  # type: ignore[misc]
         result = function(*args)
         if function in (_dtype, _reconstruct):
             self._unfilled[id(result)] = result
+        elif function is _encode and len(result) > 4096:
+            self.memo.forget(args, result)
         self.stack.append(result)
         self._limit_depth()
 

@@ -79,6 +79,11 @@ def program_writer(call: str, program: Any, name: str | None) -> _Writer:
     raise NotImplementedError(f"{call}: a Program is saved by paddle.static.save_inference_model.")
 
 
+def holds_program(source: Source) -> bool:
+    """No pickle begins with either byte."""
+    return source.kind is not Kind.SAFETENSORS and source.first_byte in b"\n{"
+
+
 def read_program(source: Source, label: str) -> Any:
     from sampan.static import _loading
 

@@ -162,7 +162,7 @@ def _decode(source: Source, name: str | None, configs: dict[str, Any]) -> Any:
         # Here bfloat16 has a name of its own, so uint16 is not its bits.
         arrays = safetensors.read(source).items()
         return {key: _stored_array(array) if return_numpy else adopt(array, bits=False) for key, array in arrays}
-    if source.first_byte in b"\n{":  # with which no pickle begins
+    if _encodings.holds_program(source):
         return _encodings.read_program(source, name or "the program")
     if source.first_byte == tensor_stream.FIRST_BYTE:
         stored = _encodings.read_binary(source, name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sampan._checks import Arguments
@@ -14,6 +14,8 @@ from sampan.optimizer._state import lasting, working_dtype
 from sampan.optimizer.optimizer import Optimizer, _Group, _Pairs, _with_gradients
 
 __all__ = ["LookAhead"]
+
+_REST = "LookAhead"  # the key of what Paddle does not save
 
 
 class LookAhead(Optimizer):
@@ -31,6 +33,26 @@ class LookAhead(Optimizer):
 
     def _keep_masters(self, wanted: bool) -> None:
         self.inner_optimizer._keep_masters(wanted)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The slow weights and, unlike in Paddle, the inner optimizer's state and the count of steps."""
+        steps = None if self._steps is None else int(self._steps)
+        return super().state_dict() | {_REST: {"steps": steps, "inner": self.inner_optimizer.state_dict()}}
+
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """A state from Paddle leaves the inner optimizer as it is, and starts a new period."""
+        if not isinstance(state_dict, Mapping) or _REST not in state_dict:
+            super().set_state_dict(state_dict)
+            return
+        own, before = dict(state_dict), self._states
+        rest = own.pop(_REST)
+        super().set_state_dict(own)
+        try:
+            self.inner_optimizer.set_state_dict(rest["inner"])
+        except BaseException:
+            self._states = before
+            raise
+        self._steps = None if rest["steps"] is None else lasting("lookahead_step", rest["steps"], dtypes.int64)
 
     def _operands(self, param: Any, group: _Group) -> Sequence[Any]:
         return [self._add_accumulator("slow", param, working_dtype(param))]
