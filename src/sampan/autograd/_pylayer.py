@@ -10,7 +10,7 @@ from sampan._engine.core import errors, tape, views
 from sampan._engine.core.tensor import Tensor, ghost
 from sampan._engine.core.types import TensorType
 from sampan.autograd._hooks import as_gradient
-from sampan.framework._mode import in_dynamic_mode
+from sampan.framework._mode import static_builder
 
 
 def _tensors_in(value: Any) -> list[Any]:
@@ -137,7 +137,7 @@ class PyLayer:
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Runs `forward` with no recording, and puts `backward` on the tape in its place."""
-        if not in_dynamic_mode():
+        if static_builder() is not None:
             raise errors.unimplemented(cls.__name__, "a PyLayer cannot be part of a Program. Use it in eager mode.")
         context, arguments = PyLayerContext(), (*args, *kwargs.values())
         inputs = _flattened(arguments)

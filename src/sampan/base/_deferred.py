@@ -35,11 +35,11 @@ class Call:
         self.name = function.__name__.strip("_")
         self.tensors: list[Any] = [leaf for leaf in self._leaves if isinstance(leaf, Tensor)]
 
-    def __call__(self, tensors: Sequence[Any]) -> Any:
+    def __call__(self, tensors: Sequence[Any], through: Callable[..., Any] | None = None) -> Any:
         given = iter(tensors)
         filled = (next(given) if isinstance(leaf, Tensor) else leaf for leaf in self._leaves)
         args, kwargs = _nests.rebuilt(self._nest, filled)
-        return self._function(*args, **kwargs)
+        return through(self._function, args, kwargs) if through else self._function(*args, **kwargs)
 
     def for_test(self) -> Call:
         """The same call with `training=False`, if the function takes that."""

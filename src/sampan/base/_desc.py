@@ -293,6 +293,12 @@ class ProgramDesc:
     def get_fetch_target_names(self) -> list[str]:
         return [desc.input("X")[0] for desc in self._ends("fetch")]
 
+    def serialize_to_string(self) -> bytes:
+        """The bytes of a `.pdmodel` file, which `Program.parse_from_string` reads."""
+        from sampan.static._exporting import serialized
+
+        return serialized(self._program)
+
     def num_blocks(self) -> int:
         return self._program.num_blocks
 

@@ -24,9 +24,14 @@ def static_builder() -> Builder | None:
     return _builder if mode.tracer is _builder else None
 
 
+def exporter() -> Any:
+    """While a model is exported, what writes its ops. Otherwise None."""
+    return mode.tracer if mode.tracer is not None and mode.tracer.exports else None
+
+
 def in_dynamic_mode() -> bool:
     """Whether ops run as they are called."""
-    return static_builder() is None
+    return static_builder() is None and exporter() is None
 
 
 def enable_static() -> None:
@@ -47,7 +52,7 @@ def disable_static(place: PlaceLike | None = None) -> None:
 @contextlib.contextmanager
 def guard(place: PlaceLike | None = None) -> Iterator[None]:
     """Eager mode inside the block."""
-    was_static = not in_dynamic_mode()
+    was_static = static_builder() is not None
     disable_static(place)
     try:
         yield

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import types
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -15,12 +16,15 @@ from sampan.framework import _numerics
 from sampan.jit._compiled import Compiled
 from sampan.jit._spec import check_arguments
 from sampan.nn.layer.layers import Layer
-from sampan.tensor import to_tensor
+from sampan.tensor import Tensor, to_tensor
 
 __all__ = ["enable_to_static", "ignore_module", "not_to_static", "to_static"]
 
 _F = TypeVar("_F")
 _enabled = True
+# What an export does not rewrite.
+_left_alone: weakref.WeakSet[Any] = weakref.WeakSet()
+_ignored_modules: set[str] = set()
 
 
 def enable_to_static(enable_to_static_bool: bool) -> None:
@@ -39,8 +43,19 @@ class _Methods(dict[Any, Any]):
         return _Methods, ()
 
 
+def _outline(value: Any) -> Any:
+    """With types in place of tensors, so that it keeps none alive."""
+    if isinstance(value, Tensor):
+        return value._type
+    if type(value) in (list, tuple):
+        return type(value)(map(_outline, value))
+    return {key: _outline(item) for key, item in value.items()} if type(value) is dict else value
+
+
 class _StaticFunction:
     """Calls a function, or a compiled graph that does the same."""
+
+    _latest: Any = None  # the outline of the last call's arguments, for an export that is given no input_spec
 
     def __init__(self, function: Callable[..., Any], input_spec: Sequence[Any] | None, sequential: bool) -> None:
         functools.update_wrapper(self, function, updated=())
@@ -61,6 +76,8 @@ class _StaticFunction:
             return self._function(*args, **kwargs)
         if self._input_spec is not None:
             check_arguments(self._name, self._input_spec, args)
+        else:
+            self._latest = _outline(args), _outline(kwargs) if kwargs else kwargs
         return self._compiled(args, kwargs)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
@@ -106,7 +123,9 @@ def to_static(
     `backend` and `full_graph` are tuning hints: what cannot be compiled runs eagerly, with a warning.
     """
     if kwargs.pop("property", False):
-        raise NotImplementedError("to_static: property=True belongs to export, which Sampan lacks.")
+        raise NotImplementedError(
+            "to_static: property=True is not supported: an export holds only programs and weights."
+        )
     kwargs.pop("full_graph", None)
     if kwargs:
         raise TypeError(f"to_static: unexpected arguments {sorted(kwargs)}.")
@@ -130,21 +149,24 @@ def to_static(
 
 
 def not_to_static(func: _F | None = None) -> Any:
-    """Keeps a function's source as it is. `to_static` rewrites no source, so this returns the function."""
+    """Keeps a function's source as it is. Only an export rewrites any."""
+    if isinstance(function := getattr(func, "__func__", func), types.FunctionType):
+        _left_alone.add(function)
     return not_to_static if func is None else func
 
 
 def ignore_module(modules: list[types.ModuleType]) -> None:
-    """Keeps the source of these modules as it is, which `to_static` always does."""
+    """Keeps the source of these modules as it is in an export. `to_static` rewrites none."""
     ok = isinstance(modules, list | tuple) and all(isinstance(module, types.ModuleType) for module in modules)
     Arguments("ignore_module").require(ok, "modules", modules, "a list of modules", TypeError)
+    _ignored_modules.update(module.__name__ for module in modules)
 
 
 def set_verbosity(level: int = 0, also_to_stdout: bool = False) -> None:
-    """How much to log about the rewriting of source. None is rewritten, so there is nothing to log."""
+    """How much to log about the rewriting of source, about which nothing is logged."""
     Arguments("set_verbosity").require(isinstance(level, int | None), "level", level, "an integer", TypeError)
 
 
 def set_code_level(level: int = 100, also_to_stdout: bool = False) -> None:
-    """Which stage of rewritten source to log. None is rewritten; SAMPAN_DUMP=graphs prints what is compiled."""
+    """Which stage of rewritten source to log. None is logged; SAMPAN_DUMP=graphs prints what is compiled."""
     Arguments("set_code_level").require(isinstance(level, int | None), "level", level, "an integer", TypeError)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
@@ -9,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from sampan._checks import Arguments
-from sampan._engine.core import dtypes
-from sampan.framework._mode import static_builder
+from sampan._engine.core import dtypes, tracing
+from sampan.framework._mode import exporter, static_builder
 from sampan.nn._parameter import EagerParamBase
 from sampan.nn.initializer import Constant, Initializer, XavierUniform
 from sampan.nn.initializer.initializer import _global_initializers
@@ -93,8 +94,9 @@ def make_parameter(
     options |= {"name": name, "optimize_attr": {"learning_rate": attr.learning_rate}}
     if (builder := static_builder()) is not None:
         return builder.parameter(list(shape), dtype, initializer, **options)
-    parameter = EagerParamBase(list(shape), dtype, **options)
-    initializer(parameter, None)
+    with tracing.using(None) if exporter() else contextlib.nullcontext():
+        parameter = EagerParamBase(list(shape), dtype, **options)
+        initializer(parameter, None)
     if unique_name._claim(name):
         raise ValueError(
             f"create_parameter: the parameter name [{name}] has been used. Give another, or make this layer under "

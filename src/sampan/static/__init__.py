@@ -13,6 +13,7 @@ from sampan.nn._param_attr import create_parameter
 from sampan.static import amp as amp
 from sampan.static import nn
 from sampan.static._callbacks import Print, py_func
+from sampan.static._exporting import normalize_program, save_inference_model, serialize_persistables, serialize_program
 from sampan.static._inputs import (
     cpu_places,
     create_global_var,
@@ -68,11 +69,15 @@ __all__ = [
     "load_program_state",
     "name_scope",
     "nn",
+    "normalize_program",
     "program_guard",
     "py_func",
     "save",
+    "save_inference_model",
     "save_to_file",
     "scope_guard",
+    "serialize_persistables",
+    "serialize_program",
     "set_program_state",
     "setitem",
     "xpu_places",

@@ -11,7 +11,7 @@ import numpy as np
 from sampan._engine.core import errors
 from sampan._engine.core.tensor import Number
 from sampan._engine.core.tensor import Tensor as EngineTensor
-from sampan._engine.core.types import UNKNOWN, Shape
+from sampan._engine.core.types import UNKNOWN, Pending, Shape
 from sampan.framework._dtypes import DTypeLike, as_dtype
 
 if TYPE_CHECKING:
@@ -63,10 +63,10 @@ def as_tensors(call: str, name: str, values: Any) -> tuple[Any, ...]:
 
 def as_number(call: str, name: str, value: Any) -> Any:
     """A Python number from one, from a NumPy scalar, or from a tensor or array of one element."""
-    data = value._read() if isinstance(value, EngineTensor) else value
+    data = value._numbers() if isinstance(value, EngineTensor) else value
     if isinstance(data, np.ndarray | np.generic) and data.size == 1:
         data = data.item()
-    if not isinstance(data, Number):
+    if not isinstance(data, Number | Pending):
         raise errors.invalid_type(call, f"{name} must be a single number, but is {value!r:.80}.")
     return data
 
@@ -75,7 +75,8 @@ def as_int(call: str, name: str, value: Any) -> int:
     if type(value) is int:
         return value
     try:
-        return int(operator.index(as_number(call, name, value)))
+        number = as_number(call, name, value)
+        return number if isinstance(number, Pending) else int(operator.index(number))  # type: ignore[return-value]
     except errors.NotKnownYet:
         raise
     except TypeError:
@@ -85,7 +86,7 @@ def as_int(call: str, name: str, value: Any) -> int:
 def as_ints(call: str, name: str, values: Any) -> Shape:
     """Integers from a sequence, an array or a tensor. A lone integer counts as a sequence of one."""
     if type(values) is not list and not isinstance(values, list | tuple | range):
-        data = values._read() if isinstance(values, EngineTensor) else values
+        data = values._numbers() if isinstance(values, EngineTensor) else values
         values = data.tolist() if isinstance(data, np.ndarray) and data.ndim else [values]
     for value in values:
         if type(value) is not int:
@@ -96,8 +97,9 @@ def as_ints(call: str, name: str, values: Any) -> Shape:
 def as_shape(call: str, shape: Any) -> Shape:
     """The shape of a new tensor, so with no negative extent."""
     extents = as_ints(call, "shape", shape)
-    if extents and min(extents) < 0:
-        raise errors.invalid_argument(call, f"no extent may be negative, but the shape is {list(extents)}.")
+    for extent in extents:
+        if extent < 0:
+            raise errors.invalid_argument(call, f"no extent may be negative, but the shape is {list(extents)}.")
     return extents
 
 

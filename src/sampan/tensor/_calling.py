@@ -20,7 +20,7 @@ from sampan._engine.autodiff import inplace as writes
 from sampan._engine.core import errors, modes, tape
 from sampan._engine.core.modes import mode
 from sampan._engine.core.tensor import Tensor as EngineTensor
-from sampan.framework._mode import static_builder
+from sampan.framework._mode import exporter, static_builder
 from sampan.framework._places import as_place
 from sampan.tensor._arguments import check_tensor
 
@@ -96,7 +96,7 @@ def deferrable(function: F) -> F:
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        builder = None if mode.tracer is None else static_builder()
+        builder = None if mode.tracer is None else static_builder() or exporter()
         return builder.call(function, args, kwargs) if builder else function(*args, **kwargs)
 
     return cast(F, wrapper)

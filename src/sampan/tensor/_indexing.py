@@ -48,6 +48,8 @@ def _entry(entry: Any) -> Any:
         return entry
     if kind is slice:
         return _bounds(entry)
+    if isinstance(entry, types.Pending):
+        return entry
     tensor = entry
     if not isinstance(entry, EngineTensor):
         array = np.array(entry)
@@ -58,7 +60,7 @@ def _entry(entry: Any) -> Any:
             "index",
             f"use integers, booleans, slices, None, ... or lists or Tensors of the first two, not {entry!r:.80}.",
         )
-    return int(tensor._read()) if tensor.ndim == 0 and tensor.dtype is not dtypes.bool_ else tensor
+    return tensor._numbers().item() if tensor.ndim == 0 and tensor.dtype is not dtypes.bool_ else tensor
 
 
 def _width(entry: Any) -> int:
@@ -84,7 +86,7 @@ def _parse(key: Any, rank: int) -> tuple[Index, Picks]:
             index += [EVERYTHING] * _width(entry) or [None]
         else:
             index.append(entry)
-            dropped += type(entry) is int
+            dropped += isinstance(entry, int | types.Pending)
     return tuple(index), picks
 
 

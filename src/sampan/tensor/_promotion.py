@@ -22,6 +22,7 @@ from sampan._engine.core.dispatch import apply
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.tensor import Number, from_array, scalar
 from sampan._engine.core.tensor import Tensor as EngineTensor
+from sampan._engine.core.types import Pending
 from sampan.framework._dtypes import complex_of, default
 
 _KIND = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
@@ -76,6 +77,8 @@ def _operand(call: str, value: Any) -> Any:
         return number
     if isinstance(value, np.ndarray):
         return from_array(np.array(value))
+    if isinstance(value, Pending):
+        return value.tensor()
     for kind in (int, float, complex):
         if isinstance(value, kind):
             return kind(value)  # type: ignore[arg-type]

@@ -11,7 +11,7 @@ import numpy as np
 from sampan._engine.core import dtypes, errors
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.modes import mode
-from sampan._engine.core.types import Array, TensorType
+from sampan._engine.core.types import Array, Pending, TensorType
 
 if TYPE_CHECKING:
     from sampan._engine.core.op import Attrs, Op
@@ -109,6 +109,10 @@ class Tensor:
             raise TypeError(f"this {self._type} belongs to a graph, so it has no value yet. Fetch it with an Executor.")
         return self._data
 
+    def _numbers(self) -> Array:
+        """`_read`, for a tensor that was given in place of numbers. During an export, they may be `Pending`."""
+        return self._read()
+
     def _edit(self) -> Array:
         """The values, for Python to change with no regard for history."""
         if mode.tracer is not None:
@@ -180,6 +184,8 @@ def scalar(value: Number, dtype: DType) -> Any:
     """A 0-D operand for a Python number. It is shared, so it must never reach a user."""
     key = (value or repr(value), dtype)  # 0.0 and -0.0 are equal keys but different numbers
     if (tensor := _scalars.get(key)) is None:
+        if isinstance(value, Pending):
+            return value.tensor(dtype)
         if len(_scalars) > 1024:
             _scalars.clear()
         tensor = _scalars[key] = wrap(scalar_array(value, dtype), TensorType((), dtype, ()))

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 class Tracer:
     """Hears of everything that one thread does with tensors."""
 
+    exports = False  # whether it writes a model's file: see `sampan._export`
+
     def apply(self, op: Op, inputs: Sequence[Tensor | None], attrs: Attrs) -> Any:
         """Stands in for `dispatch.apply`, which it may call: it is not the tracer meanwhile."""
         raise NotImplementedError

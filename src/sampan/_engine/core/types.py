@@ -36,6 +36,17 @@ def _intern(key: tuple[Any, ...], fresh: TensorType) -> TensorType:
     return fresh
 
 
+class Pending:
+    """A number that only a run will tell. During an export, each unknown extent is one, and computes like an int."""
+
+    def tensor(self, dtype: DType | None = None) -> Any:
+        raise NotImplementedError
+
+    def broadcast(self, other: Any) -> Any:
+        """The extent that this one and another are stretched to."""
+        raise NotImplementedError
+
+
 @final
 class TensorType:
     """A shape, an element type and, for a tensor that has data, its physical strides in elements.
@@ -61,6 +72,7 @@ class TensorType:
             self = object.__new__(cls)
             self.shape, self.dtype, self.strides = key
             self.size = UNKNOWN if shape is None or UNKNOWN in shape else math.prod(shape)
+            self.size = UNKNOWN if isinstance(self.size, Pending) else self.size
             self.contiguous = strides is not None and strides == dense_strides(self.shape)
             self.ghost = None
             self = _intern(key, self)
@@ -98,7 +110,7 @@ def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:
 
 def same_extent(a: int, b: int) -> bool:
     """Whether two extents are equal, or may turn out to be."""
-    return a == b or UNKNOWN in (a, b)
+    return a == b or UNKNOWN in (a, b) or isinstance(a, Pending) or isinstance(b, Pending)
 
 
 def same_shape(a: Shape, b: Shape) -> bool:
@@ -115,7 +127,9 @@ def broadcast_shapes(call: str, *shapes: Shape) -> Shape:
     result = [1] * rank
     for shape in shapes:
         for axis, extent in enumerate(shape, rank - len(shape)):
-            if result[axis] == 1 or (result[axis] == UNKNOWN and extent != 1):
+            if isinstance(pending := extent, Pending) or isinstance(pending := result[axis], Pending):
+                result[axis] = pending.broadcast(result[axis] if pending is extent else extent)
+            elif result[axis] == 1 or (result[axis] == UNKNOWN and extent != 1):
                 result[axis] = extent
             elif extent not in (1, UNKNOWN, result[axis]):
                 listed = " and ".join(str(list(shape)) for shape in shapes)

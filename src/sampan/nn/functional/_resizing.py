@@ -11,6 +11,7 @@ import numpy as np
 
 from sampan._checks import Arguments
 from sampan._engine.core import dtypes, errors
+from sampan._engine.core.types import Pending
 from sampan._engine.ops import pooling, resampling
 from sampan._engine.ops.basic import cast
 from sampan.nn.functional._windows import channels_first, channels_last
@@ -35,9 +36,9 @@ _MODES = {
 
 def _numbers(name: str, given: Any, rank: int) -> list[Any]:
     """A number for each spatial axis."""
-    values = given._read() if isinstance(given, Tensor) else given
+    values = given._numbers() if isinstance(given, Tensor) else given
     values = values.tolist() if isinstance(values, np.ndarray) else values
-    values = [values] * rank if isinstance(values, Real) else values
+    values = [values] * rank if isinstance(values, Real | Pending) else values
     check = Arguments("interpolate")
     check.require(isinstance(values, list | tuple), name, given, "a number, a list or a Tensor", TypeError)
     check.require(len(values) == rank, name, values, f"{rank} numbers, one for each spatial axis")
@@ -53,7 +54,7 @@ def _target(x: Tensor, size: Any, scale_factor: Any, recompute: bool) -> tuple[A
         check.require(not recompute, "recompute_scale_factor", recompute, "None when size is given")
         sizes = _numbers("size", size, rank)
         check.require(all(1 <= n < 1 << 31 for n in sizes), "size", sizes, "positive", AssertionError)
-        return tuple(map(int, sizes)), None
+        return tuple(map(math.floor, sizes)), None
     scales = _numbers("scale_factor", scale_factor, rank)
     check.require(all(0 < scale < 1 << 31 for scale in scales), "scale_factor", scales, "positive")
     if recompute:

@@ -18,7 +18,7 @@ from sampan.base._desc import names_in
 from sampan.base._meaning import IF, PYLAYER, WHILE
 from sampan.base._nests import leaves, rebuilt
 from sampan.base._program import Block, default_main_program
-from sampan.framework._mode import in_dynamic_mode
+from sampan.framework._mode import exporter, in_dynamic_mode
 from sampan.static._inputs import required_builder
 from sampan.tensor import Tensor, to_tensor
 from sampan.tensor._promotion import converted, widest
@@ -87,6 +87,10 @@ def cond(
     if in_dynamic_mode() or isinstance(pred, bool | np.bool_):
         return true_fn() if pred else false_fn()
     _check_condition("cond", "pred", converted(pred, dtypes.bool_) if isinstance(pred, Tensor) else pred)
+    if exporter():
+        from sampan._export import control
+
+        return control.cond(pred, true_fn, false_fn)
     condition = ops.cast(pred, dtype=dtypes.bool_)  # a copy, since a branch may write to the original
     (true_block, first), (false_block, second) = _built(true_fn), _built(false_fn)
     if _outline(first) != _outline(second):
@@ -145,6 +149,11 @@ def while_loop(
         while holds(loop_vars):
             loop_vars = stepped(loop_vars)
         return loop_vars
+
+    if exporter():
+        from sampan._export import control
+
+        return control.while_loop(holds, stepped, rebuilt(loop_vars, map(_as_tensor, leaves(loop_vars))))
 
     carried = [ops.copy(_as_tensor(leaf)) for leaf in leaves(loop_vars)]
     condition = ops.copy(holds(rebuilt(loop_vars, iter(carried))))

@@ -1,0 +1,94 @@
+"""Running the ops of a Program on symbols, so that they are written as those of a layer are."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from sampan import _op_names
+from sampan._engine.core import errors, tracing
+from sampan._export import control
+from sampan._export.symbols import exporter
+from sampan._export.tracer import refusal
+from sampan.base import _arrays, _meaning, _nests
+from sampan.base._desc import OpDesc, names_in
+from sampan.base._inference import _needed
+from sampan.base._program import Program
+
+
+def needed_ops(program: Program, feeds: Collection[str], fetches: Sequence[str]) -> list[OpDesc]:
+    """A variable that is fed in place of being computed cuts off the ops before it."""
+    block = program.global_block()
+    descs = [op.desc for op in block.ops if op.type not in _meaning.ENDS]
+    return _needed(descs, fetches, [name for name in feeds if not block.var(name).is_data], lambda _: False)
+
+
+def replay(call: str, program: Program, values: dict[str, Any], fetches: Sequence[str]) -> None:
+    """Adds to `values`, which starts with the feeds, until it has the fetches."""
+    tracer, descs = exporter(), needed_ops(program, values, fetches)
+    inner = [op.desc for block in program.blocks[1:] for op in block.ops]
+    read = {*fetches, *[name for desc in (*descs, *inner) for name in names_in(desc._inputs)]}
+    for variable in program.list_vars():
+        if variable.persistable and variable.name in read and variable.name not in values:
+            value = tracer.stored(variable, variable.name)
+            value.constant, values[variable.name] = None, tracer.handle(value)
+    _Replay(call, program, values).run(descs)
+    _Replay(call, program, values).operands(fetches)
+
+
+class _Replay:
+    def __init__(self, call: str, program: Program, values: dict[str, Any]) -> None:
+        self._call, self._program, self._values = call, program, values
+
+    def operands(self, names: Sequence[str]) -> list[Any]:
+        if missing := [name for name in names if name not in self._values]:
+            raise errors.invalid_argument(self._call, f"the outputs need {missing[0]}, which is not among feed_vars.")
+        return [self._values[name] for name in names]
+
+    def run(self, descs: Sequence[OpDesc]) -> None:
+        tracer = exporter()
+        for desc in descs:
+            tracer.line = desc._line
+            results = self._results(desc)
+            for name in results.keys() & tracer.weights.keys():
+                if desc._type != "batch_norm":
+                    raise refusal(f"the op {desc._type}", f"it changes {name}, and a model only reads its weights.")
+                del results[name]
+            self._values.update({name: tracer.own(x) for name, x in results.items()})
+        tracer.line = None
+
+    def _block(self, index: int) -> None:
+        self.run([op.desc for op in self._program.blocks[index].ops])
+
+    def _results(self, desc: OpDesc) -> dict[str, Any]:
+        tracer, kind, attrs, written = exporter(), desc._type, desc._attrs, names_in(desc._outputs)
+        cells = {"of the program": types.CellType(self._values)}
+        if kind in (_meaning.IF, _meaning.WHILE):
+            (first,) = self.operands(name := attrs["reads"][:1])
+            if kind == _meaning.WHILE:
+                for _ in control.repeated(first, lambda: self._values[name[0]], cells):
+                    self._block(attrs["sub_block"])
+            else:
+                for taken in control.branches(first, cells) if control.is_undecided(first) else [bool(first)]:
+                    self._block(attrs["true_block" if taken else "false_block"])
+            return {}
+        operands = self.operands(names_in(desc._inputs))
+        if kind == _meaning.VALUES:
+            return dict.fromkeys(written, _meaning.given_values(attrs))
+        if kind == _meaning.KEY:
+            return dict.fromkeys(written, tracing.live(list))  # type: ignore[arg-type]
+        if kind == _meaning.PYLAYER:  # its results were computed by the ops before it
+            return dict(zip(desc._outputs["Out"], operands[len(attrs["gradients"]) :]))
+        if kind == _meaning.CALL:
+            call = attrs["function"]
+            if call.name == "py_func":
+                raise refusal("py_func", "a model holds no Python.")
+            results = operands if call.name == "print" else call(operands, tracer.call)
+            return dict(zip(desc._outputs["Out"], [x for x in _nests.leaves(results) if x is not None], strict=True))
+        if kind == _meaning.LIVE or kind in _arrays.RUN or _meaning.is_control(kind):
+            raise refusal(f"the op {kind}", "only an Executor can run it.")
+        description = desc._described()
+        if kind != "range":
+            description = _op_names.settled(description, lambda name: self._values[name]._numbers())
+        return _meaning.results_of(description, self._values, symbolic=False)
