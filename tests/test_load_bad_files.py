@@ -1,12 +1,13 @@
 """paddle.load on files that are damaged, mistaken or hostile: a ValueError that names the file, and no more."""
 
-import contextlib
+import decimal
 import fractions
+import gzip
 import io
 import os
 import pickle
-import random
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -85,6 +86,9 @@ FORGERIES = {
     "huge length": b"\x80\x04\x8e" + (2**50).to_bytes(8, "little") + b"abc",
     "huge byte array": b"\x80\x05\x96" + (2**50).to_bytes(8, "little") + b"abc",
     "deep tuple as a key": b"\x80\x04})" + b"\x85" * 500_000 + b"Ns.",
+    "bushy tuple as a key": b"\x80\x04})" + b"2\x86" * 100 + b"Ns.",
+    "many copies of a list": [Forged(list, (shared,)) for shared in [[None] * 20_000] for _ in range(1000)],
+    "digits from an exponent": Forged(int, (decimal.Decimal("1e999999999"),)),
     "deep lists": b"\x80\x04" + b"]" * 20_000 + b"a" * 19_999 + b".",
     "state for a function": b"\x80\x02cnumpy\ndtype\n}X\x01\x00\x00\x00aNsb.",
     "old-style instance": b"(icollections\nOrderedDict\n.",
@@ -98,6 +102,21 @@ FORGERIES = {
 @pytest.mark.parametrize("name", FORGERIES)
 def test_forgeries_are_refused(tmp_path, name):
     assert re.search("damaged|refused|too deeply", error_of(tmp_path, FORGERIES[name]))
+
+
+def test_the_stated_depth_loads_and_no_more():
+    def nested(depth):
+        return io.BytesIO(b"\x80\x04" + b"]" * depth + b"a" * (depth - 1) + b".")
+
+    assert len(paddle.load(nested(400))) == 1
+    with pytest.raises(ValueError, match="the limit is 400"):
+        paddle.load(nested(401))
+
+
+@pytest.mark.parametrize("name", ["huge length", "huge binary tensor"])
+def test_a_stream_of_unknown_length_allocates_only_what_arrives(name):
+    with pytest.raises(ValueError, match="truncated"):
+        paddle.load(gzip.GzipFile(fileobj=io.BytesIO(gzip.compress(FORGERIES[name]))))
 
 
 def test_true_is_always_one():
@@ -140,18 +159,8 @@ def test_every_truncation_is_noticed(name, trusted):
             paddle.load(io.BytesIO(content[:length]), trusted=trusted)
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # for odd escapes in the strings of protocol 0
-def test_random_damage_loads_or_raises_value_error():
-    rng = random.Random(0)
-    contents = [path.read_bytes() for path in sorted(SAVED.iterdir())]
-    survivors = 0
-    for _ in range(3000):
-        content = bytearray(rng.choice(contents))
-        for _ in range(rng.randint(1, 3)):
-            start, origin = rng.randrange(len(content)), rng.randrange(len(content))
-            patch = rng.choice([rng.randbytes(1), content[origin : origin + rng.randint(1, 12)]])
-            content[start : start + rng.choice([0, len(patch)])] = patch
-        with contextlib.suppress(ValueError):
-            paddle.load(io.BytesIO(content))
-            survivors += 1
-    assert 0 < survivors < 3000
+@pytest.mark.skipif(sys.platform != "linux", reason="caps its memory by what /proc says")
+def test_random_damage_to_any_kind_of_file_loads_or_is_explained():
+    command = [sys.executable, str(Path(__file__).with_name("fuzz_readers.py")), "600"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False, timeout=600)
+    assert result.returncode == 0, result.stdout + result.stderr

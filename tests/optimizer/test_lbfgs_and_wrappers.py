@@ -39,6 +39,26 @@ def test_lbfgs_resumes_through_a_file(tmp_path):
         optim.LBFGS(parameters=[script.weight([1.0])]).set_state_dict(first.state_dict())
 
 
+def test_look_ahead_resumes_within_a_period(tmp_path):
+    def build():
+        w = script.weight([1.0, -2.0])
+        return w, paddle.incubate.LookAhead(optim.Adam(0.1, parameters=[w]), 0.5, 3)
+
+    def train(w, optimizer):
+        for _ in range(4):
+            (w**4).sum().backward()
+            optimizer.step()
+            optimizer.clear_grad()
+        return w.tolist()
+
+    (w, first), (v, second) = build(), build()
+    train(w, first)
+    paddle.save(first.state_dict(), tmp_path / "state")
+    v.set_value(w)
+    second.set_state_dict(paddle.load(tmp_path / "state"))
+    assert train(v, second) == train(w, first)
+
+
 def test_lbfgs_moves_every_group_and_honours_decay():
     a, b = script.weight([0.0]), script.weight([0.0])
     lbfgs = optim.LBFGS(
