@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from sampan._checks import Arguments
-from sampan._engine.core import tracing
-from sampan._formats import exports, opening, program_desc
+from sampan._engine.core import errors, tracing, types
+from sampan._formats import exports, opening, pir_json, program_desc
 from sampan._formats.source import FormatError, Kind
 from sampan.base._loading import UnknownOps, to_program
 from sampan.base._program import Program
@@ -46,6 +46,10 @@ def _naming(call: str, label: str) -> Iterator[None]:
 
 def decoded(data: bytes) -> program_desc.ProgramDesc:
     """The program in the bytes of a `.pdmodel` or a `.json` file. Raises FormatError."""
+    if pir_json.is_json(data):
+        from sampan._op_names import pir
+
+        return pir.decode(data)
     return program_desc.decode(data)
 
 
@@ -86,6 +90,27 @@ def read_model(call: str, program: opening.Origin, weights: opening.Origin) -> M
     tensors = read_weights(call, desc, weights)  # first, since it can tell more exactly what is wrong
     check_pair(call, data, program, weights)
     return Model(desc, loaded, desc.feed_names(), desc.fetch_names(), tensors)
+
+
+def set_testing(program: Program, testing: bool) -> None:
+    """Sets `is_test` in every op that has it."""
+    for op in (op for block in program.blocks for op in block.ops):
+        if "is_test" in op.desc._attrs:
+            op.desc._attrs = op.desc._attrs | {"is_test": testing}
+
+
+@contextlib.contextmanager
+def fitting(call: str, program: Program, feeds: dict[str, Any]) -> Iterator[None]:
+    """As in Paddle, an input that differs from its declaration is blamed only if some op cannot take it."""
+    try:
+        yield
+    except (IndexError, RuntimeError, TypeError, ValueError) as error:
+        for name, tensor in feeds.items():
+            declared, given = program.global_block().var(name)._type, tensor._type
+            if declared.dtype is not given.dtype or not types.same_shape(declared.shape, given.shape):
+                problem = f"the model takes {name} as {declared}, but was given {given}."
+                raise errors.invalid_argument(call, problem) from error
+        raise
 
 
 def locate(call: str, prefix: str, model: str | None = None, params: str | None = None) -> tuple[str, str]:
