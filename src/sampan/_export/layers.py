@@ -183,7 +183,8 @@ def _frozen_batch_norm(x: Any, mean: Any, variance: Any, weight: Any, bias: Any,
         return NotImplemented
     given = _per_channel(x, mean.shape[0], weight, bias) | {"Mean": mean, "Variance": variance}
     layout = "NCHW" if axis == 1 else "NHWC"
-    out = emit("batch_norm", (x._type, *[mean._type] * 4), epsilon=epsilon, data_layout=layout, is_test=True, **given)
+    given |= {"is_test": True, "use_global_stats": True}  # as Paddle writes it, so fine-tuning keeps the statistics
+    out = emit("batch_norm", (x._type, *[mean._type] * 4), epsilon=epsilon, data_layout=layout, **given)
     desc = exporter().writer.block.ops[-1].desc
     desc.outputs |= {"MeanOut": desc.inputs["Mean"], "VarianceOut": desc.inputs["Variance"]}
     return out[0]

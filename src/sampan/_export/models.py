@@ -23,6 +23,7 @@ from sampan.base import _nests
 from sampan.base._program import Program
 from sampan.jit._spec import InputSpec
 from sampan.jit.api import _StaticFunction
+from sampan.jit.translated_layer import TranslatedLayer
 from sampan.nn.layer.layers import Layer
 
 
@@ -122,6 +123,8 @@ def of_function(
 ) -> Model:  # fmt: skip
     """Of a layer, a method or a function, in evaluation mode. The layers are left as they were."""
     function = target.forward if isinstance(target, Layer) else target
+    if input_spec is None and isinstance(target, TranslatedLayer):
+        input_spec = target._input_spec()
     nest, tracer, feeds = _arguments(call, function, input_spec), Exporter(), []
     if (owner := owner_of(target)) is not None:
         for tensor in (*owner.parameters(), *owner.buffers()):

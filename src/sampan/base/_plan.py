@@ -9,7 +9,9 @@ from typing import Any
 
 from sampan import _op_names
 from sampan._engine.core import errors, views
+from sampan._engine.core.modes import mode
 from sampan._engine.core.random import Generator, generator
+from sampan._engine.core.tensor import from_array
 from sampan._engine.ops import basic
 from sampan._op_names import Description
 from sampan.base import _arrays, _control, _folding, _meaning
@@ -25,7 +27,7 @@ def _source(desc: OpDesc) -> Source:
         return lambda _: desc.attr("produce")()
     if desc.type() == _meaning.VALUES:
         tensor = _meaning.given_values(desc._attrs)
-        return lambda _: tensor
+        return lambda _: tensor if mode.tracer is None else from_array(tensor._data)  # to_static must see it made
     return Generator.next_key
 
 

@@ -10,22 +10,15 @@ from typing import Any
 from sampan._engine.backends import freezing
 from sampan._engine.backends.runner import Runner
 from sampan._engine.compiler.frozen import Frozen
-from sampan._engine.core import errors, tape, tracing, types
+from sampan._engine.core import errors, tape, tracing
 from sampan._engine.core.graph import Graph
 from sampan._engine.core.random import generator
 from sampan.base._desc import names_in
 from sampan.base._plan import Plan
-from sampan.base._program import Program
 from sampan.base._stretch import Stretch, Values
-from sampan.static._loading import Model
+from sampan.static._loading import Model, fitting, set_testing
 
 Hook = Callable[[str, str, Any], object]
-
-
-def set_testing(program: Program, testing: bool) -> None:
-    for op in (op for block in program.blocks for op in block.ops):
-        if "is_test" in op.desc._attrs:
-            op.desc._attrs["is_test"] = testing
 
 
 class _FrozenStretch(Stretch):
@@ -92,20 +85,7 @@ class Session:
     def run(self, plan: Plan, state: Values, feeds: Values) -> Values:
         """The outputs by name. `state` has the weights, and takes the new values of any that the program writes."""
         values = state | feeds
-        with tracing.using(None), tape.recording(False):
-            try:
-                plan.main.run(values, generator)
-            except (IndexError, RuntimeError, TypeError, ValueError) as error:
-                if misfit := self._misfit(feeds):
-                    raise errors.invalid_argument("run", misfit) from error
-                raise
+        with tracing.using(None), tape.recording(False), fitting("run", self.model.program, feeds):
+            plan.main.run(values, generator)
         state.update((name, values[name]) for name in plan.lasting)
         return {name: values[name] for name in self.model.fetches}
-
-    def _misfit(self, feeds: Values) -> str | None:
-        """As in Paddle, an input that differs from its declaration is refused only if some op cannot take it."""
-        for name, tensor in feeds.items():
-            declared, given = self.model.program.global_block().var(name)._type, tensor._type
-            if declared.dtype is not given.dtype or not types.same_shape(declared.shape, given.shape):
-                return f"the model takes {name} as {declared}, but was given {given}."
-        return None

@@ -277,7 +277,7 @@ class Guard:
             self._watch(Slot(contextvars.ContextVar.get, value, None, label))
         elif isinstance(value, threading.local):
             self._watch(Slot(getattr, value, "__dict__", label))
-        elif type(value).__module__.startswith("sampan.jit"):
+        elif type(value).__module__.startswith("sampan.jit") and not hasattr(value, "_sub_layers"):
             self._follow(label, getattr(value, "__wrapped__", None))
         else:
             return False
@@ -333,7 +333,7 @@ class Guard:
         if state is None and not hasattr(kind, "__slots__"):
             return
         # Layers keep their members in tables that their code reaches by computed names.
-        names = self._vocabulary.names_for(kind) | set(TABLES)
+        names = self._vocabulary.names_for(kind) | {*TABLES, "training"}
         ours = origin_of_class(kind) == "sampan"
         everything = kind.__module__.startswith("sampan.nn") if ours else self._vocabulary.is_reflective
         if state is not None and state is not value:

@@ -16,13 +16,14 @@ import numpy as np
 
 from sampan._engine import ops
 from sampan._engine.backends import reference
+from sampan._engine.backends.cpu import lower
 from sampan._engine.compiler import passes
 from sampan._engine.compiler.frozen import Finish, Frozen, finished_conv, finished_spread, frozen
 from sampan._engine.core import dtypes
 from sampan._engine.core.graph import Graph, Node, Value
 from sampan._engine.core.op import Attrs
 from sampan._engine.core.types import UNKNOWN, Array, TensorType, dense_strides
-from sampan._engine.ops import activations, basic, elementary, transcendental
+from sampan._engine.ops import activations, transcendental
 from sampan._engine.ops.convolution import conv, conv_transpose
 from sampan._engine.ops.normalization import frozen_batch_norm
 from sampan._engine.ops.products import matmul
@@ -33,7 +34,7 @@ ACTIVATIONS = frozenset(
     + [transcendental.sigmoid, transcendental.tanh]
 )
 _ARITHMETIC = (ops.add, ops.subtract, ops.multiply, ops.divide)
-_THIN = (elementary.scale, basic.stop_gradient, basic.cast_like, basic.scalar_like)  # opened, to see the maps in them
+_WHOLE = ACTIVATIONS | {frozen_batch_norm, conv_transpose}
 _SMALL = 1 << 12  # elements
 
 # What was made from which weights, for as long as some plan uses it. Plans for other shapes find it here.
@@ -54,7 +55,7 @@ def _wide(constant: Any) -> Array:
 
 
 def _value(constant: Frozen | None) -> Value | None:
-    return constant and Node(frozen, (), (("value", constant),), [constant.type.abstract()]).output
+    return constant and constant.value
 
 
 class _Step(NamedTuple):
@@ -171,7 +172,8 @@ def _absorbed(product: _Product, node: Node, inputs: list[Any]) -> _Product | No
     if node.output.type is not product.type:
         return None
     if op in ACTIVATIONS:
-        free = product.finish is None and product.op is not matmul
+        # A single filter leaves most lanes idle, so its activation is quicker as a loop of its own.
+        free = product.finish is None and product.op is not matmul and product.type.shape[1] > 1
         return dataclasses.replace(product, finish=Finish.by(op, node.attrs)) if free else None
     others = [value for value in inputs if value is not product]
     if len(others) != len(inputs) - 1 or any(
@@ -188,7 +190,7 @@ def _absorbed(product: _Product, node: Node, inputs: list[Any]) -> _Product | No
 
 
 def _computed(node: Node, inputs: list[Any]) -> list[Any] | None:
-    """The results of a node on constants. Those of numbers alone are left to the simplifier, and so are large repeats."""
+    """The results of a node on constants. Numbers alone are left to the simplifier, and so are large repeats."""
     given = [value for value in inputs if value is not None]
     constants = [_constant(value) for value in given]
     if None in constants or node.op.effects or not any(isinstance(constant, Frozen) for constant in constants):
@@ -215,47 +217,39 @@ def _computed(node: Node, inputs: list[Any]) -> list[Any] | None:
     ]
 
 
-def _freeze(graph: Graph, constants: Mapping[Value, Frozen], folds: bool) -> Graph:
-    def run(body: Graph, arguments: list[Any], results_shared: Sequence[bool]) -> list[Any]:
-        uses = collections.Counter([value for node in body.nodes for value in node.inputs])
-        for value, shared in zip(body.outputs, results_shared, strict=True):
-            uses[value] += 1 + shared
-
-        def visit(node: Node, inputs: list[Any]) -> Sequence[Any]:
-            shared = [uses[value] > 1 for value in node.outputs]
-            results = replaced(node, inputs, shared)
-            return [settled(result) if many else result for result, many in zip(results, shared, strict=True)]
-
-        arguments = [settled(new) if uses[old] > 1 else new for old, new in zip(body.inputs, arguments, strict=True)]
-        return body.evaluate(arguments, visit)
+def _fold(graph: Graph, constants: Mapping[Value, Frozen], products: bool) -> Graph:
+    uses = collections.Counter([*graph.outputs, *[value for node in graph.nodes for value in node.inputs]])
 
     def settled(value: Any) -> Any:
         return value.value() if isinstance(value, _Product) else value
 
-    def replaced(node: Node, inputs: list[Any], shared: Sequence[bool]) -> Sequence[Any]:
-        if node.op is ops.copy or (node.op in (ops.cast, ops.reshape) and inputs[0].type is node.output.type):
+    def replaced(node: Node, inputs: list[Any]) -> Sequence[Any]:
+        if node.op is ops.copy:
             return inputs
-        if node.op in _THIN:
-            return run(node.op.open(tuple([value and value.type for value in inputs]), node.attrs), inputs, shared)
         for value in inputs:
             if isinstance(value, _Product) and (longer := _absorbed(value, node, inputs)):
                 return [longer]
         inputs = list(map(settled, inputs))
         if results := _computed(node, inputs):
             return results
-        if folds and (product := _product(node, inputs)):
+        if products and (product := _product(node, inputs)):
             return [product]
         return Node(node.op, inputs, node.attrs, [value and value.type for value in node.outputs]).outputs
 
+    def visit(node: Node, inputs: list[Any]) -> Sequence[Any]:
+        results = zip(replaced(node, inputs), node.outputs, strict=True)
+        return [settled(new) if uses[old] > 1 else new for new, old in results]
+
     arguments = [_value(constants[value]) if value in constants else value for value in graph.inputs]
-    outputs = map(settled, run(graph, arguments, [False] * len(graph.outputs)))
+    outputs = map(settled, graph.evaluate(arguments, visit))
     return Graph([value for value in graph.inputs if value not in constants], outputs)
 
 
 def freeze(graph: Graph, constants: Mapping[Value, Frozen]) -> Graph:
     """The graph without those of its inputs that are given as constants. It must have no write-backs."""
+    graph = passes.decompose(graph, lambda node: node.op in _WHOLE or lower.has_lowering(node))
     known = not any(value and value.type.size == UNKNOWN for node in graph.nodes for value in node.outputs)
     try:
-        return _freeze(graph, constants, known)
+        return _fold(graph, constants, known)
     except _Unsound:
-        return _freeze(graph, constants, False)
+        return _fold(graph, constants, False)

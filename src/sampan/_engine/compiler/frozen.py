@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from sampan._engine.core.graph import Node, Value
 from sampan._engine.core.op import Attrs, Op
 from sampan._engine.core.types import Array, TensorType
 from sampan._engine.ops import convolution
@@ -33,6 +34,11 @@ class Frozen:
     @functools.cached_property
     def address(self) -> int:
         return int(self.array.ctypes.data)
+
+    @functools.cached_property
+    def value(self) -> Value:
+        """What stands for it in any graph."""
+        return Node(frozen, (), (("value", self),)).output
 
     def borrow(self) -> Array:
         """The values, not kept: folded filters are mostly needed only to be packed."""

@@ -71,6 +71,8 @@ def widen(graph: Graph) -> Graph:
     def visit(node: Node, inputs: list[Any]) -> Sequence[Any]:
         if node.op is ops.constant and node.output.type.dtype in dtypes.HALVES:
             return [build(ops.constant, **dict(node.attrs) | {"dtype": dtypes.float32})]
+        if node.op.effects:  # another process may run the same op eagerly, and must see the same dtype and bits
+            return build.copy(node, [cast(new, old.type.dtype) for new, old in zip(inputs, node.inputs, strict=True)])
         only_moves = node.op.restride or node.op in (ops.cast, ops.copy, ops.arranged, ops.take_rows)
         return build.outputs(node.op, inputs if only_moves else map(wide, inputs), node.attrs)
 

@@ -123,7 +123,9 @@ def run_on_arrays(op: Op, arrays: Sequence[Any], attrs: Attrs) -> Any:
 
 def apply_node(node: graph.Node, inputs: Sequence[Tensor | None]) -> Sequence[Any]:
     """For `Graph.evaluate` on symbolic tensors: it replays a graph into another, and the tape sees each op."""
-    results = apply(node.op, inputs, node.attrs) if inputs else graph.emit(node.op, **dict(node.attrs))
+    if all(tensor is None for tensor in inputs):
+        return list(map(graph.symbolic, graph.Node(node.op, node.inputs, node.attrs).outputs))
+    results = apply(node.op, inputs, node.attrs)
     return [results] if node.op.single else results
 
 

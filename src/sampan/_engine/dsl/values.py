@@ -6,6 +6,7 @@ reassociated or contracted behind the author's back: a fused multiply-add is ask
 
 from __future__ import annotations
 
+import functools
 import struct
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 Operand: TypeAlias = "V | bool | int | float"
 
 
+@functools.cache
 def type_text(dtype: DType, lanes: int = 1) -> str:
     """Half-precision values are only carried, as 16 bits: `halves` converts them."""
     named = {dtypes.bool_: "i1", dtypes.float32: "float", dtypes.float64: "double"}
@@ -36,6 +38,8 @@ def type_suffix(dtype: DType, lanes: int = 1) -> str:
 def literal(value: Any, dtype: DType) -> str:
     if dtype is dtypes.bool_:
         return "true" if value else "false"
+    if dtype is dtypes.int64 and type(value) is int and abs(value) < 1 << 63:  # nearly all are offsets
+        return str(value)
     array = scalar_array(value, dtype)
     if dtype in dtypes.HALVES or dtype.kind != "f":
         return str(array.view(f"i{dtype.itemsize}"))

@@ -42,7 +42,7 @@ def _gather_rows(k: Kernel, a: Pointer, rows: Pointer, step: V, runs: Pointer, r
 
 
 @kernel(flushes=True)
-def multiply(k: Kernel, dtype: DType, gathers: bool, finishes: bool) -> None:
+def multiply(k: Kernel, dtype: DType, gathers: bool, finishes: bool = False) -> None:
     """A task is a block of rows and panels, over one split of the depth."""
     a, b, bias, c = k.input("a", dtype), k.input("b", dtype), k.input("bias", dtype), k.output("c", dtype)
     batch, rows, depth = Axes(k, "batch", 4), Axes(k, "rows", 2), Axes(k, "depth", 1)
@@ -149,10 +149,8 @@ def contract(
 
     lanes, width = b.isa.lanes(dtype), panel_width(b, dtype, n)
     right_depth = axes_table(right.shape[batch_rank:-1], right.strides[batch_rank:-1])
-    in_place = not packed and right_depth[0] == 1 and right.strides[-1] == 1 and n % lanes == 0
-    if (
-        in_place and not right.buffer.frozen and (m <= 4 * ROWS or 0 < right_depth[2] * dtype.itemsize <= 256)
-    ):  # packing would not pay
+    in_place = not (packed or right.buffer.frozen) and right_depth[0] == right.strides[-1] == 1 and n % lanes == 0
+    if in_place and (m <= 4 * ROWS or 0 < right_depth[2] * dtype.itemsize <= 256):  # packing would not pay
         b_step, panel_step = right_depth[2], width
     else:
         right = right if packed else pack(b, right, batch_rank)

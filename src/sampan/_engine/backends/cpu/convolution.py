@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sampan._engine.backends.cpu import depthwise, sliding, winograd
+from sampan._engine.backends.cpu import depthwise, sliding, winograd, winograd_blocks
 from sampan._engine.backends.cpu.builder import Builder, lowering, none_empty
 from sampan._engine.backends.cpu.contraction import contract
 from sampan._engine.backends.cpu.finishing import once
@@ -53,15 +53,25 @@ def _is_depthwise(w: Ref, groups: int, *images: Ref) -> bool:
     return groups > 1 and w.shape[1] == 1 and w.shape[0] < 8 * groups and all(image.size for image in images)
 
 
+def _is_pointwise(x: Ref, walks: list[Slide]) -> bool:
+    """Such a convolution is a plain product, which is quicker to plan."""
+    return x.strides[1] == 1 and all(walk[1:] == (walk.extent, 1, 1, 1, 0) for walk in walks)
+
+
 @lowering(ops.conv)
 def _conv(b: Builder, x: Ref, w: Ref, bias: Ref | None, finish: Finish | None = None, **attrs: Any) -> Ref:
     walks, groups = ops.walks_of(x.shape, w.shape, **attrs), attrs["groups"]
     out = new_image(b, (x.shape[0], w.shape[0], *[walk.steps for walk in walks]), x.dtype)
     if _is_depthwise(w, groups, x):
         depthwise.forward(b, out, x, _filters(w)[..., 0, :], bias, walks)
+    elif groups == 1 and _is_pointwise(x, walks):
+        contract(b, pixels(out), pixels(x), w.strided(w.shape[1::-1], w.strides[1::-1]), bias, finish=finish)
     elif size := winograd.tile_size(b, w, x.shape[0], walks, groups):
         before = walks[0].before, walks[1].before
-        winograd.convolve(b, size, pixels(out), pixels(x), _filters(w), bias, before, finish)
+        if winograd_blocks.suits(b, size, w):
+            winograd_blocks.convolve(b, pixels(out), pixels(x), _filters(w), bias, before, finish)
+        else:
+            winograd.convolve(b, size, pixels(out), pixels(x), _filters(w), bias, before, finish)
     else:
         left, right = _input_windows(b, x, walks, groups), _grouped(_filters(w), groups)
         contract(b, _grouped(pixels(out), groups), left, right, bias and _grouped(bias, groups), finish=finish)
@@ -89,6 +99,23 @@ def _along_rows(b: Builder, source: Ref, shape: tuple[int, ...]) -> Ref:
     return b.reshape(b.dense(source.expanded(shape)), (*shape[:-2], shape[-2] * shape[-1]))
 
 
+def _widened(b: Builder, source: Ref, count: int) -> Ref:
+    """The last axis, broadcast to `count` and then padded to a whole vector."""
+    b.fill(wide := b.allocate((*source.shape[:-1], b.isa.lanes(source.dtype)), source.dtype), 0)
+    b.copy(source, wide[..., :count])
+    return wide
+
+
+def _spread_plane(b: Builder, target: Ref, x: Ref, w: Ref, bias: Ref | None) -> None:
+    """One filter's taps all fit in a vector, so a single product finds them, and they are dealt out after."""
+    taps, size = w.shape[2:], math.prod(w.shape[2:])
+    right = once(b, _widened, b.reshape(w, (w.shape[0], size)), size)
+    sums = b.allocate((x.shape[0], *x.shape[2:], right.shape[-1]), x.dtype)
+    contract(b, sums, pixels(x), right, bias and once(b, _widened, bias, size))
+    for number, (*outer, last) in enumerate(itertools.product(*map(range, taps))):
+        b.copy(sums[..., number], target[(*outer, ..., last)])
+
+
 @lowering(finished_spread)
 def _finished_spread(b: Builder, x: Ref, w: Ref, bias: Ref | None, *, finish: Finish | None) -> Ref:
     """The taps along a row lie side by side in the result, so they are just more columns. The others are a batch."""
@@ -99,6 +126,9 @@ def _finished_spread(b: Builder, x: Ref, w: Ref, bias: Ref | None, *, finish: Fi
         (*taps[:-1], batch, *extents, taps[-1] * count),
         (*steps[:-1], out.strides[0], *[step * size for step, size in zip(steps, taps)], 1),
     )
+    if finish is None and count == 1 and math.prod(taps) <= b.isa.lanes(x.dtype):
+        _spread_plane(b, target, x, w, bias)
+        return out
     filters = w.transposed((*range(2, outer + 2), 0, outer + 2, 1))
     right, bias = once(b, _along_rows, filters, filters.shape), bias and once(b, _along_rows, bias, (taps[-1], count))
     contract(b, target, pixels(x).expanded((*taps[:-1], batch, *extents, channels)), right, bias, finish=finish)

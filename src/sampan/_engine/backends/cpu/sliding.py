@@ -1,4 +1,4 @@
-"""Depthwise convolution for frozen models. The taps along a row are unrolled, so a pixel is loaded once for them all."""
+"""Depthwise convolution for frozen models. The taps along a row are unrolled, so they share each load."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from sampan._engine.compiler.frozen import Finish
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.core.dtypes import float32, int32, int64
 from sampan._engine.core.types import Shape
-from sampan._engine.dsl import V, fma, maximum, minimum
+from sampan._engine.dsl import Pointer, V, fma, maximum, minimum
 from sampan._engine.ops.windows import Slide
 from sampan._engine.runtime.kernel import Kernel, kernel
 
 _PIXELS = 8  # in a register block
-_REGISTERS = {"x86": "v", "arm": "w"}  # LLVM's names for the vector registers
+_LINE = 16  # elements in a cache line
 
 
 @kernel(flushes=True)
@@ -32,7 +32,11 @@ def slide_rows(k: Kernel, lanes: int, taps: int, stride: int, activation: finish
     span = (_PIXELS - 1) * stride + taps
 
     offsets, masks = k.stack(span, int64), k.stack(span * lanes, int32)
-    register = _REGISTERS.get(k.isa.family) if lanes >= 4 else None
+    cramped = k.isa.family == "x86" and k.isa.registers == 16 and lanes >= 4
+
+    def fetch(start: Pointer, count: int) -> None:
+        for offset in range(0, count, _LINE):
+            (start + offset).prefetch()
 
     def block(row: V, pixel: V, left: V, at_edge: bool) -> None:
         if at_edge:  # a column outside the image reads the nearest one, and masks it to zero
@@ -44,7 +48,10 @@ def slide_rows(k: Kernel, lanes: int, taps: int, stride: int, activation: finish
             first = minimum(nominal, channels - lanes)  # redoing lanes is cheaper than a mask
             start = (bias + first).otherwise(bias.address().eq(0), zeros).load(lanes)
             sums = [k.variable(start) for _ in range(_PIXELS)]
+            newest = [k.variable(0) for _ in range(stride)]
             with rows.sources() as (member, line):
+                for older, newer in zip(newest, [*[each.value for each in newest[1:]], line]):
+                    older.value = newer
                 weights = [(filters + (first + (member * taps + tap) * channels)).load(lanes) for tap in range(taps)]
                 under = source + (line + first) + (0 if at_edge else left * channels)
                 for column in range(span):
@@ -57,7 +64,12 @@ def slide_rows(k: Kernel, lanes: int, taps: int, stride: int, activation: finish
                         if 0 <= column - at * stride < taps:
                             more = fma(value, weights[column - at * stride], total.value)
                             # Left to itself, LLVM loads the whole row first, and then spills the sums.
-                            total.value = k.settle(more, register) if register else more
+                            total.value = k.settle(more, "x") if cramped else more
+            # The walk across channels is no stream that the processor would follow, so fetch the next block in step.
+            for each in newest:
+                ahead = source + (each.value + (left + span) * channels + nominal * (_PIXELS * stride))
+                fetch(ahead, _PIXELS * stride * lanes)
+            fetch(target + ((row * steps + pixel + _PIXELS) * channels + nominal * _PIXELS), _PIXELS * lanes)
             into = target + ((row * steps + pixel) * channels + first)
             for at, total in enumerate(sums):
                 (into.otherwise(pixel + at >= steps, spare) if at_edge else into).store(finished(total.value))

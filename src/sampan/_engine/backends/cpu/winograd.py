@@ -38,7 +38,7 @@ _TASK = 1 << 15  # elements
 
 
 @functools.cache
-def _matrices(size: int) -> dict[str, Array]:
+def matrices(size: int) -> dict[str, Array]:
     """The maps from one axis of a patch, a filter or a result tile to the planes."""
     points = np.array(_POINTS[size], float)
     others = [np.delete(points, at) for at in range(len(points))]
@@ -51,7 +51,7 @@ def _matrices(size: int) -> dict[str, Array]:
     return {"patch": patch, "filter": powers(3) / np.array([*scales, 1])[:, None], "result": powers(size)}
 
 
-def _combine(row: Array, values: list[V], total: V | None = None) -> V:
+def combine(row: Array, values: list[V], total: V | None = None) -> V:
     for factor, value in sorted(zip(row.tolist(), values, strict=True), key=lambda term: term[0] != 1):
         if factor and total is None:
             total = value if factor == 1 else value * factor
@@ -67,7 +67,7 @@ def transform_tiles(k: Kernel, size: int, role: str, back: bool, activation: fin
 
     Pixels outside the image read as zero and are not written.
     """
-    matrix = _matrices(size)[role].T if back else _matrices(size)[role]
+    matrix = matrices(size)[role].T if back else matrices(size)[role]
     (rows, columns), lanes = matrix.shape, k.isa.lanes(float32)
     source, bias, target = k.input("source", float32), k.input("bias", float32), k.output("target", float32)
     counts, (channels, share) = k.integers("counts", 4), k.integers("sizes", 2)
@@ -96,7 +96,7 @@ def transform_tiles(k: Kernel, size: int, role: str, back: bool, activation: fin
                 values = [(pointer + at).load(lanes, mask) for pointer in reads]
                 start = None if addend is None else (addend + at).load(lanes, mask)
                 for pointer, row in zip(writes, matrix, strict=True):
-                    total = _combine(row, values, start)
+                    total = combine(row, values, start)
                     (pointer + at).store(total if addend is None else finished(total), mask)
 
             k.vectors(0, length, lanes, step)
@@ -110,7 +110,7 @@ def transform_tiles(k: Kernel, size: int, role: str, back: bool, activation: fin
             apply([halfway + (j + i * rows) * _BLOCK for i in range(columns)], writes, addend)
 
 
-class _Tiling(NamedTuple):
+class Tiling(NamedTuple):
     size: int
     result: Shape  # [batch, height, width, channels]
 
@@ -194,7 +194,7 @@ def tile_size(b: Builder, w: Ref, batch: int, walks: list[Slide], groups: int) -
 
 def _filter_planes(b: Builder, filters: Ref, size: int) -> Ref:
     panels = pack(b, filters, 2)  # before the transform, which makes more to pack
-    planes = _Tiling(size, ()).transformed(b, "filter", b.reshape(panels, (1, 3, 3, -1)))
+    planes = Tiling(size, ()).transformed(b, "filter", b.reshape(panels, (1, 3, 3, -1)))
     return b.reshape(planes, (-1, *panels.shape[2:]))
 
 
@@ -203,7 +203,7 @@ def convolve(
     finish: Finish | None = None,
 ) -> None:  # fmt: skip
     """Images are [batch, height, width, channels], and filters are [3, 3, channels, filters]."""
-    tiling, (channels, count), bias = _Tiling(size, out.shape), filters.shape[2:], bias and b.dense(bias)
+    tiling, (channels, count), bias = Tiling(size, out.shape), filters.shape[2:], bias and b.dense(bias)
 
     def right(columns: slice) -> Ref:
         return finishing.once(b, _filter_planes, filters[..., columns], size)
@@ -219,7 +219,7 @@ def convolve(
 
 
 def weight_gradient(b: Builder, size: int, dy: Ref, x: Ref, before: tuple[int, int]) -> Ref:
-    tiling, channels, count = _Tiling(size, dy.shape), x.shape[-1], dy.shape[-1]
+    tiling, channels, count = Tiling(size, dy.shape), x.shape[-1], dy.shape[-1]
     stages = tiling.image_stages(max(channels, count))
     parts = b.allocate((len(stages), 3, 3, channels, count), float32)
     for number, images in enumerate(stages):
