@@ -122,6 +122,28 @@ def test_set_program_state_copies_checks_and_warns(programs, loss):
             static.set_program_state(programs[0], {"linear_0.b_0": wrong})
 
 
+@pytest.mark.parametrize("suffix", [".pdmodel", ".json"])
+def test_the_program_is_saved_without_its_training_ops(programs, loss, tmp_path, suffix):
+    static.save(programs[0], tmp_path / "m")
+    paddle.save(programs[0].clone(for_test=True), tmp_path / f"alone{suffix}")
+    assert (tmp_path / f"alone{suffix}").read_bytes() == (tmp_path / f"m{suffix}").read_bytes()
+    program = paddle.load(tmp_path / f"m{suffix}")
+    output = loss.name if suffix == ".pdmodel" else program.global_block().ops[-1].input("X")[0]
+    (value,) = static.Executor().run(program, {"rows": script.ROWS}, [output])
+    assert value.item() == pytest.approx(script.losses(loss, 1)[0])
+    with pytest.raises(NotImplementedError, match="for_test"):
+        paddle.save(programs[0], tmp_path / f"whole{suffix}")
+
+
+def test_a_program_that_has_no_file_form_costs_no_checkpoint(programs, tmp_path):
+    weight = static.create_parameter([2], "float32")
+    static.py_func(np.negative, weight, programs[0].global_block().create_var(shape=[2], dtype="float32"))
+    static.Executor().run(programs[1])
+    with pytest.warns(UserWarning, match="the variables are saved, but the program is not.*py_func"):
+        static.save(programs[0], tmp_path / "m")
+    assert list(static.load_program_state(tmp_path / "m")) == [weight.name]
+
+
 def test_nothing_is_saved_before_the_startup_program(programs, tmp_path):
     script.training_program()
     with pytest.raises(RuntimeError, match="startup"):

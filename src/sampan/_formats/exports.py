@@ -71,7 +71,7 @@ def write(
 def read_variable_files(
     call: str, folder: str, variables: Iterable[VarDesc], error: type[Exception] = ValueError
 ) -> dict[str, NDArray[Any]]:
-    arrays = {}
+    arrays: dict[str, NDArray[Any]] = {}
     for variable in variables:
         with opening.blaming(call, folder or os.curdir, error):
             path = variable_path(folder, variable.name)

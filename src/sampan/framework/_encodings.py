@@ -75,8 +75,27 @@ def is_program(obj: object) -> bool:
     return isinstance(obj, Program)
 
 
-def program_writer(call: str, program: Any, name: str | None) -> _Writer:
-    raise NotImplementedError(f"{call}: a Program is saved by paddle.static.save_inference_model.")
+def program_writer(program: Any, name: str | None) -> _Writer:
+    """Paddle 2 reads only protobuf here, and Paddle 3 only JSON, so the suffix chooses."""
+    data = program.desc.serialize_to_string()  # which refuses a program that trains
+    if name is not None and name.endswith(".json"):
+        data = as_json(program)
+    return lambda file: file.write(data)
+
+
+def as_json(program: Any) -> bytes:
+    """PIR has no names for what is computed, so unless outputs are marked, they are the results that no op reads."""
+    from sampan._formats import program_desc
+    from sampan._op_names import pir
+    from sampan.static import normalize_program
+
+    block = program.global_block()
+    if block.ops and not any(op.type == "fetch" for op in block.ops):
+        read = {name for each in program.blocks for op in each.ops for name in op.input_arg_names}
+        ends = [op for op in block.ops if op.output_arg_names and op.output_arg_names[0] not in read]
+        outputs = [block.var(op.output_arg_names[0]) for op in ends or block.ops[-1:]]
+        program = normalize_program(program, [x for x in block.vars.values() if x.is_data], outputs)
+    return pir.encode(program_desc.decode(program.desc.serialize_to_string()))
 
 
 def holds_program(source: Source) -> bool:
@@ -85,11 +104,12 @@ def holds_program(source: Source) -> bool:
 
 
 def read_program(source: Source, label: str) -> Any:
+    from sampan.base._loading import to_program
     from sampan.static import _loading
 
     desc = _loading.decoded(source.rest())
     with _loading._naming(_CALL, label):
-        return _loading.to_program(desc, label)
+        return to_program(desc, label)
 
 
 def exported_weights(path: str, configs: Mapping[str, Any]) -> dict[str, NDArray[Any]] | None:

@@ -56,7 +56,7 @@ def _writer(call: str, obj: Any, path: Any, protocol: int, configs: dict[str, An
     if configs.get("safetensors"):
         return _encodings.safetensors_writer(check, obj)
     if _encodings.is_program(obj):
-        return _encodings.program_writer(call, obj, name)
+        return _encodings.program_writer(obj, name)
     stored = _stored_state_dict(obj, protocol) if _is_state_dict(obj) else obj
     return lambda file: pickle_writer.dump(stored, file, protocol, _reducer())
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -22,6 +23,7 @@ from sampan.static._inputs import required_builder
 from sampan.static._variables import checked_program, fitted, read_variables, store, value_of
 
 _State = dict[str, Any]
+_encoded: weakref.WeakKeyDictionary[Program, tuple[int, dict[str, bytes]]] = weakref.WeakKeyDictionary()
 
 
 def _persistables(program: Program) -> list[Variable]:
@@ -65,6 +67,22 @@ def save(program: Program, model_path: str | os.PathLike[str], protocol: int = 4
         for suffix, state in ((".pdparams", parameters), (".pdopt", others)):
             with batch.open(prefix + suffix) as file:
                 pickle_writer.dump(state, file, protocol, _reducer())
+        for suffix, data in _program_files(call, program).items():
+            with batch.open(prefix + suffix) as file:
+                file.write(data)
+
+
+def _program_files(call: str, program: Program) -> dict[str, bytes]:
+    """The program without its training ops, which Paddle could not read. Resuming needs none of it."""
+    if _encoded.get(program, (None,))[0] != program._version:
+        files = {}
+        try:
+            files[".pdmodel"] = (forward := program.clone(for_test=True)).desc.serialize_to_string()
+            files[".json"] = _encodings.as_json(forward)
+        except Exception as error:  # whatever the reason, it must not cost a checkpoint
+            warnings.warn(f"{call}: the variables are saved, but the program is not. {error}", stacklevel=3)
+        _encoded[program] = program._version, files
+    return _encoded[program][1]
 
 
 def _prefix(model_path: str) -> str:

@@ -28,7 +28,7 @@ from sampan.static._inputs import required_builder
 def checked_program(call: str, program: Any) -> Program:
     program = program._program if isinstance(program, CompiledProgram) else program
     Arguments(call).require(isinstance(program, Program), "program", type(program), "a Program", TypeError)
-    return program  # type: ignore[no-any-return]
+    return program
 
 
 def is_persistable(var: Variable) -> bool:
@@ -40,7 +40,7 @@ def value_of(call: str, variable: Variable) -> NDArray[Any]:
     held = global_scope().find_var(variable.name)
     if held is None or not held._is_initialized():
         raise RuntimeError(f"{call}: {variable.name} has no value yet. Run the startup program first.")
-    return held._held()._read()  # type: ignore[no-any-return]
+    return held._held()._read()
 
 
 def fitted(call: str, variable: Variable, array: NDArray[Any], origin: str, error: type[Exception]) -> NDArray[Any]:
