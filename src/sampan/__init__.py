@@ -98,6 +98,7 @@ _LAZY_SUBMODULES = {
     "io",
     "jit",
     "metric",
+    "onnx",
     "optimizer",
     "pir",
     "pir_utils",
@@ -155,6 +156,7 @@ if _typing.TYPE_CHECKING:
     from sampan import io as io
     from sampan import jit as jit
     from sampan import metric as metric
+    from sampan import onnx as onnx
     from sampan import optimizer as optimizer
     from sampan import pir as pir
     from sampan import pir_utils as pir_utils

@@ -59,9 +59,9 @@ class Value:
 class Operation:
     """An operator has its bare name, and any other op its dialect's too, as in `builtin.combine`.
 
-    `kinds` is for writing. It has a letter for each attribute: b, i, l, f, d and s for bool, int32, int64, float, double
-    and string, c for a number of any type, capitals for lists of these, a for an IntArray, t for a dtype and p for a
-    place. A dtype is Paddle's number for it, or -1.
+    `kinds` is for writing. It has a letter for each attribute: b, i, l, f, d and s for bool, int32, int64, float,
+    double and string, c for a number of any type, capitals for lists of these, a for an IntArray, t for a dtype and p
+    for a place. A dtype is Paddle's number for it, or -1.
     """
 
     name: str

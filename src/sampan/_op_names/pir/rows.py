@@ -6,7 +6,7 @@ An operand or a result is its legacy slot, with * for a list. An operand "-" has
 An attribute is `pir_name>legacy_name:kind=default`, where the kind is a letter of `pir_json.Operation`, followed
 by the legacy one if that differs. Where two names are equal, one is enough.
 
-    @name:kind/Slot/Slots*    an operand that is a legacy attribute if it is constant, and else goes into one of the slots
+    @name:kind/Slot/Slots*    an operand that is a legacy attribute if constant, and else goes into a slot
     !name:kind=value          only PIR has it, and the row is for that value alone
     ~name:kind=value          only PIR has it, and it makes no difference
     >name:kind=value          only the legacy op has it, and the row is for that value alone

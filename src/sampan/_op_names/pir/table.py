@@ -1,5 +1,7 @@
 """PIR's operators beside their legacy twins, for reading and for writing. `rows` explains the notation."""
 
+# ruff: noqa: ISC004
+
 _PLACE = " ~place:p=0"
 _REDUCE = "X @axis>dim:LI=[0]/AxisTensor/AxisTensorList* -> Out | keepdim>keep_dim:b=False >reduce_all:b=False"
 _CONV = "strides:I=[1,1] paddings:I=[0,0] padding_algorithm:s=EXPLICIT dilations:I=[1,1] groups:i=1 data_format:s=NCHW"
@@ -307,6 +309,7 @@ TABLE = [
     (
         "print",
         "In -> Out | first_n:i=-1 message:s= summarize:i=20 print_tensor_name:b=True print_tensor_type:b=True "
-        "print_tensor_shape:b=True print_tensor_layout:b=True print_tensor_lod:b=True print_phase:s=BOTH is_forward:b=True",
+        "print_tensor_shape:b=True print_tensor_layout:b=True print_tensor_lod:b=True print_phase:s=BOTH "
+        "is_forward:b=True",
     ),
 ]

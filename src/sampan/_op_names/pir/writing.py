@@ -21,7 +21,7 @@ _EFFECTS = frozenset({PARAMETER, "data", "fetch", "print", "assert", "assign_out
 
 @dataclass
 class Use:
-    """A legacy op, with values for its inputs and types for its outputs. An attribute may be a Value or list of them."""
+    """A legacy op, with values for its inputs and types for its outputs. An attribute may be a Value, or several."""
 
     type: str
     inputs: dict[str, list[Value]]
@@ -177,9 +177,11 @@ class Writer:
             attrs[field.pir] = field.kind, first.dtype if field.kind == "t" and value == -1 else value
         spare = [Type(first.dtype, (-1,))]  # for an output that the legacy op leaves out
         types = [
-            Type(kind=LIST, items=tuple(use.outputs.get(slot[:-1], ()))) if slot[-1] == "*" else use.outputs.get(slot, spare)[0]
+            Type(kind=LIST, items=tuple(use.outputs.get(slot[:-1], ())))
+            if slot[-1] == "*"
+            else use.outputs.get(slot, spare)[0]
             for slot in row.results
-        ]  # fmt: skip
+        ]
         return {
             slot.rstrip("*"): self.emit("builtin.split", [result], result.type.items) if slot[-1] == "*" else [result]
             for slot, result in zip(row.results, self.emit(row.name, operands, types, **attrs))
