@@ -4,9 +4,10 @@ from sampan._op_names import legacy as legacy
 from sampan._op_names import stored_detection as stored_detection
 from sampan._op_names import stored_layers as stored_layers
 from sampan._op_names import stored_math as stored_math
+from sampan._op_names import stored_rare as stored_rare
 from sampan._op_names import stored_shapes as stored_shapes
 from sampan._op_names import twins as twins
-from sampan._op_names.checking import fault_in
+from sampan._op_names.checking import fault_in, is_readable
 from sampan._op_names.decomposition import decomposed
 from sampan._op_names.forms import describe, is_known, needs_key, perform
 from sampan._op_names.gradients import gradient_descriptions
@@ -15,5 +16,5 @@ from sampan._op_names.settling import NAMED, attribute_slots, settled
 
 __all__ = [
     "EMPTY", "GRAD", "NAMED", "Description", "attribute_slots", "decomposed", "describe", "fault_in",
-    "gradient_descriptions", "is_known", "needs_key", "perform", "settled",
+    "gradient_descriptions", "is_known", "is_readable", "needs_key", "perform", "settled",
 ]  # fmt: skip

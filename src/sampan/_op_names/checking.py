@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from sampan._engine.core.op import Function, parameters
-from sampan._op_names.forms import rows_for
-from sampan._op_names.rows import Description, Row
+from sampan._op_names.forms import rows_for, split_type
+from sampan._op_names.rows import BY_TYPE, STORED, Description, Row
 from sampan._op_names.settling import attribute_slots
 
 _NUMBERS = (bool, int, float)
@@ -26,6 +26,18 @@ _KINDS: dict[Any, tuple[bool, tuple[type, ...], str]] = {
     for key in keys
 }
 
+# Engine ops that files spell just as their generic rows do. Any other's name in a file means something else.
+_SAME = frozenset(
+    "abs acos acosh asin asinh atan atanh bitwise_and bitwise_not bitwise_or bitwise_xor ceil conj cos cosh erf erfinv "  # noqa: SIM905
+    "exp expm1 floor imag lerp lgamma log log10 log1p log2 real reciprocal relu rsqrt sigmoid sign sin sinh softsign "
+    "sqrt square tan tanh trunc".split()
+)
+
+
+def is_readable(type_: str) -> bool:
+    """Whether the table knows what a file means by this type."""
+    return any(row.type in _SAME or row.type in STORED or row.type in BY_TYPE for row in split_type(type_)[0])
+
 
 @functools.cache
 def _attributes(row: Row) -> dict[str, tuple[bool, Any]]:
@@ -35,7 +47,7 @@ def _attributes(row: Row) -> dict[str, tuple[bool, Any]]:
         return {}
     defaults, notes = function.__kwdefaults__ or {}, function.__annotations__
     return {
-        name: (name not in defaults, _KINDS.get(notes.get(name)) or _KINDS.get(type(defaults.get(name))))
+        name: (name not in defaults, _KINDS.get(notes.get(name, type(defaults.get(name)))))
         for name in parameters(function)[1]
     }
 
@@ -52,7 +64,7 @@ def _mistyped(row: Row, attrs: Mapping[str, Any]) -> str | None:
 def _incomplete(row: Row, description: Description, supplied: Mapping[str, str]) -> str | None:
     taken = [slot.rstrip("*") for slot in row.inputs]
     given = [slot for slot, names in description.inputs.items() if names and (slot in taken or slot not in supplied)]
-    if missing := [slot for slot in taken if slot not in (*given, *row.optional, "Key")]:
+    if missing := [slot for slot in taken if slot not in (*given, *row.optional, "Key", "Data")]:
         return f"its input {missing[0]} is missing"
     if extra := [slot for slot in given if slot not in taken]:
         return f"its input {extra[0]} is not supported"

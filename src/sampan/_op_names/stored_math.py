@@ -96,11 +96,7 @@ alias("memcpy", "assign")
 
 @stored("round", _UNARY, differentiable=False)
 def _round(x: Any, *, decimals: int = 0) -> Any:
-    """Where a file does not say `decimals`, it is of a release that rounds halves away from zero."""
-    scaled = x * 10.0**decimals if decimals else x
-    whole = arithmetic.trunc(scaled)
-    rounded = basic.select(arithmetic.abs_(scaled - whole) >= 0.5, whole + arithmetic.sign(scaled), whole)
-    return rounded / 10.0**decimals if decimals else rounded
+    return arithmetic.round_(x * 10.0**decimals) / 10.0**decimals if decimals else arithmetic.round_(x)
 
 
 def _ignoring_nan(type_: str, op: Op) -> None:

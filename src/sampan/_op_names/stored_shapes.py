@@ -168,7 +168,10 @@ def _index(x: Any, axes: Shape, entries: Sequence[Any]) -> Index:
 
 
 def _spans(x: Any, axes: Shape, starts: Shape, ends: Shape, steps: Shape, dropped: Shape) -> Index:
-    spans = zip(axes, starts, ends, steps or (1,) * len(axes), strict=True)
+    steps = steps or (1,) * len(axes)
+    # Going backwards, an end of -1 lies before the first element.
+    stops = [None if end == -1 and step < 0 else end for end, step in zip(ends, steps, strict=True)]
+    spans = zip(axes, starts, stops, steps, strict=True)
     return _index(x, axes, [start if axis in dropped else (start, end, step) for axis, start, end, step in spans])
 
 

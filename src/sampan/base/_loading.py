@@ -23,7 +23,14 @@ from sampan.base._variable import Parameter, Variable
 _DTYPES = {code: dtype for dtype, code in CODES.items()}
 _BRANCHES = ("conditional_block", "conditional_block_infer")
 _FLOW = {*_BRANCHES, "while", "select_input"}
-_INTERNAL = {_meaning.IF, _meaning.CALL, _meaning.PYLAYER, _meaning.LIVE, "create_array", "assign_array", "slice_array"}
+_ON_ARRAYS = {"write_to_array", "read_from_array", "lod_array_length", "tensor_array_to_tensor"}
+_OURS = {
+    *_FLOW,
+    *_ON_ARRAYS,
+    *_meaning.ENDS,
+    _meaning.VALUES,
+    "print",
+}  # what the table of op names leaves to this file
 _NOTES = ("op_role", "op_role_var", "op_namescope", "op_device", "with_quant_attr")
 # Before Paddle 2.5 these gave shape [1] where they now give [], and what follows them relies on that.
 _ONCE_1D = frozenset(
@@ -39,13 +46,9 @@ class UnknownOps(FormatError):
 def unknown_ops(desc: stored.ProgramDesc) -> dict[str, int]:
     """How often each type that cannot be run occurs."""
     counts = collections.Counter(op.type for block in desc.blocks for op in block.ops)
-    return {type_: count for type_, count in sorted(counts.items()) if not _is_readable(type_)}
-
-
-def _is_readable(type_: str) -> bool:
-    if type_ in _INTERNAL or (_meaning.is_control(type_) and type_.endswith("_grad")):
-        return False
-    return type_ in _FLOW or _meaning.is_known(type_)
+    return {
+        type_: count for type_, count in sorted(counts.items()) if not (type_ in _OURS or _op_names.is_readable(type_))
+    }
 
 
 def to_program(desc: stored.ProgramDesc, origin: str = "a stored program") -> Program:
@@ -160,7 +163,7 @@ class _Loader:
                 self._control(block, op)
             elif op.type == "select_input":
                 self._select(block, _only(op, op.inputs, "Mask"), op.inputs.get("X", []), _only(op, op.outputs, "Out"))
-            elif op.type in _arrays.RUN or any(map(self._is_array, names_in(op.inputs))):
+            elif op.type in _ON_ARRAYS or any(map(self._is_array, names_in(op.inputs))):
                 self._on_arrays(block, op)
             else:
                 self._plain(block, op)
@@ -176,12 +179,15 @@ class _Loader:
         return self._add(block, Description(op.type, {}, op.outputs, op.attrs))
 
     def _plain(self, block: Block, op: Description) -> None:
+        if op.type == "print":  # a note that was left from debugging
+            op = Description("assign", {"X": op.inputs.get("In", [])}, op.outputs)
+        elif op.type == "assert":
+            op.outputs = {"Out": [self._temporary(block, op.type, TensorType(None, dtypes.bool_))]}
         if op.type == _meaning.VALUES:
             try:
                 _meaning.given_values(op.attrs)
             except (KeyError, OverflowError, TypeError, ValueError):
                 raise _damaged(op.type, "the values do not suit the shape and the dtype") from None
-        if op.type in _meaning.SOURCES:
             _only(op, op.outputs, "Out")
         elif fault := _op_names.fault_in(op):
             raise _damaged(op.type, fault)

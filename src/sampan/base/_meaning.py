@@ -12,9 +12,9 @@ from sampan._engine.core import dtypes
 from sampan._engine.core.tensor import from_array
 from sampan._engine.core.types import TensorType
 from sampan._op_names import EMPTY, Description
+from sampan._op_names.rows import dtype_of
 from sampan.base import _arrays
 from sampan.base._desc import names_in
-from sampan.tensor._arguments import as_dtype
 
 # Sources have no inputs, and Python gives their one output: given values, a random key, or what a function returns.
 VALUES, KEY, LIVE = "assign_value", "seed", "py_value"
@@ -36,7 +36,7 @@ def is_known(type_: str) -> bool:
 def given_values(attrs: Mapping[str, Any]) -> Any:
     """The tensor of an assign_value op. Older programs name the list after its dtype, as in fp32_values."""
     values: Any = next((value for name, value in attrs.items() if name.endswith("values") and np.size(value)), [])
-    return from_array(np.array(values, as_dtype(VALUES, attrs["dtype"]).numpy).reshape(attrs["shape"]))
+    return from_array(np.array(values, dtype_of(attrs["dtype"]).numpy).reshape(attrs["shape"]))
 
 
 def results_of(description: Description, tensors: Mapping[str, Any], symbolic: bool = True) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from sampan._engine import ops
 from sampan._engine.core import errors, types
 from sampan._engine.core.types import TensorType
 from sampan._op_names import EMPTY, GRAD, Description
-from sampan.base import _control, _meaning
+from sampan.base import _arrays, _control, _meaning
 from sampan.base._desc import OpDesc, OpRole, names_in, renamed
 from sampan.base._program import Block, Operator
 from sampan.base._variable import Variable
@@ -115,6 +115,10 @@ class _Sweep:
         seeds = {name: total for name, version in step.writes.items() if (total := self.total(version))}
         if not seeds or step.op.type in (*_meaning.SOURCES, _meaning.FEED):
             return
+        if step.op.type in _arrays.RUN:
+            raise errors.unimplemented(
+                "append_backward", "a Program has no gradients through tensor arrays. Load the model with jit.load."
+            )
         # Stand-in names keep apart an input and an output of one name, and a variable from a gradient named like it.
         inputs = {name: f"in{at}" for at, name in enumerate(step.reads)}
         outputs = {name: f"out{at}" for at, name in enumerate(step.writes)}

@@ -101,7 +101,7 @@ class Resizing(NamedTuple):
 
     def _weights(self, at: Array, ratio: Any, extent: int) -> tuple[Array, Array]:
         if self.mode == "nearest":
-            return np.floor(at * ratio), np.ones_like(at)
+            return np.floor(at * ratio + 0.5 * self.align_corners), np.ones_like(at)  # only Paddle 1 aligns them
         if self.antialias:
             centre, stretch = (at + 0.5) * ratio, max(float(ratio), 1)
             reach = stretch * (1 if self.mode == "linear" else 2)
