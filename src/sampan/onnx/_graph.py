@@ -116,6 +116,17 @@ def _schema(type_: str, opset: int) -> tuple[list[str], set[str]]:
     return [slot.name for slot in schema.inputs], set(schema.attributes)
 
 
+# What is worked out at once if the operands are constant, so that weights and shapes stay initializers.
+_FOLDS: dict[str, Callable[..., Any]] = {
+    "Add": lambda x, y: x + y if x.shape == y.shape else None,
+    "Concat": lambda *xs, axis: np.concatenate(xs, axis),
+    "Gather": lambda x, index, axis=0: np.take(x, index, axis),
+    "Reshape": lambda x, shape: x.reshape([n or x.shape[axis] for axis, n in enumerate(shape)]),
+    "Shape": lambda x: np.array(x.shape, np.int64),
+    "Unsqueeze": lambda x, axes: np.expand_dims(x, tuple(axes)),
+}
+
+
 class Graph:
     """`g.Add(x, 1)` adds a node. A Python number has the type of the op's first operand, and a list is of int64.
 
@@ -135,6 +146,9 @@ class Graph:
 
     def _add(self, type_: str, *operands: Any, results: int | None = None, **named: Any) -> Any:
         slots, attributes = _schema(type_, self.opset)
+        if type_ in _FOLDS and all(array is not None for array in map(self._array, operands)):
+            if (folded := _FOLDS[type_](*map(self._array, operands), **named)) is not None:
+                return self.value(folded)
         inputs, attrs = list(operands), {}
         for key, value in named.items():
             if value is None:
@@ -154,12 +168,16 @@ class Graph:
     def fresh(self, stem: str) -> Name:
         return next(Name(name) for n in self._numbers if (name := f"{stem}_{n}") not in self._taken)
 
+    def _array(self, given: Any) -> Any:
+        if isinstance(given, Name | np.ndarray | np.generic):
+            return given.known if isinstance(given, Name) else np.asarray(given)
+        return np.array(given, np.int64 if isinstance(given, list) else self.dtype)
+
     def value(self, given: Any, name: str | None = None) -> Name:
         """A Name as it is, and anything else as a constant."""
         if isinstance(given, Name):
             return given
-        typed = isinstance(given, np.ndarray | np.generic)
-        array = np.asarray(given) if typed else np.array(given, np.int64 if isinstance(given, list) else self.dtype)
+        array = self._array(given)
         key = (array.dtype, array.shape, array.tobytes()) if array.size <= 8 and name is None else object()
         if key not in self._small:
             self._small[key] = made = Name.typed(name or self.fresh("constant"), array.dtype, array.shape)

@@ -235,21 +235,6 @@ def _unfold(
     return g.Reshape(g.Transpose(out, perm=[0, 1, 2, 4, 3, 5]), g.Concat([0], rows, [-1], axis=0))
 
 
-@converts("roi_align")
-def _roi_align(
-    g: Graph, x: Name, boxes: Name, counts: Name | None, *, pooled_height: int, pooled_width: int, spatial_scale: float,
-    sampling_ratio: int, aligned: bool,
-) -> Name:  # fmt: skip
-    ends = g.CumSum(g.ints(counts), np.int64(0)) if counts else g.extents(boxes, 0)
-    before = g.Less(g.Unsqueeze(g.positions(g.extents(boxes, 0)), axes=[1]), ends)
-    images = g.ReduceSum(g.cast(g.Not(before), np.int64), axes=[1], keepdims=0)
-    mapping = "half_pixel" if aligned else "output_half_pixel" if g.opset >= 16 else None
-    return g.RoiAlign(
-        x, boxes, images, output_height=pooled_height, output_width=pooled_width, spatial_scale=spatial_scale,
-        sampling_ratio=max(sampling_ratio, 0), coordinate_transformation_mode=mapping,
-    )  # fmt: skip
-
-
 # Recurrent layers
 
 _GATES = {"LSTM": [0, 3, 1, 2], "GRU": [1, 0, 2]}  # where ONNX's lie among Paddle's
@@ -263,10 +248,9 @@ def _rnn(
     """The list has each layer's and direction's two matrices, and then their biases in the same order."""
     if dropout_prob and not is_test and num_layers > 1:
         raise Unsupported("in training mode")
-    if any(weight.known is None for weight in weights):
-        raise Unsupported("with weights that are computed at run time")
     ways, gates = 1 + is_bidirec, _GATES.get(mode, [0])
-    blocks = [w.known.reshape(len(gates), hidden_size, -1)[gates].reshape(w.known.shape) for w in weights]
+    order = [gate * hidden_size + at for gate in gates for at in range(hidden_size)]
+    blocks = [g.Unsqueeze(g.Gather(weight, order), axes=[0]) for weight in weights]
     matrices, biases = blocks[: 2 * ways * num_layers], blocks[2 * ways * num_layers :]
     apply = functools.partial(
         getattr(g, mode.partition("_")[0]), hidden_size=hidden_size, direction="bidirectional" if is_bidirec else None,
@@ -276,10 +260,10 @@ def _rnn(
     finals = []
     for layer in range(num_layers):
         own = slice(2 * ways * layer, 2 * ways * (layer + 1))
-        bias = np.concatenate(biases[own]).reshape(ways, -1) if biases else None
+        bias = g.Reshape(g.Concat(*biases[own], axis=0), [ways, -1]) if biases else None
         states = [g.part(start, 0, ways * layer, ways * (layer + 1)) for start in starts]
         first = dict(zip(("initial_h", "initial_c"), states))
-        out, *last = apply(x, np.stack(matrices[own][::2]), np.stack(matrices[own][1::2]), B=bias, **first)
+        out, *last = apply(x, *[g.Concat(*matrices[own][side::2], axis=0) for side in (0, 1)], B=bias, **first)
         x = g.Reshape(g.Transpose(out, perm=[0, 2, 1, 3]), [0, 0, ways * hidden_size])
         finals.append(last)
     return x, "", [g.Concat(*states, axis=0) for states in zip(*finals)]

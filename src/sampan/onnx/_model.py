@@ -24,7 +24,7 @@ OPSETS = range(9, 22)
 _INLINE_BYTES = 1024  # larger arrays join the model only after it has been checked, which would copy them
 _MOST_BYTES = 2**31 - 2**26  # protobuf holds under 2 GB, so more weights than this go into a file of their own
 
-for _family in ("_arithmetic", "_layers", "_shapes"):
+for _family in ("_arithmetic", "_detection", "_layers", "_shapes"):
     importlib.import_module(f"sampan.onnx.{_family}")
 
 
