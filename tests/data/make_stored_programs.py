@@ -88,7 +88,7 @@ lstm: tested(nn.LSTM(4, 3, 2, "bidirect"))(seq), tested(nn.LSTM(4, 2))(seq, sequ
 gru: tested(nn.GRU(4, 3, 2, "bidirect"))(seq, sequence_length=lens), tested(nn.SimpleRNN(4, 2, activation="relu", time_major=True))(seq)
 cell_in_a_loop: nn.RNN(nn.GRUCell(4, 3))(seq)
 transformer: tested(nn.Transformer(4, 2, 1, 1, 4))(seq, seq[:, :3], tgt_mask=P.triu(P.full([3, 3], -1e4), 1))
-checks: P.isclose(m, m + m2 / 9, 0.1), P.is_empty(m), checked(m), P.text.viterbi_decode(seq.detach(), P.tile(v.detach(), [4, 1]), lens), tested(nn.SpectralNorm([3, 4]))(m.reshape([3, 4]))
+checks: P.isclose(m, m + m2 / 9, 0.1), P.is_empty(m), checked(m), P.text.viterbi_decode(seq.detach(), P.tile(v.detach(), [4, 1]), lens), tested(nn.SpectralNorm([3, 4]))(m.reshape([3, 4])).detach()
 losses: F.binary_cross_entropy(F.sigmoid(m), F.sigmoid(m2).detach()), F.cross_entropy(m, ids[:, 0]), F.binary_cross_entropy_with_logits(m, F.sigmoid(m2).detach()), F.smooth_l1_loss(m, m2), P.metric.accuracy(m, ids[:, :1], 2)
 anchors: V.prior_box(x, y, [2.0], [4.0], [2.0], flip=True), V.box_coder(boxes, [0.1, 0.1, 0.2, 0.2], boxes[None] / 9, "decode_center_size"), V.yolo_box(head, sizes, [3, 4, 6, 5], 2, 0.3, 16)
 regions: V.roi_align(x, boxes.detach(), counts, 2, 0.8), V.roi_pool(x, boxes.detach(), counts, 2), V.DeformConv2D(4, 2, 3)(x, offset)
@@ -97,6 +97,9 @@ proposals: V.generate_proposals(x[:, :3], shift, sizes.astype("float32"), *[P.ti
 branches: S.nn.cond(m.sum() > 0, lambda: (m * 2, v), lambda: (m[:2] - 1, v * v)), S.nn.cond(m.sum() < 0, lambda: m2.exp(), lambda: S.nn.cond(n > 1, lambda: m * m2, lambda: m))
 loops: S.nn.while_loop(lambda i, h: i < n + 1, lambda i, h: (i + 1, S.nn.cond(i > 0, lambda: h * m, lambda: h + m2)), [n * 0, m + 0])
 arrays: collected(m)
+decoder: rewritten(decoder)(seq, nn.GRUCell(4, 3))
+early_exit: rewritten(early_exit)(m), rewritten(early_exit)(m * 0 - 1), rewritten(early_exit)(m * 30)
+lists_in_branches: rewritten(lists_in_branches)(m)
 """
 
 OLD_CASES = """
@@ -130,6 +133,9 @@ NO_GRADIENT = {
     "gathering",
     "rearranging",
     "regions",
+    "decoder",
+    "early_exit",
+    "lists_in_branches",
 }
 
 
@@ -154,6 +160,56 @@ def collected(x):
     _, array = paddle.static.nn.while_loop(lambda i, _: i < count, step, [first, tensor.create_array("float32")])
     joined = tensor.manipulation.tensor_array_to_tensor(array, 0)[0]
     return joined, tensor.array_length(array), tensor.array_read(array, paddle.ones([1], "int64")), array[-1]
+
+
+def rewritten(function):
+    """With Python's control flow turned into ops, as jit.save does."""
+    from paddle.base.dygraph.base import _to_static_mode_guard_
+    from paddle.jit.dy2static.program_translator import convert_to_static
+
+    def call(*args):
+        with _to_static_mode_guard_(True):
+            return convert_to_static(function)(*args)
+
+    return call
+
+
+def decoder(x, cell):
+    """In the manner of an attention head for text: each step feeds on the last one's choice."""
+    batch, steps = paddle.shape(x)[0], paddle.shape(x)[1] + paddle.shape(x)[0]
+    hidden, chosen = paddle.zeros([batch, 3]), paddle.zeros([batch], "int32")
+    scores = paddle.zeros([batch, steps, 3])
+    for i in range(steps):
+        hidden, _ = cell(x[:, i % 5] + paddle.nn.functional.one_hot(chosen, 4), hidden)
+        scores[:, i, :] = hidden
+        chosen = hidden.argmax(1, dtype="int32")
+        if i > 4:
+            break
+    return scores, chosen
+
+
+def early_exit(x):
+    if x.max() < 0:
+        return x * 5
+    while x.abs().sum() < 100:
+        if x.sum() > 20:
+            doubled = x * 2
+            x = doubled + 1
+            continue
+        x = x.abs() * 3
+    return x
+
+
+def lists_in_branches(x):
+    kept = []
+    for i in range(paddle.shape(x)[0]):
+        for j in range(i + 1):
+            if x[i, j] > 0:
+                kept.append(x[j])
+            else:
+                kept.append(-x[i])
+    kept.pop()
+    return paddle.stack(kept), paddle.concat(kept)
 
 
 def leaves(nest):

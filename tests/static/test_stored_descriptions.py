@@ -102,6 +102,7 @@ MALFORMED = {
     "element type number 99": program(variables=[VarDesc("w", 99, [1], persistable=True)]),
     "not a tensor array": program(op("read_from_array", "X=x I=x")),
     "must hold two variables": program(op("select_input", "X=x Mask=c")),
+    "gives 1 parts, not": program(op("split", num=1 << 30, axis=1)),
     "lacks its variable": program(op("fetch", "")),
     "has no block|is empty": ProgramDesc(),
 }
@@ -119,7 +120,6 @@ def test_a_malformed_description_is_refused_at_load(cause, run):
         op("fill_constant", "", shape=[1 << 30, 1 << 30], dtype=5),
         op("expand_v2", shape=[1 << 30, 1 << 30, 2, 3]),
         op("tile", repeat_times=[1 << 30, 1 << 30]),
-        op("split", num=1 << 30, axis=1),
         op("pad", paddings=[1 << 30] * 4),
         op("transpose2", axis=[0, 5]),
         op("softmax", axis=9),
@@ -140,7 +140,7 @@ def test_a_variable_cannot_name_a_file_outside_its_folder(tmp_path):
     (tmp_path / "w").write_bytes(b"\0")
     desc = program(op("relu"), variables=[VarDesc("../w", 5, [1], persistable=True)])
     (folder / "__model__").write_bytes(program_desc.encode(desc))
-    with pytest.raises(ValueError, match="outside"):
+    with pytest.raises(ValueError, match="cannot be the name of a file"):
         paddle.static.load_inference_model(folder, paddle.static.Executor())
 
 

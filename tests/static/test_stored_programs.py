@@ -76,7 +76,20 @@ def written(folder, name, release="2.6.2"):
 
 
 @pytest.mark.parametrize(
-    "name", ["expand", "gathering", "rearranging", "lstm", "gru", "loops", "arrays", "cell_in_a_loop", "data_dependent"]
+    "name",
+    [
+        "expand",
+        "gathering",
+        "rearranging",
+        "lstm",
+        "gru",
+        "loops",
+        "arrays",
+        "cell_in_a_loop",
+        "data_dependent",
+        "decoder",
+        "lists_in_branches",
+    ],
 )
 def test_gradients_of_a_loaded_layer_agree_with_finite_differences(name, tmp_path):
     feed = load("2.6.2", name)[2]
@@ -93,14 +106,16 @@ def test_gradients_of_a_loaded_layer_agree_with_finite_differences(name, tmp_pat
     with running("reference"):
         value, inputs = loss(0)
         value.backward()
-        slope = sum((inputs[key].grad.numpy() * step).sum() for key, step in steps.items())
+        slope = sum(
+            (inputs[key].grad.numpy() * step).sum() for key, step in steps.items() if inputs[key].grad is not None
+        )
         assert slope == pytest.approx(float(loss(1e-3)[0] - loss(-1e-3)[0]) / 2e-3, rel=5e-3, abs=5e-3)
 
 
 def test_append_backward_refuses_tensor_arrays():
     _, program, _, fetches = load("2.6.2", "arrays")
     (x := program.global_block().var("m")).stop_gradient = False
-    with paddle.static.program_guard(program), pytest.raises(NotImplementedError, match="jit.load"):
+    with paddle.static.program_guard(program), pytest.raises(NotImplementedError, match=r"jit\.load"):
         paddle.static.gradients(fetches[:1], [x])
 
 

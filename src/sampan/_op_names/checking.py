@@ -64,7 +64,7 @@ def _mistyped(row: Row, attrs: Mapping[str, Any]) -> str | None:
 def _incomplete(row: Row, description: Description, supplied: Mapping[str, str]) -> str | None:
     taken = [slot.rstrip("*") for slot in row.inputs]
     given = [slot for slot, names in description.inputs.items() if names and (slot in taken or slot not in supplied)]
-    if missing := [slot for slot in taken if slot not in (*given, *row.optional, "Key", "Data")]:
+    if missing := [slot for slot in taken if slot not in (*given, *row.optional, "Key")]:
         return f"its input {missing[0]} is missing"
     if extra := [slot for slot in given if slot not in taken]:
         return f"its input {extra[0]} is not supported"
@@ -83,4 +83,6 @@ def fault_in(description: Description) -> str | None:
     faults = [_incomplete(row, description, supplied) for row in candidates]
     if all(faults):
         return faults[-1]
+    if description.type == "split" and description.attrs.get("num") not in (None, 0, len(description.outputs["Out"])):
+        return f"it gives {len(description.outputs['Out'])} parts, not num={description.attrs['num']!r:.20}"
     return next(filter(None, (_mistyped(row, description.attrs) for row in candidates)), None)

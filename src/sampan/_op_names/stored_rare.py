@@ -72,8 +72,8 @@ def _accuracy(_: Any, best: Any, label: Any) -> Any:
 # Checks
 
 
-@stored("assert", "Cond Data* -> Out", differentiable=False)
-def _assert(holds: Any, *_: Any) -> Any:
+@stored("assert", "Cond -> Out", differentiable=False)
+def _assert(holds: Any) -> Any:
     problem = "an assertion that was exported with the model does not hold."
     return pairwise.ensure(holds, holds, call="assert", problem=problem, error="invalid_argument")
 

@@ -182,6 +182,7 @@ class _Loader:
         if op.type == "print":  # a note that was left from debugging
             op = Description("assign", {"X": op.inputs.get("In", [])}, op.outputs)
         elif op.type == "assert":
+            op.inputs.pop("Data", None)  # what Paddle would print
             op.outputs = {"Out": [self._temporary(block, op.type, TensorType(None, dtypes.bool_))]}
         if op.type == _meaning.VALUES:
             try:

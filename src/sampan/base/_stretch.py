@@ -13,7 +13,7 @@ from sampan._engine.backends.runner import Runner
 from sampan._engine.core import dispatch, dtypes, errors, graph, tape
 from sampan._engine.core.graph import Graph, Value
 from sampan._engine.core.op import Op
-from sampan._engine.core.types import UNKNOWN
+from sampan._engine.core.types import UNKNOWN, check_allocation
 from sampan._engine.ops import basic
 from sampan.base import _meaning
 from sampan.base._desc import OpDesc, OpRole, names_in
@@ -82,6 +82,9 @@ class _Trace:
             results = _meaning.results_of(description, operands)
             for name in results.keys() & self.constants:
                 results[name] = basic.stop_gradient(results[name])
+            for tensor in results.values():
+                if tensor._type.size != UNKNOWN:
+                    check_allocation(desc._type, tensor._type)
         return results, [tensor._type for tensor in (*operands.values(), *results.values())]
 
     def accept(self, desc: OpDesc, results: Values) -> None:

@@ -32,6 +32,7 @@ class Model:
     feeds: list[str]
     fetches: list[str]
     weights: dict[str, Any]
+    origin: str  # what a message calls the program
 
 
 @contextlib.contextmanager
@@ -89,7 +90,7 @@ def read_model(call: str, program: opening.Origin, weights: opening.Origin) -> M
         loaded = to_program(desc, label)
     tensors = read_weights(call, desc, weights)  # first, since it can tell more exactly what is wrong
     check_pair(call, data, program, weights)
-    return Model(desc, loaded, desc.feed_names(), desc.fetch_names(), tensors)
+    return Model(desc, loaded, desc.feed_names(), desc.fetch_names(), tensors, label)
 
 
 def set_testing(program: Program, testing: bool) -> None:
