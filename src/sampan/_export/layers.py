@@ -103,8 +103,9 @@ def _max_pool(out: Any, x: Any, *, window: Any) -> Any:
     if attrs.get("ceil_mode") or attrs["padding_algorithm"] == "SAME" or len(attrs["paddings"]) > rank:
         return [peaks]
     attrs = {name: attrs[name] for name in attrs.keys() & {"ksize", "strides", "paddings", "adaptive"}}
-    places = emit(f"max_pool{rank}d_with_index", (out[0], like(peaks, dtype=dtypes.int32)), X=x, **attrs)[1]
-    return peaks, cast(places, dtype=out[1].dtype)
+    same, places = emit(f"max_pool{rank}d_with_index", (like(peaks), like(peaks, dtype=dtypes.int32)), X=x, **attrs)
+    # Paddle's pool2d gets an adaptive maximum wrong.
+    return same if attrs.get("adaptive") else peaks, cast(places, dtype=out[1].dtype)
 
 
 @lowers(OPS["max_unpool"])
@@ -163,6 +164,13 @@ lowers(OPS["unfold"])(lambda out, x, *, patches: emit("unfold", out, X=x, **_pat
 lowers(OPS["fold"])(
     lambda out, x, *, extents, patches: emit("fold", out, X=x, output_sizes=extents, **_patches(patches))
 )
+
+
+@lowers(OPS["temporal_shift"])
+def _temporal_shift(x: Any, *, frames: int, ratio: float, step: int) -> Any:
+    return emit("temporal_shift", x._type, X=x, seg_num=frames, shift_ratio=ratio) if step == 1 else NotImplemented
+
+
 direct("pixel_shuffle", "pixel_shuffle", "X", factor="upscale_factor")
 direct("pixel_unshuffle", "pixel_unshuffle", "X", factor="downscale_factor")
 
