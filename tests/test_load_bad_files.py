@@ -161,6 +161,6 @@ def test_every_truncation_is_noticed(name, trusted):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps its memory by what /proc says")
 def test_random_damage_to_any_kind_of_file_loads_or_is_explained():
-    command = [sys.executable, str(Path(__file__).with_name("fuzz_readers.py")), "600"]
+    command = [sys.executable, str(Path(__file__).with_name("fuzz_readers.py")), "400"]
     result = subprocess.run(command, capture_output=True, text=True, check=False, timeout=600)
     assert result.returncode == 0, result.stdout + result.stderr

@@ -82,19 +82,19 @@ class _BackgroundSave(threading.Thread):
 
     def __init__(self, path: Any, data: bytes) -> None:
         super().__init__(daemon=False)
-        self._path, self._data, self._before = path, data, _background[-1:]
+        self._path, self._contents, self._before = path, data, _background[-1:]
         self.failure: Exception | None = None
 
     def run(self) -> None:
         try:
             while self._before:
                 self._before.pop().join()
-            _write(self._path, lambda file: file.write(self._data))
+            _write(self._path, lambda file: file.write(self._contents))
         except Exception as error:
             self.failure = error
             raise  # it is printed, since the program may never wait for it
         finally:
-            self._data = b""
+            self._contents = b""
 
 
 _background: list[_BackgroundSave] = []

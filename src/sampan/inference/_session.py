@@ -69,7 +69,7 @@ class Session:
         self._frozen: dict[str, Frozen] = {}
         self.plan = self._plan(functools.partial(_FrozenStretch, self._frozen))
         if missing := [name for name in self.plan.needs if name not in model.weights]:
-            raise errors.invalid_argument("create_predictor", f"the program reads {missing[0]}, which nothing gives.")
+            raise errors.invalid_argument("create_predictor", f"{model.origin} reads {missing[0]}, which no op gives.")
         changing = written.intersection([*self.plan.lasting, *model.feeds])
         self._frozen |= {name: Frozen.of(x._read()) for name, x in model.weights.items() if name not in changing}
 
