@@ -146,6 +146,7 @@ def test_mistaken_paths_get_a_suggestion(tmp_path):
     paddle.save(1, tmp_path / "model.pdparams")
     with pytest.raises(ValueError, match=r"is a folder.*model\.pdparams"):
         paddle.load(tmp_path)
+    (tmp_path / "model.pdmodel").touch()  # as static.save leaves one
     with pytest.raises(ValueError, match=r"does not exist.*model\.pdparams"):
         paddle.load(tmp_path / "model")
 

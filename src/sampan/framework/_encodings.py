@@ -124,7 +124,8 @@ def exported_weights(path: str, configs: Mapping[str, Any]) -> dict[str, NDArray
     else:
         if any(names):
             warnings.warn(f"{_CALL}: model_filename and params_filename apply only to a folder.", stacklevel=3)
-        if program is None or os.path.exists(path):
+        is_checkpoint = os.path.exists(path + ".pdparams") and not os.path.exists(path + exports.WEIGHTS_SUFFIX)
+        if program is None or is_checkpoint or os.path.exists(path):
             return None
         names = None, None
 

@@ -11,6 +11,7 @@ from sampan.jit._spec import InputSpec
 from sampan.metric import accuracy
 from sampan.nn._param_attr import create_parameter
 from sampan.static import amp as amp
+from sampan.static import io as io
 from sampan.static import nn
 from sampan.static._callbacks import Print, py_func
 from sampan.static._exporting import normalize_program, save_inference_model, serialize_persistables, serialize_program
