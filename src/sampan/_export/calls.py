@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import sampan
+from sampan._engine import ops
 from sampan._engine.core import dtypes
 from sampan._engine.core.op import Function
 from sampan._engine.core.tensor import Tensor as EngineTensor
@@ -34,6 +35,7 @@ from sampan.nn.layer import _unrolling
 from sampan.nn.layer._cells import first_leaf, mapped
 from sampan.tensor import _conversion, _indexing
 from sampan.tensor._arguments import as_axis, as_dtype, as_int, as_ints, as_number, as_shape
+from sampan.tensor._points import picked, placed
 from sampan.tensor._promotion import dtype_of_number, widest
 
 
@@ -147,6 +149,25 @@ def _repeat_interleave(x: Any, repeats: Any, axis: Any = None, name: Any = None,
     return x.index_select(counted(x.shape[axis] * count, dtypes.int64) // count, axis)
 
 
+def _coordinates(index: Any, axis: int, shape: Any) -> list[Any]:
+    """The index for its axis, and for each other the positions within `shape`."""
+    spans = [counted(n, dtypes.int64)[(..., *[None] * (len(shape) - at - 1))] for at, n in enumerate(shape)]
+    return [index if at == axis else span for at, span in enumerate(spans)]
+
+
+@_replaces(sampan.take_along_axis)
+def _take_along_axis(arr: Any, indices: Any, axis: int, broadcast: bool = True, **_: Any) -> Any:
+    if arr.ndim != indices.ndim or not arr.ndim or UNKNOWN not in (arr._type.size, indices._type.size):
+        return NotImplemented
+    axis = as_axis("take_along_axis", axis, arr.ndim)
+    return picked("take_along_axis", arr, _coordinates(indices, axis, (arr if broadcast else indices).shape))
+
+
+@_replaces(sampan.index_put)
+def _index_put(x: Any, indices: Any, value: Any, accumulate: bool = False, name: Any = None) -> Any:
+    return _replaced(x, tuple(indices), value, "add" if accumulate else "assign")
+
+
 @_replaces(sampan.unique)
 def _unique(
     x: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False, axis: Any = None,
@@ -198,13 +219,13 @@ def _replaced(x: Any, key: Any, value: Any, combine: str = "assign") -> Any:
     if not any(pick.dtype is dtypes.bool_ for pick in picks.values()):
         return NotImplemented
     view, values = _indexing._view(x, index), _indexing._values(x, value)
-    chain: Any = ((sampan._engine.ops.subscript, (("index", index),)),)
+    chain: Any = ((ops.subscript, (("index", index),)),)
     if (written := _indexing._selected(view, picks, values, combine)) is None:
         axes = [axis + at for axis, pick in picks.items() for at in range(_indexing._width(pick))]
         perm = (*axes, *[axis for axis in range(view.ndim) if axis not in axes])
-        written = _indexing.placed("index", *_indexing._lined_up(view, picks, values), combine)
-        chain += ((sampan._engine.ops.transpose, (("perm", perm),)),)
-    return sampan._engine.ops.replace_view(x, written, chain=chain)
+        written = placed("index", *_indexing._lined_up(view, picks, values), combine)
+        chain += ((ops.transpose, (("perm", perm),)),)
+    return ops.replace_view(x, written, chain=chain)
 
 
 @_replaces(functional.dropout)

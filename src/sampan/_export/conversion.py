@@ -63,7 +63,7 @@ def _prepare(root: Layer) -> None:
     for layer in root.sublayers(include_self=True) if id(root) not in _session.layers else ():
         if id(layer) not in _session.layers:
             attributes = dict(vars(layer))
-            contents = {name: copy.copy(x) for name, x in attributes.items() if isinstance(x, list | dict)}
+            contents = {name: control._content(x) for name, x in attributes.items() if isinstance(x, list | dict)}
             _session.layers[id(layer)] = layer, attributes, contents
             vars(layer).update(forward=converted(layer.forward), training=False)
             for hooks in (layer._forward_pre_hooks, layer._forward_post_hooks):
@@ -113,7 +113,7 @@ def _rewritten(function: types.FunctionType) -> types.CodeType | None:
     return made if set(made.co_freevars) <= {RUNTIME, *code.co_freevars} else None
 
 
-def _rebuilt(function: types.FunctionType, code: types.CodeType, **cells: Any) -> types.FunctionType:
+def _rebuilt(function: types.FunctionType, code: types.CodeType, /, **cells: Any) -> types.FunctionType:
     given = cells_of(function) | {name: types.CellType(value) for name, value in cells.items()}
     closure = tuple(given[name] for name in code.co_freevars)
     twin = types.FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)

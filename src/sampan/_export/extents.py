@@ -1,7 +1,8 @@
 """Numbers that only a run will tell, which the library's own code computes with as if they were Python's.
 
 Arithmetic makes a new one, whose ops are written when a lowering first needs it. Nothing turns one into an `int`, so
-code that needs the real number stops with NotKnownYet. Checks of arguments pass, since each counts as positive.
+code that needs the real number stops with NotKnownYet. Checks of arguments pass, since each counts as positive,
+unless the library itself has subtracted to get it.
 """
 
 from __future__ import annotations
@@ -79,6 +80,8 @@ def combined(op: Op, a: Any, b: Any, *, fraction: bool = False) -> Any:
     natural = is_natural(b) and (op is arithmetic.remainder or (is_natural(a) and op is not arithmetic.subtract))
     result = Extent(lambda: op(as_tensor(a, dtype), as_tensor(b, dtype)), dtype, natural)
     result.is_remainder = op is arithmetic.remainder
+    doubts = op is arithmetic.subtract or any(n.is_difference if isinstance(n, Extent) else n < 0 for n in (a, b))
+    result.is_difference = doubts and not result.is_remainder
     return result
 
 
@@ -94,7 +97,7 @@ def _operators(
 class Extent(Pending):
     """An extent, a number that was computed from some, or the value of a tensor that was given in a number's place."""
 
-    is_remainder = False
+    is_remainder = is_difference = False  # the two kinds that may well not be positive
 
     def __init__(self, build: Callable[[], Any], dtype: DType = dtypes.int32, natural: bool = True) -> None:
         self._build, self.dtype, self.natural = build, dtype, natural
@@ -108,6 +111,10 @@ class Extent(Pending):
             made = self._build() if dtype is self.dtype else cast(self.tensor(), dtype=dtype)
             self._built[dtype] = exporter.value(made)
         return exporter.handle(self._built[dtype])
+
+    def trusted(self) -> Extent:
+        """The same number as an argument, which a call may take to be valid."""
+        return Extent(self.tensor, self.dtype, self.natural) if self.is_remainder or self.is_difference else self
 
     def broadcast(self, other: Any) -> Any:
         if other is self or not isinstance(other, Extent):
@@ -142,14 +149,14 @@ class Extent(Pending):
     __hash__ = object.__hash__
 
     def __bool__(self) -> bool:
-        if self.is_remainder and _comparing.strictly:
+        if self.is_difference or (self.is_remainder and _comparing.strictly):
             self.__index__()
         return not self.is_remainder  # a check that an extent divides evenly is left to the run
 
     def _exceeds(self, other: Any, *, or_equals: bool) -> bool:
         if other is self:
             return or_equals
-        if isinstance(other, int | float):
+        if isinstance(other, int | float) and not self.is_difference:
             if other <= 0 or (or_equals and other == 1 and not self.dtype.inexact):
                 return True
             if other >= _LARGEST:

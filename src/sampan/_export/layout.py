@@ -14,6 +14,7 @@ from sampan._engine.core.dtypes import DType
 from sampan._engine.core.tensor import OPS, scalar
 from sampan._engine.core.types import UNKNOWN, Shape, TensorType
 from sampan._engine.ops import basic, extents, filling, padding, points, rows, shapes
+from sampan._engine.ops import complex as parts
 from sampan._engine.ops.basic import cast, scalar_like
 from sampan._engine.ops.shapes import EVERYTHING, along, concat, expand, reshape, stack, subscript, transpose
 from sampan._export.elementwise import filled, number_in
@@ -203,8 +204,11 @@ def _replace_view(x: Any, value: Any, *, chain: Any) -> Any:
     value = shapes.replace_view(apply(op, (x,), attrs), value, chain=rest)
     if op is transpose:
         return transpose(value, perm=tuple(np.argsort(attrs[0][1]).tolist()))
-    if op is not subscript:
-        return reshape(value, shape=x.shape) if op is reshape else NotImplemented
+    if op is reshape:
+        return reshape(value, shape=x.shape)
+    if op is not subscript:  # the same view of the elements' numbers tells where each value goes
+        places = apply(op, (reshape(counted(math.prod(x.shape), dtypes.int64), shape=x.shape),), attrs)
+        return reshape(points.put_rows(reshape(x, shape=(-1,)), places, value, combine="assign"), shape=x.shape)
     index = attrs[0][1]
     value = subscript(
         value, index=tuple(0 if e is None else EVERYTHING if isinstance(e, tuple) else None for e in index)
@@ -309,6 +313,8 @@ def _put_rows(table: Any, ids: Any, rows: Any, *, combine: str) -> Any:
     column = subscript(flat, index=(EVERYTHING, *[None] * (1 if combine == "add" else table.ndim - 1)))
 
     def written(x: Any, updates: Any) -> Any:
+        if x.dtype.kind == "c" and combine != "multiply":
+            return parts.complex_(*[written(part(x), part(updates)) for part in (parts.real, parts.imag)])
         if combine == "assign":
             return emit("scatter", x._type, X=x, Ids=flat, Updates=updates, overwrite=True)
         if combine == "add":

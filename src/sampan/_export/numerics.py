@@ -11,7 +11,7 @@ from sampan._engine.core.types import Shape, TensorType
 from sampan._engine.ops.basic import cast
 from sampan._engine.ops.products import matmul, swapped
 from sampan._engine.ops.shapes import along, reshape, subscript
-from sampan._export.layout import as_integers, known, listed
+from sampan._export.layout import known, listed
 from sampan._export.tracer import emit, like, lowers
 from sampan._op_names.rows import CODES
 
@@ -22,7 +22,8 @@ def _reduction(type_: str, *names: str) -> None:
         if not axes:
             return x
         shape = [1 if at in axes else n for at, n in enumerate(x.shape) if keepdim or at not in axes]
-        return as_integers(lambda x: emit(type_, like(x, shape), X=x, dim=axes, keep_dim=keepdim), x)
+        wide = x if x.dtype.inexact else cast(x, dtype=dtypes.int64)  # in which Paddle gives any sum of integers
+        return cast(emit(type_, like(wide, shape), X=wide, dim=axes, keep_dim=keepdim), dtype=x.dtype)
 
 
 for _name in ("sum", "prod", "max", "min"):

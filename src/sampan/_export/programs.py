@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from sampan import _op_names
 from sampan._engine.core import errors, tracing
+from sampan._engine.core.types import TensorType
 from sampan._export import control
-from sampan._export.symbols import exporter
+from sampan._export.symbols import Traced, exporter
 from sampan._export.tracer import refusal
+from sampan._export.writer import Value
+from sampan._op_names import Description
 from sampan.base import _arrays, _meaning, _nests
 from sampan.base._desc import OpDesc, names_in
 from sampan.base._inference import _needed
 from sampan.base._program import Program
+from sampan.tensor._arguments import as_dtype
 
 
 def needed_ops(program: Program, feeds: Collection[str], fetches: Sequence[str]) -> list[OpDesc]:
@@ -88,7 +92,33 @@ class _Replay:
             return dict(zip(desc._outputs["Out"], [x for x in _nests.leaves(results) if x is not None], strict=True))
         if kind == _meaning.LIVE or kind in _arrays.RUN or _meaning.is_control(kind):
             raise refusal(f"the op {kind}", "only an Executor can run it.")
-        description = desc._described()
-        if kind != "range":
-            description = _op_names.settled(description, lambda name: self._values[name]._numbers())
-        return _meaning.results_of(description, self._values, symbolic=False)
+        return _performed(desc._described(), self._values)
+
+
+def _performed(description: Description, values: Mapping[str, Any]) -> dict[str, Any]:
+    if description.type != "range":
+        description = _op_names.settled(description, lambda name: values[name]._numbers())
+    return _meaning.results_of(description, values, symbolic=False)
+
+
+def blank(dtype: Any) -> Any:
+    """A tensor for `append_op` to fill."""
+    tracer = exporter()
+    return tracer.handle(Value("", TensorType((), as_dtype("create_variable", dtype)), tracer.writer.root))
+
+
+def append_op(type: str, inputs: Any = None, outputs: Any = None, attrs: Any = None, **_: Any) -> None:
+    """For libraries that add an op by its legacy type wherever they are not in eager mode."""
+    tensors: dict[str, Any] = {}
+
+    def named(slots: Mapping[str, Any] | None) -> dict[str, list[str]]:
+        listed = {slot: _nests.leaves(given) for slot, given in (slots or {}).items() if given is not None}
+        tensors.update({str(id(x)): x for group in listed.values() for x in group})
+        return {slot: [str(id(x)) for x in group] for slot, group in listed.items() if group}
+
+    if not _op_names.is_known(type):
+        raise refusal(f"the op {type}", "Sampan has none of that type.")
+    given = {name: value for name, value in (attrs or {}).items() if value is not None}
+    for name, result in _performed(Description(type, named(inputs), named(outputs), given), tensors).items():
+        if isinstance(tensors[name], Traced):
+            tensors[name]._become(exporter().own(result)._value)

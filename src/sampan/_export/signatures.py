@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+from ast import literal_eval
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ _KINDS: dict[str, tuple[AttrType, Callable[[Any], Any]]] = {
 }  # fmt: skip
 _TABLE = """
 abs acos acosh asin asinh assign atan atan2 atanh bitwise_and bitwise_not bitwise_or bitwise_xor ceil complex conj cos
-    cosh determinant digamma eigvals erf erfinv exp expm1 floor gather_tree imag isfinite_v2 isinf isinf_v2 isnan
+    cosh determinant digamma eigvals erf erfinv exp expm1 floor gather_tree imag isfinite_v2 isinf_v2
     isnan_v2 lgamma lod_array_length log log10 log1p log2 logical_and logical_not logical_or logical_xor logsigmoid
     poisson range read_from_array real reciprocal relu relu6 rsqrt scatter_nd_add select_input shape sigmoid sign silu
     sin sinh slogdeterminant softsign solve sqrt square tan tanh tanh_shrink trunc where where_index write_to_array ->
@@ -33,7 +34,6 @@ bicubic_interp_v2 bilinear_interp_v2 linear_interp_v2 nearest_interp_v2 trilinea
     data_layout:s=NCHW out_d:i out_h:i out_w:i scale:F interp_method:s align_corners:b align_mode:i
 box_coder -> OutputBox ; code_type:s box_normalized:b axis:i variance:F
 brelu -> Out ; t_min:f t_max:f
-broadcast -> out ; ring_id:i root:i
 cast -> Out ; out_dtype:i in_dtype:i
 celu elu leaky_relu -> Out ; alpha:f
 cholesky -> Out ; upper:b
@@ -56,7 +56,6 @@ distribute_fpn_proposals -> MultiFpnRois RestoreIndex MultiLevelRoIsNum ; min_le
 dropout -> Out Mask ; dropout_prob:f is_test:b dropout_implementation:s
 eig -> Eigenvalues Eigenvectors
 eigh -> Eigenvalues Eigenvectors ; UPLO:s
-eigvalsh -> Eigenvalues Eigenvectors ; UPLO:s is_test:b
 elementwise_add elementwise_div elementwise_floordiv elementwise_max elementwise_min elementwise_mod elementwise_mul
     elementwise_pow elementwise_sub equal less_equal less_than log_softmax not_equal softmax -> Out ; axis:i=-1
 expand_v2 -> Out ; shape:I
@@ -107,11 +106,9 @@ prior_box -> Boxes Variances ; min_sizes:F max_sizes:F aspect_ratios:F variances
     offset:f=0.5 min_max_aspect_ratios_order:b
 psroi_pool -> Out ; pooled_height:i pooled_width:i output_channels:i spatial_scale:f
 put_along_axis -> Result ; Axis:i Reduce:s Include_self:b
-py_func -> Out ; forward_callable_id:i backward_callable_id:i backward_skip_vars:S
 qr -> Q R ; mode:s
 reduce_max reduce_mean reduce_min reduce_prod reduce_sum -> Out ; dim:I keep_dim:b reduce_all:b in_dtype:i=-1
     out_dtype:i=-1
-repeat_interleave -> Out ; Repeats:i dim:i
 reshape2 -> Out XShape ; shape:I
 rnn -> Out DropoutState State Reserve ; dropout_prob:f is_bidirec:b input_size:i hidden_size:i num_layers:i mode:s
     seed:i is_test:b
@@ -131,6 +128,7 @@ squeeze2 unsqueeze2 -> Out XShape ; axes:I
 stack -> Y ; axis:i
 strided_slice -> Out ; axes:I starts:I ends:I strides:I infer_flags:I decrease_axis:I
 svd -> U S VH ; full_matrices:b
+temporal_shift -> Out ; seg_num:i shift_ratio:f data_format:s=NCHW
 tensor_array_to_tensor -> Out OutIndex ; axis:i use_stack:b
 tile -> Out ; repeat_times:I
 top_k_v2 -> Out Indices ; k:i axis:i=-1 largest:b sorted:b
@@ -162,10 +160,7 @@ class Signature(NamedTuple):
                 attrs[name] = Attr(type_, list(map(convert, given.get(name) or ())))
             else:
                 attrs[name] = Attr(
-                    type_,
-                    convert(
-                        given.get(name, usual if kind in "sb" else int(usual or 0) if kind in "il" else usual or 0)
-                    ),
+                    type_, convert(given.get(name, usual if kind == "s" else literal_eval(usual or "0")))
                 )
         return attrs
 

@@ -65,7 +65,8 @@ class Traced(EngineTensor):
     def _numbers(self) -> Array:
         value = self._value
         if value.entries is not None:
-            return value.entries
+            given = [n.trusted() if isinstance(n, Extent) else n for n in value.entries.flat]
+            return np.array(given, object).reshape(value.entries.shape)
         if value.constant is not None or not 0 <= self._type.size <= _FEW:
             return self._read()
         numbers, steady = np.empty(value.type.shape, object), exporter().handle(value)

@@ -269,6 +269,8 @@ class Exporter(tracing.Tracer):
         lowering, named = LOWERINGS.get(op), dict(attrs)
         typed = not is_pending(list(named.values())) and not op.updates and (lowering or op.infer_rule)
         types = _inferred(op, inputs, attrs) if typed else None
+        if types and op.restride and not inputs[0]._value.name:  # a view of a result that is not given, nor yet needed
+            return [self.handle(Value("", types[0], self.writer.root))]
         if lowering and op not in _ANY_DTYPE and any(x is not None and x.dtype in _WIDER for x in inputs):
             narrow = next(x.dtype for x in inputs if x is not None and x.dtype in _WIDER)
             inputs = [ops.cast(x, dtype=_WIDER[x.dtype]) if x is not None and x.dtype in _WIDER else x for x in inputs]

@@ -7,7 +7,7 @@ from typing import Any
 
 from sampan._engine.core import dtypes
 from sampan.framework._dtypes import DTypeLike, as_dtype
-from sampan.framework._mode import in_dynamic_mode
+from sampan.framework._mode import in_dynamic_mode, static_builder
 from sampan.tensor import Tensor
 
 __all__ = ["check_dtype", "check_type", "check_variable_and_dtype", "convert_dtype"]
@@ -23,7 +23,7 @@ def convert_dtype(dtype: DTypeLike) -> str:
 
 def check_type(input: Any, input_name: str, expected_type: Any, op_name: str, extra_message: str = "") -> None:
     """Raises TypeError unless `input` is of an expected type."""
-    if not (in_dynamic_mode() or isinstance(input, expected_type)):
+    if not (static_builder() is None or isinstance(input, expected_type)):
         raise TypeError(f"{op_name}: {input_name} must be {expected_type}, but is {type(input)}. {extra_message}")
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from sampan._checks import Arguments
 from sampan.base._program import Operator, Program, default_main_program, default_startup_program
 from sampan.base._variable import Variable
+from sampan.framework._mode import exporter
 from sampan.nn import functional
 from sampan.nn._param_attr import ParamAttr, make_parameter
 from sampan.tensor import Tensor
@@ -16,7 +17,7 @@ from sampan.utils import unique_name
 __all__ = ["LayerHelper"]
 
 
-def activated(call: str, x: Tensor, act: str | None) -> Tensor:
+def _activated(call: str, x: Tensor, act: str | None) -> Tensor:
     if act is None:
         return x
     function = getattr(functional, act.replace("hard_", "hard"), None) or getattr(Tensor, act, None)
@@ -67,6 +68,10 @@ class LayerHelper:
         return parameter
 
     def create_variable(self, **kwargs: Any) -> Variable:
+        if exporter():
+            from sampan._export import programs
+
+            return programs.blank(kwargs.get("dtype"))
         return self.main_program.current_block().create_var(**kwargs)
 
     def create_variable_for_type_inference(
@@ -76,8 +81,13 @@ class LayerHelper:
         name = unique_name.generate(f"{self.name}.tmp")
         return self.create_variable(name=name, dtype=dtype, shape=shape, stop_gradient=stop_gradient)
 
-    def append_op(self, *args: Any, **kwargs: Any) -> Operator:
+    def append_op(self, *args: Any, **kwargs: Any) -> Operator | None:
+        if exporter():
+            from sampan._export import programs
+
+            programs.append_op(*args, **kwargs)
+            return None
         return self.main_program.current_block().append_op(*args, **kwargs)
 
     def append_activation(self, input_var: Tensor) -> Tensor:
-        return activated(self.layer_type, input_var, self.kwargs.get("act"))
+        return _activated(self.layer_type, input_var, self.kwargs.get("act"))

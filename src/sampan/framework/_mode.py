@@ -38,15 +38,20 @@ def enable_static() -> None:
     """From now on, ops are added to the default main program, for an Executor to run."""
     global _builder
     from sampan.base._builder import builder
+    from sampan.base._variable import tell_apart_from_tensors
 
     mode.tracer = _builder = builder
+    tell_apart_from_tensors(True)
 
 
 def disable_static(place: PlaceLike | None = None) -> None:
     """From now on, ops run as they are called. That is how a program starts."""
     as_place("disable_static", place)
     if static_builder() is not None:
+        from sampan.base._variable import tell_apart_from_tensors
+
         mode.tracer = None
+        tell_apart_from_tensors(False)
 
 
 @contextlib.contextmanager

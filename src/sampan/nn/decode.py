@@ -78,7 +78,7 @@ class BeamSearchDecoder(Decoder):
 
     def _split_batch_beams(self, x: Tensor) -> Tensor:
         rows = x.shape[0]
-        return x.reshape([rows if rows == types.UNKNOWN else rows // self.beam_size, self.beam_size, *x.shape[1:]])
+        return x.reshape([-1 if rows == types.UNKNOWN else rows // self.beam_size, self.beam_size, *x.shape[1:]])
 
     def _merge_batch_beams(self, x: Tensor) -> Tensor:
         return x.flatten(0, 1)

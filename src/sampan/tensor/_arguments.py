@@ -40,7 +40,7 @@ def known_shape(x: Any) -> Shape:
 
 
 def known_extent(x: Any, axis: int) -> int:
-    if (extent := x._type.shape[axis]) == UNKNOWN:
+    if not isinstance(extent := x._type.shape[axis], Pending) and extent == UNKNOWN:
         raise errors.NotKnownYet(f"axis {axis} of this {x._type} has no extent until the program runs.")
     return extent
 

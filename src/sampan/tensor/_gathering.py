@@ -10,10 +10,12 @@ from sampan._engine import ops
 from sampan._engine.core import dtypes, errors
 from sampan._engine.core.tensor import Number, scalar
 from sampan._engine.core.tensor import Tensor as EngineTensor
+from sampan._engine.core.types import same_extent
 from sampan._engine.ops import filling, shapes
-from sampan.tensor._arguments import Ints, as_axis, as_shape, check_choice, known_shape
+from sampan.framework._mode import exporter
+from sampan.tensor._arguments import Ints, as_axis, as_shape, check_choice, known_extent, known_shape
 from sampan.tensor._calling import api, inplace, overloaded
-from sampan.tensor._points import check_index, grid, picked, placed
+from sampan.tensor._points import check_index, exceeds, grid, picked, placed
 from sampan.tensor._promotion import like
 from sampan.tensor._shapes import asserted_axis, moved, shaped
 
@@ -34,7 +36,7 @@ _COMBINERS = {
 def _vector(call: str, index: Tensor) -> Tensor:
     """An index of shape [], [n] or [n, 1], as one of the first two."""
     check_index(call, index)
-    if index._type.shape[1:] not in ((), (1,)):
+    if index.ndim > 2 or (index.ndim == 2 and not same_extent(index._type.shape[1], 1)):
         raise errors.invalid_argument(call, f"the index must have shape [n] or [n, 1], not {list(index.shape)}.")
     return shaped(index, index._type.shape[:1]) if index.ndim == 2 else index
 
@@ -65,7 +67,11 @@ def take_along_axis(
 
 def _along(call: str, x: Tensor, index: Tensor, axis: int, broadcast: bool) -> tuple[Tensor, list[Any]]:
     axis, extents = asserted_axis(call, axis, x.ndim), index._type.shape if broadcast else known_shape(index)
-    if not broadcast and index.ndim == x.ndim and any(n > x.shape[at] for at, n in enumerate(extents) if at != axis):
+    if (
+        not broadcast
+        and index.ndim == x.ndim
+        and any(exceeds(n, x.shape[at]) for at, n in enumerate(extents) if at != axis)
+    ):
         raise RuntimeError(f"{call}: indices of shape {list(extents)} exceed {list(x.shape)} apart from axis {axis}.")
     if (
         broadcast
@@ -120,7 +126,7 @@ def gather_nd(x: Tensor, index: Tensor, name: str | None = None) -> Tensor:
 @api
 def index_sample(x: Tensor, index: Tensor) -> Tensor:
     """From each row of a matrix, the elements that the same row of `index` lists."""
-    if x.ndim != 2 or index.ndim != 2 or len(x) != len(index):
+    if x.ndim != 2 or index.ndim != 2 or x.shape[0] != index.shape[0]:
         raise errors.invalid_argument(
             "index_sample", f"x {list(x.shape)} and index {list(index.shape)} must be matrices with equally many rows."
         )
@@ -184,8 +190,8 @@ def scatter(
     Also takes PyTorch's (input, dim, index, src).
     """
     index = _vector("scatter", index)
-    if index.ndim and updates.ndim == x.ndim and len(updates) > len(index):
-        updates = updates[: len(index)]
+    if index.ndim and updates.ndim == x.ndim and (exporter() or len(updates) > len(index)):
+        updates = updates[: known_extent(index, 0)]
     if overwrite:
         return placed("scatter", x, [index], updates)
     return placed("scatter", placed("scatter", x, [index], scalar(0, x.dtype)), [index], updates, "add")

@@ -11,7 +11,7 @@ import numpy as np
 from sampan._engine import ops
 from sampan._engine.core import dtypes, errors, tape, types
 from sampan._engine.core.dispatch import apply
-from sampan._engine.core.tensor import from_array
+from sampan._engine.core.tensor import from_array, scalar
 from sampan._engine.core.types import Shape
 from sampan._engine.ops import basic, points
 from sampan.tensor._arguments import check_tensor, known_shape
@@ -68,12 +68,22 @@ def placed(call: str, x: Any, indices: Sequence[Any], values: Any, combine: str 
     return result if len(indices) == 1 else shaped(result, shape)
 
 
+def exceeds(n: int, room: int) -> bool:
+    """As far as can be told: during an export, an extent may not be known."""
+    return not (isinstance(n, types.Pending) or isinstance(room, types.Pending)) and n > room
+
+
 def grid(call: str, x: Any, index: Any, axis: int, extents: Sequence[int]) -> list[Any]:
     """An index for each axis of `x`: the given one for `axis`, and for each other its first `extents` positions."""
-    if len(extents) != x.ndim or any(n > room for at, (n, room) in enumerate(zip(extents, x.shape)) if at != axis):
+    if len(extents) != x.ndim or any(
+        exceeds(n, room) for at, (n, room) in enumerate(zip(extents, x.shape)) if at != axis
+    ):
         raise errors.invalid_argument(
             call, f"indices of shape {list(extents)} do not fit shape {list(x.shape)} apart from axis {axis}."
         )
+    if any(isinstance(n, types.Pending) for n in extents):
+        like = ops.expand(scalar(0, dtypes.int64), shape=tuple(extents))
+        return [index if at == axis else basic.positions(like, axis=at, dtype=dtypes.int64) for at in range(x.ndim)]
     if types.UNKNOWN in extents:
         if tuple(extents) != x._type.shape:
             known_shape(index)

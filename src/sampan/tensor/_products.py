@@ -60,7 +60,7 @@ def mm(input: Tensor, mat2: Tensor, name: str | None = None) -> Tensor:
 @api
 def bmm(x: Tensor, y: Tensor, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
     """The products of two equally long batches of matrices."""
-    _require("bmm", x.ndim == y.ndim == 3 and len(x) == len(y), "both must be 3-D with one batch size", x, y)
+    _require("bmm", x.ndim == y.ndim == 3 and x.shape[0] == y.shape[0], "both must be 3-D with one batch size", x, y)
     return product(x, y)
 
 

@@ -59,6 +59,10 @@ def _extents(shapes: Sequence[Shape], terms: Terms) -> dict[str, int]:
     return extents
 
 
+def _are_pending(extents: dict[str, int]) -> bool:
+    return any(isinstance(extent, types.Pending) for extent in extents.values())
+
+
 def _distinct(x: Any, term: str) -> _Factor:
     """Drops the axes of extent 1, which is all that broadcasting takes, and takes the diagonal of a repeated label."""
     ones = tuple(axis for axis, extent in enumerate(x.shape) if extent == 1)
@@ -78,7 +82,8 @@ def _paired(a: _Factor, b: _Factor, kept: str, extents: dict[str, int]) -> _Fact
     a, b = a.summed(kept + b.labels), b.summed(kept + a.labels)
     if kept[-1:] and kept[-1] in a.labels and kept[-1] not in b.labels:  # the result's last axis should be a column
         a, b = b, a
-    shared = _among(max(a.labels, b.labels, key=count), set(a.labels) & set(b.labels))  # spares the larger a copy
+    larger = a.labels if _are_pending(extents) else max(a.labels, b.labels, key=count)
+    shared = _among(larger, set(a.labels) & set(b.labels))  # spares the larger a copy
     batch, inner = _among(kept, shared), _among(shared, set(shared) - set(kept))
     rows, columns = (_among(each.labels, set(each.labels) - set(shared)) for each in (a, b))
     if not inner or not (rows or columns):
@@ -94,7 +99,7 @@ def _paired(a: _Factor, b: _Factor, kept: str, extents: dict[str, int]) -> _Fact
 def contraction_order(terms: Sequence[str], output: str, extents: dict[str, int]) -> list[tuple[int, ...]]:
     """Each step removes the factors at some positions, and appends their product."""
     numbers = {label: number for number, label in enumerate(dict.fromkeys("".join(terms)))}
-    if len(terms) <= 2 or len(numbers) > _NUMPY_LABELS or 0 in extents.values():
+    if len(terms) <= 2 or len(numbers) > _NUMPY_LABELS or 0 in extents.values() or _are_pending(extents):
         return [tuple(range(len(terms)))]
     arguments: list[Any] = []
     for term in terms:

@@ -12,15 +12,17 @@ from sampan._engine.autodiff import inplace as _inplace
 from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.random import generator
 from sampan._engine.core.tensor import scalar
+from sampan._engine.core.types import Pending
 from sampan._engine.ops import dropout as dropout_ops
 from sampan._engine.ops import losses, products
 from sampan._engine.ops import padding as padding_ops
+from sampan.framework._mode import exporter
 from sampan.nn.functional._arguments import channel_axis, check_optional
 from sampan.nn.functional._patches import fold, unfold
 from sampan.nn.functional._resizing import interpolate, upsample
 from sampan.nn.functional.distance import cosine_similarity
 from sampan.tensor import Tensor
-from sampan.tensor._arguments import as_axis, check_tensor
+from sampan.tensor._arguments import as_axis, as_ints, check_tensor
 from sampan.tensor._calling import api
 
 __all__ = [
@@ -225,9 +227,15 @@ def pad(
     check_tensor("pad", "x", x)
     modes = ("constant", "reflect", "replicate", "circular")
     Arguments("pad").require(mode in modes, "mode", mode, f"one of {modes}", AssertionError)
-    amounts = [operator.index(amount) for amount in (pad.tolist() if isinstance(pad, Tensor) else pad)]
+    amounts = (
+        list(as_ints("pad", "pad", pad))
+        if exporter()
+        else list(map(operator.index, pad.tolist() if isinstance(pad, Tensor) else pad))
+    )
     widths = _widths(x.ndim, amounts, mode, data_format, pad_from_left_axis)
     for axis, (extent, pair) in enumerate(zip(x._type.shape, widths, strict=True)):
+        if any(isinstance(n, Pending) for n in (extent, *pair)):
+            continue
         most = {"reflect": extent - 1, "circular": extent}.get(mode, max(pair) if extent or mode == "constant" else 0)
         if max(pair) > max(most, 0) or extent + sum(min(amount, 0) for amount in pair) < 0:
             raise errors.invalid_argument("pad", f"axis {axis} of {x.shape} is too short for {mode} padding of {pair}.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from sampan._checks import Arguments
 from sampan._engine.core import errors, types
 from sampan._engine.core.tensor import scalar
+from sampan._engine.core.types import same_shape
 from sampan._engine.ops import basic, normalization
 from sampan._engine.ops import channels as channel_ops
 from sampan._engine.ops.shapes import EVERYTHING, subscript
@@ -81,9 +83,9 @@ def _last_extents(call: str, x: Tensor, normalized_shape: Any) -> types.Shape:
         Arguments(call).require(whole, "normalized_shape", normalized_shape, "an integer or a list of them")
     wanted = tuple(normalized_shape) if isinstance(normalized_shape, list | tuple) else (normalized_shape,)
     shape = x._type.shape[-len(wanted) :]
-    if shape != wanted or not shape:
+    if (shape != wanted and not same_shape(shape, wanted)) or not shape:
         raise errors.invalid_argument(call, f"x's shape must end in normalized_shape {list(wanted)}, but is {x.shape}.")
-    return shape
+    return shape if shape == wanted else tuple(map(int, wanted))
 
 
 @api
@@ -134,7 +136,7 @@ def instance_norm(
     """Normalizes each channel of each sample. As in Paddle, running statistics are neither read nor updated."""
     axis, _ = _channels("instance_norm", x, data_format, weight, bias)
     if not use_input_stats:
-        raise errors.unimplemented("instance_norm", "use_input_stats=False is not supported. Use batch_norm.")
+        warnings.warn("instance_norm: use_input_stats=False has no effect, as in Paddle. Use batch_norm.", stacklevel=3)
     return normalization.instance_norm(x, weight, bias, axis=axis, epsilon=float(eps))[0]
 
 
