@@ -150,7 +150,7 @@ def test_the_scaler_skips_shrinks_grows_and_resumes():
     for slope in [1, np.inf, 1, np.nan, np.inf, 1, 1]:
         scaler.scale((w * slope).sum()).backward()
         scaler.unscale_(optimizer)
-        with pytest.raises(RuntimeError, match="already"):
+        with pytest.raises(RuntimeError, match="has had its"):
             scaler.unscale_(optimizer)
         scaler.step(optimizer)
         scaler.update()

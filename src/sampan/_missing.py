@@ -1,7 +1,7 @@
 """What Sampan does not do. Libraries import these names at start-up, so each exists, and raises when it is used.
 
 To add one, enter it in `_TABLE`. Everything beneath an entry is absent too. An import of it then works at once; for
-attribute access the real module above it needs `__getattr__ = _missing.getter(__name__)`.
+attribute access the real module above it needs `__getattr__ = _missing.getter(__name__)`, and a class `methods`.
 """
 
 from __future__ import annotations
@@ -11,7 +11,9 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
+
+_Class = TypeVar("_Class", bound=type)
 
 # What is lacking: {the module, under `paddle`: its names}.
 _TABLE: dict[str, dict[str, str]] = {
@@ -26,6 +28,7 @@ _TABLE: dict[str, dict[str, str]] = {
         "device": "get_stream_from_external ipc_collect",
         "device.cuda": "cuda_graphed_layer graphs",
         "incubate.tensor": "manipulation",
+        "linalg": "fp8_fp8_half_gemm_fused",
     },
     "IPUs and XPUs": {
         "device.xpu": "set_debug_level",
@@ -37,6 +40,8 @@ _TABLE: dict[str, dict[str, str]] = {
         "static.nn": """sequence_conv sequence_expand sequence_first_step sequence_last_step sequence_pool
             sequence_softmax""",
     },
+    "sampling several hops of a graph in one call": {"incubate": "graph_khop_sampler"},
+    "changing the length of a variable that is a list": {"static.Variable": "append pop"},
     "TensorRT": {"": "tensorrt", "incubate": "inference", "incubate.jit": "inference"},
     "sparse tensors": {"": "sparse", "incubate": "asp"},
     "audio features and datasets": {"": "audio"},
@@ -52,6 +57,7 @@ _TABLE: dict[str, dict[str, str]] = {
         "distributed.fleet": """InMemoryDataset MultiSlotDataGenerator MultiSlotStringDataGenerator QueueDataset
             data_generator dataset runtime""",
         "incubate": "distributed",
+        "static.Executor": "flush infer_from_dataset split_program_by_device start_heter_trainer train_from_dataset",
         "static.nn": "sparse_embedding",
     },
     "the kernels that serve language models and mixtures of experts on GPUs": {
@@ -65,6 +71,7 @@ _TABLE: dict[str, dict[str, str]] = {
             fused_transpose_wlch_split_quant fused_weighted_swiglu_act_quant int_bincount masked_multihead_attention
             moe_combine moe_gate_dispatch moe_gate_dispatch_and_quant moe_gate_dispatch_partial_nosoftmaxtopk
             moe_gate_dispatch_permute""",
+        "nn.functional": "moe_permute moe_unpermute",
     },
     "remote procedure calls": {"distributed": "rpc"},
     "tensor, pipeline or sharded parallelism": {
@@ -75,6 +82,8 @@ _TABLE: dict[str, dict[str, str]] = {
         "distributed.fleet.model": "PipelineParallel TensorParallel",
         "distributed.fleet.utils": """mix_precision_utils sequence_parallel_utils tensor_fusion_helper
             tensor_parallel_utils timer_helper""",
+        "optimizer.AdamW": "sharded_state_dict",
+        "optimizer.Optimizer": "need_refuse reset_need_refuse set_merged_model_params use_fusion_storage",
     },
     "automatic parallelism": {
         "distributed": """ColWiseParallel ContextParallel ConvParallel DistAttr DistModel LocalLayer Partial Placement
@@ -86,6 +95,7 @@ _TABLE: dict[str, dict[str, str]] = {
             shard_dataloader shard_layer shard_optimizer shard_scaler shard_tensor shard_weight to_distributed to_static
             unshard_dtensor""",
         "distributed.fleet": "auto",
+        "static.Variable": "attr",
     },
 }
 
@@ -97,6 +107,8 @@ REASONS = {
     for name in names.split()
 }
 _PREFIX = "sampan."
+# Plain values beneath an entry, which libraries test as they start. A machine without CUDA has these in Paddle too.
+_VALUES = {"sampan.utils.cpp_extension.cpp_extension.CUDA_HOME": None}
 
 
 def reason_for(name: str) -> str | None:
@@ -128,10 +140,11 @@ class Absent(ModuleType):
 
     __call__ = __iter__ = __getitem__ = __contains__ = _refuse
 
-    def __getattr__(self, name: str) -> Absent:
+    def __getattr__(self, name: str) -> Absent | None:
         if name.startswith("__"):
             raise AttributeError(f"{self!r} has no attribute {name!r}")
-        return _stand_in(f"{self.__name__}.{name}")
+        dotted = f"{self.__name__}.{name}"
+        return _VALUES[dotted] if dotted in _VALUES else _stand_in(dotted)
 
     def __mro_entries__(self, bases: tuple[object, ...]) -> tuple[type]:
         return (type(self.__name__.rpartition(".")[2], (), {"__new__": staticmethod(self._refuse)}),)
@@ -164,6 +177,19 @@ def attribute(module: str, name: str) -> Any:
     if f"{module}.{name}".removeprefix(_PREFIX) not in REASONS:
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
     return _stand_in(f"{module}.{name}")
+
+
+def methods(module: str) -> Callable[[_Class], _Class]:
+    """Gives a class, which is public in that module under `paddle`, the methods that the table refuses for it."""
+
+    def decorate(cls: _Class) -> _Class:
+        for entry in REASONS:
+            owner, _, name = entry.rpartition(".")
+            if owner == f"{module}.{cls.__name__}":
+                setattr(cls, name, _stand_in(_PREFIX + entry))
+        return cls
+
+    return decorate
 
 
 def getter(module: str, lazy: Mapping[str, str] | None = None) -> Callable[[str], Any]:

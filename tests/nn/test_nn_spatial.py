@@ -70,8 +70,8 @@ def test_fold_undoes_unfold_with_uneven_padding():
 def test_instance_norm_honours_channels_last():
     x = paddle.randn([2, 3, 4, 5])
     close(F.instance_norm(x.transpose([0, 2, 3, 1]), data_format="NHWC").transpose([0, 3, 1, 2]), F.instance_norm(x))
-    with pytest.raises(NotImplementedError, match="use_input_stats"):
-        F.instance_norm(x, use_input_stats=False)
+    with pytest.warns(UserWarning, match="use_input_stats"):
+        assert F.instance_norm(x, use_input_stats=False).equal_all(F.instance_norm(x))
 
 
 def test_rms_norm_gives_the_reciprocal_root_too():

@@ -8,6 +8,7 @@ from ops.harness import running
 from paddle import optimizer as optim
 from paddle import static
 from paddle.incubate import LookAhead, ModelAverage
+from paddle.incubate.optimizer import functional
 from paddle_scripts import load_script
 
 script = load_script("make_search_runs.py")
@@ -141,3 +142,25 @@ def test_model_average_in_a_program():
         with average.apply(executor):
             assert np.array(w.get_value()) == 7
         assert np.array(w.get_value()) == 9
+
+
+def rosenbrock(x):
+    return (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum()
+
+
+@pytest.mark.parametrize("estimate", [None, [0.01, 0.02, 0.01]])
+@pytest.mark.parametrize("minimize", [functional.minimize_bfgs, functional.minimize_lbfgs])
+def test_minimising_a_function(minimize, estimate):
+    start, seen = paddle.to_tensor([-1.2, 1.0, 0.5], "float64"), []
+    options = {
+        "dtype": "float64",
+        "initial_inverse_hessian_estimate": estimate and paddle.diag(paddle.tensor(estimate)),
+    }
+    done, calls, x, value, *_ = minimize(lambda x: seen.append(x) or rosenbrock(x), start, max_iters=200, **options)
+    assert (done.tolist(), calls.tolist(), start[0].item()) == ([True], [len(seen)], -1.2)
+    np.testing.assert_allclose([*x.tolist(), value.item()], [1, 1, 1, 0], atol=1e-6)
+    assert not minimize(rosenbrock, start, max_iters=2, **options)[0]
+    with pytest.raises(ValueError, match="float32 vector"):
+        minimize(rosenbrock, start)
+    with pytest.raises(ValueError, match="positive definite"):
+        minimize(rosenbrock, start.astype("float32"), initial_inverse_hessian_estimate=-paddle.eye(3))

@@ -243,3 +243,37 @@ def test_a_program_longer_than_the_recursion_limit(programs, run):
     for _ in range(sys.getrecursionlimit() + 100):
         y = -y
     assert_array_equal(np.abs(run(static.gradients(y, x), x=X)[0]), np.ones_like(X))
+
+
+@pytest.mark.parametrize("reparametrize", [paddle.nn.utils.weight_norm, paddle.nn.utils.spectral_norm])
+def test_a_reparametrized_weight_trains_as_it_does_eagerly(run, reparametrize):
+    start, data = np.float32([[3, 0.1], [0.2, 1]]), np.float32([[1, 2]])
+    options = {"n_power_iterations": 20} if reparametrize is paddle.nn.utils.spectral_norm else {}
+
+    def made():
+        layer = reparametrize(paddle.nn.Linear(2, 2, paddle.nn.initializer.Assign(start)), **options)
+        return layer, paddle.optimizer.SGD(0.05, layer.parameters())
+
+    layer, optimizer = made()
+    loss = layer(static.data("x", [1, 2])).square().sum()
+    optimizer.minimize(loss)
+    found = [run([loss], x=data)[0] for _ in range(3)]
+    paddle.disable_static()
+    layer, optimizer = made()
+    for value in found:
+        (loss := layer(paddle.to_tensor(data)).square().sum()).backward()
+        optimizer.step()
+        optimizer.clear_grad()
+        assert value == pytest.approx(loss.item(), rel=1e-4)
+
+
+def test_edit_distances_come_first_in_a_program(run):
+    guess, truth = static.data("guess", [None, None], "int64"), static.data("truth", [None, None], "int64")
+    results = paddle.nn.functional.loss.edit_distance(guess, truth, normalized=False)
+    distances, rows = run(results, guess=np.int64([list(b"kitten")]), truth=np.int64([list(b"sitting")]))
+    assert (distances.tolist(), rows.tolist()) == ([[3]], [1])
+
+
+def test_eager_mode_has_pythons_own_isinstance(programs):
+    paddle.disable_static()
+    assert vars(type(paddle.Tensor))["__instancecheck__"] is vars(type)["__instancecheck__"]

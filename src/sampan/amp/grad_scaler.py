@@ -83,7 +83,7 @@ class AmpScaler:
             return
         if (stage := self._stages.get(id(optimizer))) is not None:
             done = "step()" if stage is OptimizerState.STEPPED else "unscale_()"
-            raise RuntimeError(f"unscale_: {done} has already been called on this optimizer since the last update().")
+            raise RuntimeError(f"unscale_: this optimizer has had its {done}. Call update() before another round.")
         gradients = _gradients(optimizer)
         unscale(gradients, self._scale)
         self._finite[id(optimizer)] = all_finite(gradients)
@@ -92,7 +92,7 @@ class AmpScaler:
 
     def _may_step(self, optimizer: Any) -> bool:
         if self._stages.get(id(optimizer)) is OptimizerState.STEPPED:
-            raise RuntimeError("step: it has already been called on this optimizer since the last update().")
+            raise RuntimeError("step: this optimizer has had its step(). Call update() before another round.")
         if id(optimizer) not in self._stages:
             self._unscale(optimizer)
         self._stages[id(optimizer)] = OptimizerState.STEPPED

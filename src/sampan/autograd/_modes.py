@@ -92,6 +92,10 @@ class set_grad_enabled:
         _mode.recording = self._outer
         return _decorated(func, self._enabled)
 
+    def clone(self) -> set_grad_enabled:
+        """Another of the same mode, which switches at once too."""
+        return type(self)(self._enabled)
+
 
 def is_grad_enabled() -> bool:
     """Whether ops are being recorded for backward."""

@@ -22,7 +22,7 @@ from sampan._op_names import Description
 from sampan.base import _deferred, _meaning, _nests
 from sampan.base._desc import OpRole
 from sampan.base._program import Block, default_main_program, default_startup_program
-from sampan.base._variable import Parameter, Variable, tell_apart_from_tensors
+from sampan.base._variable import Parameter, Variable
 from sampan.nn._parameter import _OPTIONS, EagerParamBase
 from sampan.utils import unique_name
 
@@ -269,4 +269,3 @@ class Builder(tracing.Tracer):
 
 
 builder = Builder()
-tell_apart_from_tensors()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sampan import _missing
 from sampan._engine.core import errors, tracing
 from sampan._engine.core.types import UNKNOWN, Array, TensorType
 from sampan._op_names import GRAD
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from sampan.base._program import Block, Operator
 
 
+@_missing.methods("static")
 class Variable(Tensor):
     """A name in a block, with a shape and a dtype but no value. -1 is an extent that only a run will tell."""
 
@@ -192,6 +194,6 @@ def _is_instance(cls: type, value: object) -> bool:
     return type.__instancecheck__(cls, value)
 
 
-def tell_apart_from_tensors() -> None:
-    """Called as the builder is loaded, so that eager programs never pay for the test."""
-    TensorClass.__instancecheck__ = _is_instance  # type: ignore[assignment]
+def tell_apart_from_tensors(static: bool) -> None:
+    """Only static mode has the test, which is ten times as slow as Python's own."""
+    TensorClass.__instancecheck__ = _is_instance if static else type.__instancecheck__  # type: ignore[assignment]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sampan import _missing
 from sampan._checks import Arguments
 from sampan._engine import ops
 from sampan._engine.core import errors, tape, tracing, types
@@ -93,6 +94,7 @@ def _report_missing(plan: Plan, name: str) -> None:
         raise error
 
 
+@_missing.methods("static")
 class Executor:
     """Compiles and runs Programs. It keeps its latest plans, and makes a new one when a program has been edited."""
 

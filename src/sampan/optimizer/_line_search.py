@@ -1,9 +1,9 @@
-"""A step length that meets the strong Wolfe conditions (Nocedal and Wright, 2006, algorithms 3.5 and 3.6)."""
+"""The direction and length of a quasi-Newton step (Nocedal and Wright, 2006, algorithms 7.4, 3.5 and 3.6)."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 _DECREASE, _CURVATURE, _SHORTEST = 1e-4, 0.9, 1e-9
@@ -16,6 +16,18 @@ class Point(NamedTuple):
     loss: float
     slope: float
     gradient: Any
+
+
+def inverse_hessian_times(vector: Any, history: Sequence[Any], initial: Callable[[Any], Any]) -> Any:
+    """`history` holds each change in the gradient, its move, and one over their product. `vector` is used up."""
+    shares = []
+    for change, move, inverse in reversed(history):
+        shares.append(inverse * (move @ vector))
+        vector -= shares[-1] * change
+    vector = initial(vector)
+    for change, move, inverse in history:
+        vector += (shares.pop() - inverse * (change @ vector)) * move
+    return vector
 
 
 def _cubic_minimum(a: Point, b: Point, low: float, high: float) -> float:
@@ -31,7 +43,7 @@ def _cubic_minimum(a: Point, b: Point, low: float, high: float) -> float:
 
 
 def strong_wolfe(probe: Callable[[float], Point], start: Point, step: float, reach: float, tries: int = 25) -> Point:
-    """Tries `step` first. `reach` is the largest element of the direction."""
+    """Meets the strong Wolfe conditions, trying `step` first. `reach` is the largest element of the direction."""
 
     def too_high(point: Point) -> bool:
         return not point.loss <= start.loss + _DECREASE * point.step * start.slope  # or NaN

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from sampan import _missing
 from sampan._checks import Arguments
 from sampan._engine.core import dtypes
 from sampan._engine.core.tensor import Tensor, scalar
@@ -20,6 +21,7 @@ __all__ = ["AdamW"]
 _RATE, _DECAY = map(updates.adam.inputs.index, ("rate", "decay"))
 
 
+@_missing.methods("optimizer")
 class AdamW(_AdamFamily):
     """Adam that first multiplies each weight by `1 - rate * weight_decay`.
 

@@ -15,7 +15,7 @@ from sampan._engine.core.tensor import from_array
 from sampan._engine.core.types import Array
 from sampan.nn.clip import ClipGradBase
 from sampan.optimizer import _saved
-from sampan.optimizer._line_search import Point, strong_wolfe
+from sampan.optimizer._line_search import Point, inverse_hessian_times, strong_wolfe
 from sampan.optimizer.lr import LRScheduler
 from sampan.optimizer.optimizer import Optimizer, _as_tensor, _for_user, _require_eager, _with_gradients
 from sampan.regularizer import L1Decay, L2Decay, WeightDecayRegularizer
@@ -178,14 +178,7 @@ class LBFGS(Optimizer):
                 state[key] = [*state[key], from_array(np.asarray(value, gradient.dtype))][-self.history_size :]
             state["H_diag"] = from_array(np.asarray(curvature / (change @ change)))
         history = list(zip(*[[tensor._read() for tensor in state[key]] for key in _HISTORIES]))
-        direction, shares = -gradient, []
-        for change, move, inverse in reversed(history):
-            shares.append(inverse * (move @ direction))
-            direction -= shares[-1] * change
-        direction *= state["H_diag"]._read()
-        for change, move, inverse in history:
-            direction += (shares.pop() - inverse * (change @ direction)) * move
-        return direction
+        return inverse_hessian_times(-gradient, history, lambda vector: vector * state["H_diag"]._read())
 
     def minimize(self, loss: Any, startup_program: Any = None, parameters: Any = None, no_grad_set: Any = None) -> Any:
         raise NotImplementedError("LBFGS.minimize: it must compute the loss many times. Use step(closure).")

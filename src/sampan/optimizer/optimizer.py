@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, ClassVar, TypeAlias
 
+from sampan import _missing
 from sampan._checks import Arguments
 from sampan._engine import ops
 from sampan._engine.autodiff import leaves
@@ -63,6 +64,7 @@ def _require_eager(call: str, instead: str) -> None:
         raise AssertionError(f"{call}: in static mode, use {instead}.")
 
 
+@_missing.methods("optimizer")
 class Optimizer:
     """Updates parameters from their gradients: clips them, adds the regularizer's term and takes a step.
 
@@ -162,6 +164,10 @@ class Optimizer:
         """The current learning rate."""
         rate = self._learning_rate
         return rate() if isinstance(rate, LRScheduler) else rate
+
+    def get_opti_var_name_list(self) -> list[str]:
+        """The names of the accumulators that exist so far."""
+        return [name for name in self.state_dict() if name not in ("LR_Scheduler", "master_weights")]
 
     def set_lr(self, value: float) -> None:
         """Changes a learning rate that no scheduler governs."""

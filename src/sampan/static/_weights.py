@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sampan import tensor
@@ -13,7 +13,7 @@ from sampan.base._desc import OpRole
 from sampan.base._program import Program, default_main_program, program_guard
 from sampan.base.executor import Executor
 from sampan.nn._param_attr import ParamAttr, make_parameter
-from sampan.nn.initializer import Initializer
+from sampan.nn.initializer._fixed import Computed
 from sampan.static._inputs import create_global_var, required_builder
 from sampan.utils import unique_name
 
@@ -69,14 +69,6 @@ class ExponentialMovingAverage:
         executor.run(self.restore_program)
 
 
-class _Computed(Initializer):
-    def __init__(self, compute: Callable[[], Any]) -> None:
-        self._compute = compute
-
-    def __call__(self, param: Any, block: Any = None) -> None:
-        tensor.assign(self._compute(), param)
-
-
 class WeightNormParamAttr(ParamAttr):
     """Makes a weight as g v / |v| from two parameters. The norm is over all axes but `dim`."""
 
@@ -99,6 +91,6 @@ class WeightNormParamAttr(ParamAttr):
 
         direction = ParamAttr(f"{name}_v", self.initializer, *options)
         v = make_parameter(scope, shape, dtype, direction, False, default_initializer)
-        length = ParamAttr(f"{name}_g", _Computed(norm), *options)
+        length = ParamAttr(f"{name}_g", Computed(norm), *options)
         g = make_parameter(scope, [1 if at in axes else n for at, n in enumerate(shape)], dtype, length, False, None)
         return v * (g / norm())

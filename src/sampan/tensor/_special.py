@@ -89,7 +89,11 @@ def logit(x: Tensor, eps: float | None = None, name: str | None = None) -> Tenso
 @api
 def sinc(x: TypedTensor, name: str | None = None) -> Tensor:
     """sin(pi x) / (pi x), which is 1 at 0."""
-    return elementary.sinc(floating(x))
+    if (x := floating(x)).is_complex():
+        zero = (x == 0).astype(x.dtype)
+        angle = (x + zero) * math.pi
+        return zero + (1 - zero) * angle.sin() / angle
+    return elementary.sinc(x)
 
 
 @api

@@ -1,5 +1,6 @@
 """Layers as plain functions, which are given their parameters."""
 
+from sampan import _missing
 from sampan.nn.functional._many_classes import class_center_sample
 from sampan.nn.functional._sequences import gather_tree, sequence_mask
 from sampan.nn.functional._sparse_attention import sparse_attention
@@ -280,3 +281,5 @@ __all__ = [
     "upsample",
     "zeropad2d",
 ]
+
+__getattr__ = _missing.getter(__name__)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import sys
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any
 
 from sampan._checks import Arguments
@@ -90,6 +90,9 @@ def adaptive_log_softmax_with_loss(
             "the input and the label must be [rows, features] and [rows], or [features] and [], "
             f"but are {list(input.shape)} and {list(label.shape)}.",
         )
+    paired = [isinstance(pair, Sized) and len(pair) == 2 for pair in tail_weights]
+    fits = len(cutoffs) > 0 and all(paired) and len(paired) >= len(cutoffs) - 1
+    Arguments(call).require(fits, "tail_weights", tail_weights, f"a pair for each cluster between cutoffs {cutoffs}")
     rows = input if label.ndim else input[None]
     ids = chosen = row_labels(call, rows, label if label.ndim else label[None], cutoffs[-1])
     within = []

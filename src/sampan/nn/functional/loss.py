@@ -33,6 +33,7 @@ from sampan.nn.functional._margins import (
     triplet_margin_loss,
     triplet_margin_with_distance_loss,
 )
+from sampan.nn.functional._sequences import edit_distance
 from sampan.tensor import Tensor
 from sampan.tensor._arguments import as_axis
 from sampan.tensor._calling import api
@@ -46,6 +47,7 @@ __all__ = [
     "cross_entropy",
     "ctc_loss",
     "dice_loss",
+    "edit_distance",
     "gaussian_nll_loss",
     "hinge_embedding_loss",
     "hsigmoid_loss",

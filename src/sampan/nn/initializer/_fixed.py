@@ -3,18 +3,31 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from sampan._checks import Arguments
+from sampan._engine.core import tape
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.tensor import from_array, scalar
 from sampan._engine.core.types import Shape
 from sampan.framework._mode import static_builder
 from sampan.nn.initializer.initializer import Initializer
-from sampan.tensor import Tensor
+from sampan.tensor import Tensor, assign
 from sampan.tensor._calling import deliver
+
+
+class Computed(Initializer):
+    """Values that come from other parameters. In static mode, `compute` adds its ops to the startup program."""
+
+    def __init__(self, compute: Callable[[], Any]) -> None:
+        self._compute = compute
+
+    def __call__(self, param: Any, block: Any = None) -> None:
+        with tape.recording(False):
+            assign(self._compute(), param)
 
 
 class ConstantInitializer(Initializer):

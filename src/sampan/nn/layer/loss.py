@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from sampan._checks import Arguments
@@ -39,13 +40,34 @@ __all__ = [
 
 
 class _Loss(Layer):
+    def __init_subclass__(cls, legacy: tuple[int, int] | None = None, **kwargs: Any) -> None:
+        """`legacy` is where PyTorch takes `size_average` and `reduce`. In their places, a flag would be misread."""
+        super().__init_subclass__(**kwargs)
+        if legacy is None:
+            return
+        construct = cls.__init__
+
+        @functools.wraps(construct)
+        def checked(self: Any, *args: Any, **kwargs: Any) -> None:
+            names = "size_average", "reduce"
+            given = {name: args[at] for name, at in zip(names, legacy) if at < len(args) and type(args[at]) is bool}
+            if any(isinstance(each, str) for each in args):  # a reduction, so these are Paddle's own flags
+                given = {}
+            if given := given | {name: kwargs[name] for name in names if name in kwargs}:
+                meant = "sum" if given.get("size_average") is False else "mean"
+                meant = "none" if given.get("reduce") is False else meant
+                raise ValueError(f"{cls.__name__}: {' and '.join(given)} cannot be given. Pass reduction={meant!r}.")
+            construct(self, *args, **kwargs)
+
+        cls.__init__ = checked  # type: ignore[method-assign]
+
     def __init__(self, reduction: str, *others: str) -> None:
         super().__init__()
         Arguments(self).choice("reduction", reduction, "mean", "sum", "none", *others)
         self.reduction = reduction
 
 
-class CrossEntropyLoss(_Loss):
+class CrossEntropyLoss(_Loss, legacy=(1, 3)):
     def __init__(
         self,
         weight: Tensor | None = None,
@@ -81,7 +103,7 @@ class CrossEntropyLoss(_Loss):
         )
 
 
-class NLLLoss(_Loss):
+class NLLLoss(_Loss, legacy=(1, 3)):
     def __init__(
         self, weight: Tensor | None = None, ignore_index: int = -100, reduction: str = "mean", name: str | None = None
     ) -> None:
@@ -94,7 +116,7 @@ class NLLLoss(_Loss):
         return F.nll_loss(input, label, self.weight, self.ignore_index, self.reduction)
 
 
-class MSELoss(_Loss):
+class MSELoss(_Loss, legacy=(0, 1)):
     def __init__(self, reduction: str = "mean") -> None:
         super().__init__(reduction)
 
@@ -102,7 +124,7 @@ class MSELoss(_Loss):
         return F.mse_loss(input, label, self.reduction)
 
 
-class L1Loss(_Loss):
+class L1Loss(_Loss, legacy=(0, 1)):
     def __init__(self, reduction: str = "mean", name: str | None = None) -> None:
         super().__init__(reduction)
         self.name = name
@@ -111,7 +133,7 @@ class L1Loss(_Loss):
         return F.l1_loss(input, label, self.reduction)
 
 
-class SmoothL1Loss(_Loss):
+class SmoothL1Loss(_Loss, legacy=(0, 1)):
     def __init__(
         self, reduction: str = "mean", delta: float = 1.0, is_huber: bool = True, name: str | None = None
     ) -> None:
@@ -125,7 +147,7 @@ class SmoothL1Loss(_Loss):
         return F.smooth_l1_loss(input, label, self.reduction, self.delta, self.is_huber)
 
 
-class BCELoss(_Loss):
+class BCELoss(_Loss, legacy=(1, 2)):
     def __init__(self, weight: Tensor | None = None, reduction: str = "mean", name: str | None = None) -> None:
         super().__init__(reduction)
         self.weight = weight
@@ -135,7 +157,7 @@ class BCELoss(_Loss):
         return F.binary_cross_entropy(input, label, self.weight, self.reduction)
 
 
-class BCEWithLogitsLoss(_Loss):
+class BCEWithLogitsLoss(_Loss, legacy=(1, 2)):
     def __init__(
         self,
         weight: Tensor | None = None,
@@ -152,7 +174,7 @@ class BCEWithLogitsLoss(_Loss):
         return F.binary_cross_entropy_with_logits(logit, label, self.weight, self.reduction, self.pos_weight)
 
 
-class KLDivLoss(_Loss):
+class KLDivLoss(_Loss, legacy=(0, 1)):
     def __init__(self, reduction: str = "mean", log_target: bool = False) -> None:
         super().__init__(reduction, "batchmean")
         self.log_target = log_target
@@ -161,7 +183,7 @@ class KLDivLoss(_Loss):
         return F.kl_div(input, label, self.reduction, self.log_target)
 
 
-class MarginRankingLoss(_Loss):
+class MarginRankingLoss(_Loss, legacy=(1, 2)):
     def __init__(self, margin: float = 0.0, reduction: str = "mean", name: str | None = None) -> None:
         super().__init__(reduction)
         self.margin, self.name = margin, name
@@ -170,7 +192,7 @@ class MarginRankingLoss(_Loss):
         return F.margin_ranking_loss(input, other, label, self.margin, self.reduction)
 
 
-class HingeEmbeddingLoss(_Loss):
+class HingeEmbeddingLoss(_Loss, legacy=(1, 2)):
     def __init__(self, margin: float = 1.0, reduction: str = "mean", name: str | None = None) -> None:
         super().__init__(reduction)
         self.margin, self.name = margin, name
@@ -179,7 +201,7 @@ class HingeEmbeddingLoss(_Loss):
         return F.hinge_embedding_loss(input, label, self.margin, self.reduction)
 
 
-class CosineEmbeddingLoss(_Loss):
+class CosineEmbeddingLoss(_Loss, legacy=(1, 2)):
     def __init__(self, margin: float = 0, reduction: str = "mean", name: str | None = None) -> None:
         super().__init__(reduction)
         Arguments(self).require(-1 <= margin <= 1, "margin", margin, "between -1 and 1")
@@ -189,7 +211,7 @@ class CosineEmbeddingLoss(_Loss):
         return F.cosine_embedding_loss(input1, input2, label, self.margin, self.reduction)
 
 
-class SoftMarginLoss(_Loss):
+class SoftMarginLoss(_Loss, legacy=(0, 1)):
     def __init__(self, reduction: str = "mean", name: str | None = None) -> None:
         super().__init__(reduction)
         self.name = name
@@ -198,7 +220,7 @@ class SoftMarginLoss(_Loss):
         return F.soft_margin_loss(input, label, self.reduction)
 
 
-class MultiLabelSoftMarginLoss(_Loss):
+class MultiLabelSoftMarginLoss(_Loss, legacy=(1, 2)):
     def __init__(self, weight: Tensor | None = None, reduction: str = "mean", name: str | None = None) -> None:
         super().__init__(reduction)
         self.weight, self.name = weight, name
@@ -207,7 +229,7 @@ class MultiLabelSoftMarginLoss(_Loss):
         return F.multi_label_soft_margin_loss(input, label, self.weight, self.reduction)
 
 
-class MultiMarginLoss(_Loss):
+class MultiMarginLoss(_Loss, legacy=(3, 4)):
     def __init__(
         self,
         p: int = 1,
@@ -223,7 +245,7 @@ class MultiMarginLoss(_Loss):
         return F.multi_margin_loss(input, label, self.p, self.margin, self.weight, self.reduction)
 
 
-class MultiLabelMarginLoss(_Loss):
+class MultiLabelMarginLoss(_Loss, legacy=(0, 1)):
     def __init__(self, reduction: str = "mean", name: str | None = None) -> None:
         super().__init__(reduction)
         self.name = name
@@ -232,7 +254,7 @@ class MultiLabelMarginLoss(_Loss):
         return F.multi_label_margin_loss(input, label, self.reduction)
 
 
-class TripletMarginLoss(_Loss):
+class TripletMarginLoss(_Loss, legacy=(4, 5)):
     def __init__(
         self,
         margin: float = 1.0,
@@ -269,7 +291,7 @@ class TripletMarginWithDistanceLoss(_Loss):
         )
 
 
-class PoissonNLLLoss(_Loss):
+class PoissonNLLLoss(_Loss, legacy=(2, 4)):
     full: Any  # hides a method of Layer
 
     def __init__(

@@ -21,6 +21,38 @@ from sampan.tensor import Tensor
 from sampan.tensor._arguments import check_tensor
 
 __all__ = ["GRU", "LSTM", "RNN", "BiRNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCellBase", "SimpleRNN", "SimpleRNNCell"]
+__all__ += ["birnn", "rnn"]
+
+
+def rnn(
+    cell: RNNCellBase,
+    inputs: Tensor,
+    initial_states: Any = None,
+    sequence_length: Tensor | None = None,
+    time_major: bool = False,
+    is_reverse: bool = False,
+    **kwargs: Any,
+) -> tuple[Any, Any]:
+    """`RNN` as a function."""
+    return unrolled(cell, inputs, initial_states, sequence_length, 0 if time_major else 1, bool(is_reverse), kwargs)
+
+
+def birnn(
+    cell_fw: RNNCellBase,
+    cell_bw: RNNCellBase,
+    inputs: Tensor,
+    initial_states: Any = None,
+    sequence_length: Tensor | None = None,
+    time_major: bool = False,
+    **kwargs: Any,
+) -> tuple[Any, Any]:
+    """`BiRNN` as a function."""
+    if isinstance(initial_states, list | tuple) and len(initial_states) != 2:
+        raise AssertionError(f"BiRNN: initial_states needs an item per direction, but has {len(initial_states)}.")
+    first_fw, first_bw = (None, None) if initial_states is None else initial_states
+    out_fw, last_fw = rnn(cell_fw, inputs, first_fw, sequence_length, time_major, False, **kwargs)
+    out_bw, last_bw = rnn(cell_bw, inputs, first_bw, sequence_length, time_major, True, **kwargs)
+    return mapped(lambda x, y: ops.concat(x, y, axis=x.ndim - 1), out_fw, out_bw), (last_fw, last_bw)
 
 
 class RNN(Layer):
@@ -33,8 +65,7 @@ class RNN(Layer):
     def forward(
         self, inputs: Tensor, initial_states: Any = None, sequence_length: Tensor | None = None, **kwargs: Any
     ) -> tuple[Any, Any]:
-        time_axis = 0 if self.time_major else 1
-        return unrolled(self.cell, inputs, initial_states, sequence_length, time_axis, bool(self.is_reverse), kwargs)
+        return rnn(self.cell, inputs, initial_states, sequence_length, self.time_major, self.is_reverse, **kwargs)
 
 
 class BiRNN(Layer):
@@ -51,13 +82,7 @@ class BiRNN(Layer):
     def forward(
         self, inputs: Tensor, initial_states: Any = None, sequence_length: Tensor | None = None, **kwargs: Any
     ) -> tuple[Any, Any]:
-        if isinstance(initial_states, list | tuple) and len(initial_states) != 2:
-            raise AssertionError(f"BiRNN: initial_states needs an item per direction, but has {len(initial_states)}.")
-        first_fw, first_bw = (None, None) if initial_states is None else initial_states
-        time_axis = 0 if self.time_major else 1
-        out_fw, last_fw = unrolled(self.cell_fw, inputs, first_fw, sequence_length, time_axis, False, kwargs)
-        out_bw, last_bw = unrolled(self.cell_bw, inputs, first_bw, sequence_length, time_axis, True, kwargs)
-        return mapped(lambda x, y: ops.concat(x, y, axis=x.ndim - 1), out_fw, out_bw), (last_fw, last_bw)
+        return birnn(self.cell_fw, self.cell_bw, inputs, initial_states, sequence_length, self.time_major, **kwargs)
 
 
 _CELLS: dict[str, Any] = {

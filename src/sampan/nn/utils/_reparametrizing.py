@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from sampan._engine.core import errors
-from sampan.framework._mode import static_builder
 from sampan.nn.layer.layers import Layer
 
 
@@ -26,8 +24,6 @@ class WeightHook:
     @classmethod
     def _weight_of(cls, call: str, layer: Layer, name: str) -> Any:
         """The parameter that is about to be replaced."""
-        if static_builder() is not None:
-            raise errors.unimplemented(call, "it needs the weight's values. Apply it before paddle.enable_static().")
         if cls._key_in(layer, name) is not None:
             raise RuntimeError(f"{call}: it has already been applied to {name!r} of this {type(layer).__name__}.")
         if layer._parameters.get(name) is None:

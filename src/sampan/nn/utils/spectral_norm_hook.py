@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, TypeVar
 
 from sampan._checks import Arguments
 from sampan._engine import ops
 from sampan._engine.core import tape
 from sampan._engine.ops import spectral_scaling
+from sampan.framework._mode import static_builder
+from sampan.nn._param_attr import ParamAttr
 from sampan.nn.functional.norm import normalize
-from sampan.nn.initializer import Normal
+from sampan.nn.initializer._fixed import Computed
 from sampan.nn.layer.common import Linear
 from sampan.nn.layer.layers import Layer
 from sampan.nn.utils._reparametrizing import WeightHook
+from sampan.tensor import randn
 from sampan.tensor._arguments import as_axis
 
 __all__ = ["SpectralNorm", "spectral_norm"]
 
 _L = TypeVar("_L", bound=Layer)
+
+
+def _random_direction(size: int, dtype: Any, eps: float) -> Any:
+    return normalize(randn([size], dtype), axis=0, epsilon=eps)
 
 
 class SpectralNorm(WeightHook):
@@ -45,8 +53,9 @@ class SpectralNorm(WeightHook):
         hook = SpectralNorm(name, n_power_iterations, as_axis("spectral_norm", dim, weight.ndim), eps)
         rows = weight.shape[hook.dim]
         for part, size in (("u", rows), ("v", weight._type.size // max(rows, 1))):
-            start = layer.create_parameter([size], dtype=weight.dtype, default_initializer=Normal())
-            layer.register_buffer(f"{name}_{part}", normalize(start.detach(), axis=0, epsilon=eps))
+            unit = Computed(functools.partial(_random_direction, size, weight.dtype, eps))
+            start = layer.create_parameter([size], ParamAttr(initializer=unit, trainable=False), weight.dtype)
+            layer.register_buffer(f"{name}_{part}", start if static_builder() else start.detach())
         del layer._parameters[name]
         layer.add_parameter(f"{name}_orig", weight)
         setattr(layer, name, ops.copy(weight))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from sampan._checks import Arguments
 from sampan._engine import ops
-from sampan._engine.core import tape
 from sampan._engine.ops import normalization, spectral_scaling
-from sampan.nn.initializer import Constant
+from sampan.nn._param_attr import ParamAttr
+from sampan.nn.initializer._fixed import Computed
 from sampan.nn.layer.layers import Layer
 from sampan.nn.utils._reparametrizing import WeightHook
 
@@ -26,9 +27,8 @@ def norm_except_dim(p: Any, dim: int) -> Any:
     return ops.reshape(normalization.vector_norm(p, _other_axes(p, dim), 2), shape=() if dim == -1 else (-1,))
 
 
-def _add_copy(layer: Layer, name: str, values: Any, like: Any) -> None:
-    parameter = layer.create_parameter(values.shape, dtype=values.dtype, default_initializer=Constant())
-    parameter.set_value(values)
+def _add_computed(layer: Layer, name: str, shape: Any, compute: Callable[[], Any], like: Any) -> None:
+    parameter = layer.create_parameter(shape, ParamAttr(initializer=Computed(compute)), like.dtype)
     parameter.stop_gradient = like.stop_gradient
     layer.add_parameter(name, parameter)
 
@@ -47,19 +47,20 @@ class WeightNorm(WeightHook):
         fits = dim is None or -weight.ndim <= dim < weight.ndim
         Arguments("weight_norm").require(fits, "dim", dim, f"None or an axis of {weight.shape}", AssertionError)
         hook = WeightNorm(name, dim if dim is None or dim == -1 else dim % weight.ndim)
-        with tape.recording(False):
-            _add_copy(layer, f"{name}_v", weight, weight)
-            _add_copy(layer, f"{name}_g", norm_except_dim(weight, hook.dim), weight)
+        lengths = [] if hook.dim == -1 else [weight.shape[hook.dim]]
+        _add_computed(layer, f"{name}_v", weight.shape, lambda: weight, weight)
+        _add_computed(layer, f"{name}_g", lengths, lambda: norm_except_dim(weight, hook.dim), weight)
         del layer._parameters[name]
         hook(layer, ())
         layer.register_forward_pre_hook(hook)
         return hook
 
     def remove(self, layer: Layer) -> None:
-        weight, v = self.compute_weight(layer).detach(), getattr(layer, f"{self.name}_v")
-        for suffix in ("", "_g", "_v"):
+        v = getattr(layer, f"{self.name}_v")
+        delattr(layer, self.name)
+        _add_computed(layer, self.name, v.shape, lambda: self.compute_weight(layer), v)
+        for suffix in ("_g", "_v"):
             delattr(layer, self.name + suffix)
-        _add_copy(layer, self.name, weight, v)
 
 
 def weight_norm(layer: _L, name: str = "weight", dim: int | None = 0) -> _L:

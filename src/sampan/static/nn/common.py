@@ -9,7 +9,7 @@ from typing import Any
 
 from sampan._checks import Arguments
 from sampan._engine.core import dtypes, errors, types
-from sampan.base.layer_helper import activated
+from sampan.base.layer_helper import _activated
 from sampan.nn import functional, initializer
 from sampan.nn._param_attr import ParamAttr, make_parameter
 from sampan.nn.functional._arguments import channel_axis
@@ -48,7 +48,7 @@ class _Layer:
         return self.weight(scale_attr, [size], initializer.Constant(1.0), dtype), self.bias(shift_attr, size, dtype)
 
     def activated(self, x: Tensor, act: str | None) -> Tensor:
-        return activated(self.call, x, act)
+        return _activated(self.call, x, act)
 
 
 @contextlib.contextmanager

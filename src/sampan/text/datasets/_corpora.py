@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from typing import Any
 
 import numpy as np
@@ -79,6 +80,13 @@ class Imikolov(_Samples):
             getattr(imikolov.DataType, self.data_type),
         )
         self.data = list(imikolov._samples(self.data_file, f"/ptb.{self.mode}.txt", self.word_idx, window_size, kind))
+
+    def word_count(self, f: Any, word_freq: Any = None) -> Any:
+        """Adds the words of a file's lines to the counts, with a mark for each end of a line."""
+        counts = collections.defaultdict(int) if word_freq is None else word_freq
+        for word in (word for line in f for word in (*line.split(), "<s>", "<e>")):
+            counts[word] += 1
+        return counts
 
 
 class Movielens(_Samples):
