@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from sampan._engine.backends import freezing
-from sampan._engine.backends.runner import Runner
+from sampan._engine.backends.runner import Runner, collector_paused
 from sampan._engine.compiler.frozen import Frozen
 from sampan._engine.core import errors, tape, tracing
 from sampan._engine.core.graph import Graph
@@ -39,7 +39,7 @@ class _FrozenStretch(Stretch):
     def _compiled_for(self, values: Values) -> tuple[Runner, list[str]]:
         if found := self._compiled.get(self._key(values)):
             return found
-        with self._lock:
+        with self._lock, collector_paused():
             return super()._compiled_for(values)
 
 

@@ -16,7 +16,7 @@ from sampan._engine.runtime import buffers
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Planning makes many objects and little garbage. Scanning them over and over took a third of its time."""
     was_on = gc.isenabled()
     gc.disable()
@@ -59,7 +59,7 @@ class Runner:
             views.check_writable(self._name, types[position])
         if not self._keeps_pool:
             buffers.release()  # the plan will have one block of its own, and eager runs left many others
-        with tracing.using(None), _collector_paused():
+        with tracing.using(None), collector_paused():
             plan = planner.plan_graph(
                 self.graph, types, self._name, single=False, lends=self._lends, whole=True, sequential=self._sequential
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,8 +17,13 @@ from sampan._engine.core.types import Shape, TensorType, dense_strides
 
 def _reach(shape: Shape, strides: Shape, offset: int) -> tuple[int, int]:
     """The lowest and highest element that a window touches."""
-    spans = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
-    return offset + sum(min(span, 0) for span in spans), offset + sum(max(span, 0) for span in spans)
+    low = high = offset
+    for extent, stride in zip(shape, strides, strict=True):
+        if stride < 0:
+            low += (extent - 1) * stride
+        else:
+            high += (extent - 1) * stride
+    return low, high
 
 
 @final
@@ -31,6 +37,10 @@ class Buffer:
     @property
     def nbytes(self) -> int:
         return self.type.size * self.type.dtype.itemsize
+
+    @functools.cached_property
+    def reach(self) -> tuple[int, int]:
+        return _reach(*self.whole().window)
 
     def whole(self) -> Ref:
         assert self.type.strides is not None
@@ -72,12 +82,8 @@ class Ref:
         steps = tuple(0 if extent == 1 else stride for extent, stride in zip(shape, strides, strict=True))
         window = Ref(self.buffer, tuple(shape), steps, self.offset + offset)
         if window.size:
-            whole = self.buffer.whole()
-            (low, high), (first, last) = (
-                _reach(window.shape, steps, window.offset),
-                _reach(whole.shape, whole.strides, 0),
-            )
-            assert whole.size and first <= low and high <= last, f"{window} leaves {self.buffer.type}"
+            (low, high), (first, last) = _reach(window.shape, steps, window.offset), self.buffer.reach
+            assert self.buffer.type.size and first <= low and high <= last, f"{window} leaves {self.buffer.type}"
         return window
 
     def viewed(self, op: Op, attrs: Attrs) -> Ref | None:

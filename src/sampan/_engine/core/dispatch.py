@@ -46,7 +46,7 @@ observers: list[Callable[..., Any]] = []
 
 
 def observe(observer: Callable[..., Any], on: bool) -> None:
-    """Starts or stops running each eager op as `observer(op, run, *arrays)`. Only plans change, so `apply` never pays."""
+    """Starts or stops running each eager op as `observer(op, run, *arrays)`. Only plans change, not `apply`."""
     observers[:] = [other for other in observers if other != observer] + [observer] * on
     for key, plan in list(_plans.items()):
         _attach_observers(key[0], plan)
