@@ -44,8 +44,13 @@ class Job:
         with (self.folder / f"output.{len(self.processes)}").open("w") as output:
             variables = self.environment | {name: str(value) for name, value in environment.items()}
             options = {"stdout": output, "stderr": output, "stdin": subprocess.DEVNULL, "start_new_session": True}
-            self.processes.append(subprocess.Popen(list(map(str, command)), cwd=self.folder, env=variables, **options))
-        return self.processes[-1]
+            previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+            try:
+                process = subprocess.Popen(list(map(str, command)), cwd=self.folder, env=variables, **options)
+            finally:
+                signal.signal(signal.SIGINT, previous)
+        self.processes.append(process)
+        return process
 
     def one_apart(self, rank, size, script, *arguments, **environment):
         endpoints = ",".join(f"127.0.0.1:{self.port + each}" for each in range(size))
@@ -78,7 +83,7 @@ class Job:
         return self
 
     def pids(self):
-        return [int(path.suffix[1:]) for path in self.folder.glob("pid.*")]
+        return [int(path.suffix[1:]) for path in self.folder.rglob("pid.*")]
 
     def statuses(self):
         found = [process.wait(PATIENCE) for process in self.processes]

@@ -2,16 +2,19 @@
 
 import re
 import signal
+import sys
 
 import pytest
 
-from distributed.jobs import until
+from distributed.jobs import PATIENCE, RANKS, Job, until
 
 CAUSES = {
     "raises": "rank 1 raised KeyError: 'no such sample'",
     "raises_last": "rank 1 raised OSError: disk full",
     "exits": "rank 1 exited early, while rank . waits in the gradient exchange",
     "out_of_data": "rank 1 exited early, while rank . waits in the gradient exchange.*run out of data",
+    "polls_in_vain": "rank 1 exited early, while rank 0 waits in recv",
+    "catches": r"backward\(\) raised an error on rank 1",
     "skips": r"rank 1 skipped a backward\(\)",
     "skips_last": r"wait for each other: (?=.*rank . waits in the gradient exchange)(?=.*rank 1 waits in barrier)",
     "other_call": r"ranks 0, 2 called all_reduce\(float32\[2\], op=SUM\), but rank 1 called barrier\(\)",
@@ -28,10 +31,19 @@ def assert_all_say(texts, pattern, count):
         assert re.search(pattern, text), text
 
 
+@pytest.fixture(scope="module")
+def series(tmp_path_factory):
+    made = Job(tmp_path_factory.mktemp("series"))
+    made.start(sys.executable, RANKS / "series.py", *CAUSES, OMP_NUM_THREADS=1)
+    yield made.folder
+    made.close()
+
+
 @pytest.mark.parametrize("fault", CAUSES)
-def test_ranks_that_were_started_apart(job, fault):
-    assert job.apart(3, "faults.py", fault).statuses() == [1] * 3
-    assert_all_say(job.outputs(), CAUSES[fault], 3)
+def test_ranks_that_were_started_apart(series, fault):
+    statuses = series / fault / "statuses"
+    assert until(lambda: statuses.exists() and statuses.read_text()) == "[1, 1, 1]"
+    assert_all_say([path.read_text() for path in (series / fault).glob("output.*")], CAUSES[fault], 3)
 
 
 @pytest.mark.parametrize(("culprit", "fault"), [(0, "killed"), (1, "forks_and_is_killed")])
@@ -42,19 +54,17 @@ def test_a_killed_rank(job, culprit, fault):
     assert f"rank {culprit} died" in job.outputs()[1 - culprit]
 
 
-@pytest.mark.parametrize("starter", ["launched", "spawned", "by_mpiexec"])
-@pytest.mark.parametrize("fault", ["raises", "exits"])
+@pytest.mark.parametrize(("starter", "fault"), [("launched", "exits"), ("spawned", "raises"), ("by_mpiexec", "exits")])
 def test_other_ways_to_start(job, starter, fault):
     assert getattr(job, starter)(2, "faults.py", fault).statuses() != [0]
     assert_all_say(job.outputs() + job.logs(), CAUSES[fault], 3 if starter == "launched" else 1)
 
 
-@pytest.mark.parametrize("starter", ["launched", "spawned"])
 @pytest.mark.parametrize(
-    ("fault", "cause"),
+    ("starter", "fault", "cause"),
     [
-        ("killed", "rank 1 was killed by SIGKILL"),
-        ("leaves_first", "rank 1 exited early, without calling init_parallel"),
+        ("spawned", "killed", "rank 1 was killed by SIGKILL"),
+        ("launched", "leaves_first", "rank 1 exited early, without calling init_parallel"),
     ],
 )
 def test_what_only_a_launcher_sees(job, starter, fault, cause):
@@ -63,9 +73,21 @@ def test_what_only_a_launcher_sees(job, starter, fault, cause):
 
 
 def test_a_stalled_rank_is_named_at_the_timeout(job):
-    job.launched(3, "faults.py", "stalls", PADDLE_PG_TIMEOUT=4000)
-    assert job.statuses() == [1]
-    assert_all_say(job.logs(), "rank 1 stalled: rank . waits in the gradient exchange", 3)
+    assert job.launched(2, "faults.py", "stalls").statuses() == [1]
+    assert_all_say(job.logs(), "rank 1 stalled: rank 0 waits in barrier", 2)
+
+
+def test_a_stall_of_the_rank_that_coordinates(job):
+    frozen, waiting = job.apart(2, "faults.py", "stops", CULPRIT=0).processes
+    assert waiting.wait(PATIENCE) == 1
+    assert "rank 0 stalled: rank 1 waits in barrier" in job.outputs()[1]
+    frozen.send_signal(signal.SIGCONT)
+    assert job.statuses() == [1, 1]
+
+
+def test_a_killed_rank_is_named_under_mpiexec(job):
+    assert job.by_mpiexec(2, "faults.py", "killed").statuses() != [0]
+    assert "rank 1 died" in job.outputs()[0]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import sampan as paddle
-from distributed.jobs import LAUNCH, until
+from distributed.jobs import LAUNCH, RANKS, until
 from sampan import distributed as dist
 from sampan._engine.comm import membership, waits
 from sampan._engine.runtime import threads
@@ -35,6 +35,16 @@ def test_each_way_to_start(job, starter):
         assert "rank 0 speaks" in job.outputs()[0] and "rank 1" not in job.outputs()[0]
     if starter == "spawned":
         assert job.outputs()[0].endswith("[0, 1]\n")
+
+
+def test_spawning_by_fork(job):
+    assert job.spawned(2, "report.py", METHOD="fork").succeeds().outputs()[0].endswith("[0, 1]\n")
+
+
+def test_the_mpiexec_of_another_library_is_refused(job):
+    job.start(sys.executable, RANKS / "report.py", OMPI_COMM_WORLD_RANK=0, OMPI_COMM_WORLD_SIZE=2)
+    assert job.statuses() == [1]
+    assert "Open MPI's mpiexec started this job" in job.outputs()[0]
 
 
 def test_nodes_with_a_launcher_each(job):

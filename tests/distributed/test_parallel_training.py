@@ -1,13 +1,16 @@
 import pytest
 
 
-@pytest.mark.parametrize("size", [2, 3, 4])
-def test_ranks_train_as_one_process_does(job, size):
-    assert job.apart(size, "training.py").succeeds().outputs() == [""] * size
+@pytest.mark.parametrize(
+    ("size", "scenarios"),
+    [(2, "eagerly in_a_program"), (3, ""), (4, "tied_tables sharded synchronized_batch_norm in_a_program")],
+)
+def test_ranks_train_as_one_process_does(job, size, scenarios):
+    assert job.apart(size, "training.py", *scenarios.split()).succeeds().outputs() == [""] * size
 
 
 def test_compiled_steps_on_generated_kernels(job):
-    job.apart(2, "training.py", "compiled", SAMPAN_KERNELS="").succeeds()
+    job.apart(2, "training.py", "compiled", "compiled_guards", "compiled_halves", SAMPAN_KERNELS="").succeeds()
 
 
 @pytest.mark.parametrize("size", [2, 3])

@@ -10,6 +10,7 @@ from typing import Any
 
 from sampan._checks import Arguments
 from sampan._engine import ops
+from sampan._engine.autodiff import leaves
 from sampan._engine.core import dtypes, modes, tape
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.modes import mode
@@ -24,8 +25,6 @@ __all__ = [
     "amp_decorate", "amp_guard", "amp_state", "auto_cast", "autocast", "decorate", "get_autocast_dtype",
     "is_autocast_enabled",
 ]  # fmt: skip
-
-_MASTER_GRAD = -2  # the key of that hook
 
 
 class _Scopes(threading.local):
@@ -193,7 +192,7 @@ def decorate(
                 layer.register_state_dict_hook(functools.partial(_saved_as, as_dtype("decorate", save_dtype)))
         for param in model.parameters() if master_grad else ():
             param._hooks = param._hooks or {}
-            param._hooks[_MASTER_GRAD] = _widened
+            param._hooks[leaves.WIDENING] = _widened
     for optimizer in steppers:
         optimizer._keep_masters(master_weight is not False)
     return result

@@ -33,20 +33,23 @@ def _outlive_no_parent() -> None:
     os._exit(1)
 
 
-def _run_rank(function: Callable[..., Any], args: Sequence[Any], environment: dict[str, str], outbox: Any) -> None:
+def _run_rank(
+    function: Callable[..., Any], args: Sequence[Any], environment: dict[str, str], outbox: Any, forked: bool
+) -> None:
     os.environ.update(environment)
     threading.Thread(target=_outlive_no_parent, daemon=True).start()
     try:
         outbox.send_bytes(pickle.dumps(("returned", function(*args))))
     except BaseException as error:
-        if isinstance(error, SystemExit) and not error.code:
-            return
-        joined = channel.joined()
-        if joined is None or joined.failure is None:  # otherwise it is only the echo of another rank's fault
-            outbox.send_bytes(pickle.dumps(("raised", traceback.format_exc())))
-        if joined is not None:
-            joined.raised(error)
-        sys.exit(error.code if isinstance(error, SystemExit) else 1)
+        if not isinstance(error, SystemExit) or error.code:
+            joined = channel.joined()
+            if joined is None or joined.failure is None:  # otherwise it is only the echo of another rank's fault
+                outbox.send_bytes(pickle.dumps(("raised", traceback.format_exc())))
+            if joined is not None:
+                joined.raised(error)
+            sys.exit(error.code if isinstance(error, SystemExit) else 1)
+    if forked and (joined := channel.joined()) is not None:  # a forked process ends without its atexit functions
+        joined.leave()
 
 
 class MultiprocessContext:
@@ -115,7 +118,7 @@ class MultiprocessContext:
             self._over.wait()
             raise
         if self._failure is not None:
-            raise Exception("\n\n".join([f"spawn: {self._failure}.", *self._tracebacks[:1]]))
+            raise Exception("\n\n".join([f"spawn: {self._failure.rstrip('.')}.", *self._tracebacks[:1]]))
         return True
 
 
@@ -150,6 +153,7 @@ def spawn(
     Arguments("spawn").require(callable(func), "func", func, "a function", TypeError)
     count = _count(nprocs, options)
     context: Any = multiprocessing.get_context(options.get("start_method") or "spawn")
+    forked = context.get_start_method() != "spawn"
     node = Node(Request(count), wire.listen(wire.LOOPBACK, 0), membership.timeout())
     processes, inboxes = [], []
     try:
@@ -158,7 +162,7 @@ def spawn(
             if options.get("print_config"):
                 print(f"rank {rank}:", {name: value for name, value in environment.items() if "PADDLE" in name})
             inbox, outbox = context.Pipe(duplex=False)
-            process = context.Process(target=_run_rank, args=(func, args, environment, outbox), daemon=daemon)
+            process = context.Process(target=_run_rank, args=(func, args, environment, outbox, forked), daemon=daemon)
             with outbox, transport.environment(environment):  # the main module may ask for its rank as it is imported
                 process.start()
             processes.append(process)

@@ -78,6 +78,11 @@ tasks = [dist.all_reduce(x, sync_op=False) for x in tensors]
 tasks[2].wait()
 dist.wait(tensors[3])
 same([x[7] for x in tensors], np.arange(4) * size)
+dist.all_reduce(x := paddle.ones([2]), sync_op=False)
+dist.all_reduce(x[:1], sync_op=False).wait()  # it follows the first, as on a stream
+same(x, [size * size, size])
+dist.all_reduce(x := of(1, 0, "float16"), sync_op=bool(rank)).wait()
+same(x, of(1) * size)
 x, y = of(rank), of(0)
 tasks = dist.batch_isend_irecv([dist.P2POp(dist.isend, x, following), dist.P2POp(dist.irecv, y, previous)])
 x.zero_()

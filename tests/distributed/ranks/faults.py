@@ -1,5 +1,7 @@
 """A training loop in which rank 1 goes wrong, in the way that the command line names."""
 
+import contextlib
+import datetime
 import os
 import signal
 import sys
@@ -20,6 +22,8 @@ if fault == "leaves_first":
     sys.exit()
 dist.init_parallel_env()
 model = paddle.DataParallel(paddle.nn.Linear(3, 5 if fault == "other_model" else 2))
+if FAULT in ("stalls", "stops"):  # starting up has the usual timeout, so a busy machine cannot cause this one
+    hasty = dist.new_group(timeout=datetime.timedelta(seconds=0.2))
 if fault == "forks_and_is_killed" and os.fork() == 0:
     while not Path("over").exists():
         time.sleep(0.05)
@@ -34,8 +38,21 @@ for step in range(10**9 if FAULT == "endless" else 3 if fault == "out_of_data" e
             os.kill(os.getpid(), signal.SIGKILL)
         if fault == "exits":
             sys.exit()
-        if fault in ("stalls", "slow"):
-            time.sleep(1000 if fault == "stalls" else 1.5)
+        if fault == "slow":
+            time.sleep(1)
+        if fault == "stops":
+            os.kill(os.getpid(), signal.SIGSTOP)
+        if FAULT in ("stalls", "stops"):
+            time.sleep(1000) if fault else dist.barrier(hasty)
+        if FAULT == "polls_in_vain":
+            task = sys.exit() if rank else dist.irecv(loss, 1)
+            while not task.is_completed():
+                time.sleep(0.01)
+        if fault == "catches":
+            loss.register_hook(lambda _: 1 / 0)
+            with contextlib.suppress(ZeroDivisionError):
+                loss.backward()
+            continue
         if fault == "skips":
             continue
         if FAULT in ("other_call", "other_shape"):
@@ -49,6 +66,6 @@ for step in range(10**9 if FAULT == "endless" else 3 if fault == "out_of_data" e
 if FAULT == "skips_last":
     dist.barrier()
 if fault == "slow":
-    time.sleep(1.5)
+    time.sleep(1)
 if fault == "raises_last":
     raise OSError("disk full")

@@ -1,3 +1,4 @@
+import os
 import runpy
 import sys
 from pathlib import Path
@@ -12,5 +13,5 @@ def run(script, *arguments):
 
 
 if __name__ == "__main__":
-    context = dist.spawn(run, sys.argv[2:], nprocs=int(sys.argv[1]))
+    context = dist.spawn(run, sys.argv[2:], nprocs=int(sys.argv[1]), start_method=os.environ.get("METHOD"))
     print([queue.get()[0] for queue in context.return_queues])

@@ -36,6 +36,11 @@ class Doubled(paddle.autograd.PyLayer):
         return ctx.x.grad
 
 
+class Failing(paddle.autograd.PyLayer):
+    forward = staticmethod(lambda ctx, x: x * 1)
+    backward = staticmethod(lambda ctx, dy: 1 / 0)
+
+
 class Net(nn.Layer):
     def __init__(self):
         super().__init__()
@@ -248,11 +253,15 @@ def an_error_that_all_catch():
         h.register_hook(lambda _: 1 / 0)
         return net.arms[0](h)
 
+    def early(net, h):
+        """It fails before any bucket has left."""
+        return Failing.apply(h)
+
     net = seeded(Net, RANK)
     model, optimizer = paddle.DataParallel(net, None, 1e-5, 1e-5), momentum(net)
     for step in range(STEPS):
         with pytest.raises(ZeroDivisionError):
-            model(batch(step, RANK), route).backward()
+            model(batch(step, RANK), early if step == RANK else route).backward()
         branches(model, step, RANK)
         optimizer.step()
         optimizer.clear_grad(False)
@@ -300,6 +309,54 @@ def compiled():
         compare(what, net, expected)
     assert train._compiled.replays > 4
     STEPS = steps
+
+
+def compiled_guards():
+    """One rank's graph is given up after its collectives, and the function then calls a compiled one."""
+
+    @paddle.jit.to_static
+    def inner(x):
+        dist.all_reduce(y := x * 2)
+        return y
+
+    @paddle.jit.to_static
+    def outer(x, bar):
+        dist.all_reduce(y := inner(x) + x)
+        return y * float(y.sum()) if y.sum() > bar else y
+
+    for _ in range(4):
+        inner(paddle.ones([2]))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # reading a float keeps that branch eager
+        for step in range(8):
+            rare, total = RANK == 0 and step in (4, 6), SIZE * (2 * SIZE + 1) * (step + 1)
+            found = outer(paddle.ones([2]) * (step + 1), paddle.to_tensor(0.0 if rare else 1e9))
+            assert found.tolist() == [2 * total * total if rare else total] * 2
+
+
+def compiled_halves():
+    """Only one rank compiles its step. The bucket's size in float16 and in float32 lie on both sides of a limit."""
+    net = paddle.amp.decorate(seeded(lambda: nn.Linear(300, 300, bias_attr=False), RANK), level="O2")
+    model = paddle.DataParallel(net)
+
+    def gradient(x):
+        model(x).sum().backward()
+        found = net.weight.grad.astype("float32")
+        net.clear_gradients(False)
+        return found
+
+    gradient = paddle.jit.to_static(gradient) if RANK else gradient
+    for step in range(4):
+        assert_same_everywhere(gradient(data(step, RANK, 1, 300).astype("float16")).numpy())
+
+
+def master_gradients():
+    net = paddle.amp.decorate(seeded(lambda: nn.Linear(1, 1), RANK), level="O2", master_grad=True)
+    model = paddle.DataParallel(net)
+    for _ in range(2):  # the total is beyond float16
+        model(paddle.full([1, 1], 40_000 - 32 * RANK, "float16")).backward()
+    assert net.weight.grad.dtype == paddle.float32
+    np.testing.assert_allclose(float(net.weight.grad), 80_000 - 32 * (SIZE - 1), rtol=1e-6)
 
 
 def sharded():
@@ -377,5 +434,6 @@ def in_a_program():
 
 
 EVERYTHING = [eagerly, tied_tables, buckets_leave_during_backward, an_error_that_all_catch, compiled, sharded]
+EVERYTHING += [compiled_guards, compiled_halves, master_gradients]
 for scenario in [globals()[name] for name in sys.argv[1:]] or [*EVERYTHING, synchronized_batch_norm, in_a_program]:
     scenario()

@@ -6,8 +6,16 @@ from typing import Any
 
 from sampan._engine import ops
 from sampan._engine.autodiff.sparse import RowSparse, summed
-from sampan._engine.core import graph, tracing
+from sampan._engine.core import dtypes, graph, tracing
 from sampan._engine.core.tensor import Tensor, ghost, wrap
+from sampan._engine.core.types import TensorType
+
+WIDENING = -2  # the key of the hook with which amp gathers a leaf's gradient in float32
+
+
+def gradient_type(leaf: Tensor) -> TensorType:
+    widened = leaf._hooks and WIDENING in leaf._hooks and leaf.dtype in dtypes.HALVES
+    return TensorType(leaf._type.shape, dtypes.float32) if widened else leaf._type
 
 
 def lent(gradient: Any) -> Any:

@@ -118,8 +118,7 @@ class Recording:
             self._run = DifferentiableRunner(self.graph, name, needs, tracked, sequential=sequential)
         else:
             self._run = Runner(self.graph, name, sequential=sequential)
-        if recorder.effects:
-            self._run = functools.partial(effects.attempt, self._run)
+        self._has_effects = bool(recorder.effects)
 
         self._spans = [action for ask in recorder.spans if (action := ask())]
         sources = list(enumerate(recorder.sources))
@@ -158,7 +157,9 @@ class Recording:
         for position, produce in self._live:
             inputs[position] = produce()
         first = self._spans and tape.next_serial()
-        outputs = None if self._written and self._writes_alias(inputs) else self._attempt(inputs)
+        outputs = None
+        if not (self._written and self._writes_alias(inputs)):
+            outputs = effects.attempt(self._attempt, inputs) if self._has_effects else self._attempt(inputs)
         if outputs is None:
             if self._draws:
                 random.generator.state = draws

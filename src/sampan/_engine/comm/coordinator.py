@@ -20,13 +20,13 @@ from sampan._engine.comm.wire import Link, Message
 
 _MOST_STRANGERS = 256  # beyond the job's own connections; the oldest makes room
 _TICK = 0.05  # seconds
-_FOR_STATUS = 0.5  # how long a launcher gets to say how a rank died
+_FOR_STATUS = 1.5  # how long a launcher gets to say how a rank died
 _FOR_REPORTS = 1.0
 
 
 def how_it_ended(status: int) -> str:
     if status >= 0:
-        return f"exited with status {status}"
+        return f"exited with status {status}" if status else "exited early, as by os._exit(0)"
     known = {int(each): each.name for each in signal.Signals}
     hint = ", perhaps for lack of memory" if -status == signal.SIGKILL else ""
     return f"was killed by {known.get(-status, f'signal {-status}')}{hint}"

@@ -14,11 +14,11 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import TracebackType
 from typing import Any, NoReturn
 
-from sampan._engine.comm import membership, pmi, transport, wire
+from sampan._engine.comm import membership, pmi, transport, waits, wire
 from sampan._engine.comm.coordinator import Coordinator
 from sampan._engine.comm.membership import Membership
 from sampan._engine.comm.wire import Message
@@ -26,6 +26,7 @@ from sampan._engine.core import errors
 from sampan._engine.runtime import pool, threads
 
 GRACE = 3.0  # seconds that a rank gets to unwind after a failure
+FOR_VERDICT = 4.0  # seconds past a timeout, after which a silent coordinator counts as stalled itself
 _CALL = "init_parallel_env"
 
 
@@ -53,6 +54,7 @@ class Job:
         self._pid, self._coordinator, self._link = os.getpid(), None, None
         self._verdict, self._reporting = threading.Event(), threading.Lock()
         self._finished = self._raised = False
+        self._keeper = "rank 0"  # the process that runs the coordinator
         self._owns_mpi = not transport.library().Is_initialized()
         self._previous_hook, sys.excepthook = sys.excepthook, self._on_exception
         try:
@@ -68,19 +70,22 @@ class Job:
 
     # Joining
 
-    def _meet(self, host: str, port: int, key: str, keeper: str) -> Message:
+    def _meet(self, host: str, port: int, key: str) -> Message:
         """Returns the coordinator's welcome, which comes once all ranks have."""
         hello = {"role": "rank", "key": key, "index": self.rank, "total": self.size}
         hello |= {"host": membership.host_identity(), "processors": _processors()}
         try:
             self._link = link = wire.connect(host, port, time.monotonic() + self.timeout, hello)
         except TimeoutError as error:
-            problem = f"{keeper} did not answer at {host}:{port} within {self.timeout:g} s ({error})."
+            problem = f"{self._keeper} did not answer at {host}:{port} within {self.timeout:g} s ({error})."
             raise errors.precondition_not_met(_CALL, problem) from None
         except ConnectionRefusedError as error:
             raise errors.precondition_not_met(_CALL, f"{host}:{port} refused rank {self.rank}: {error}.") from None
-        gone = f"{keeper} died: it was killed, it crashed, or its host is out of reach"
-        if "secret" not in (welcome := link.receive() or {"failed": gone}):
+        gone = f"{self._keeper} died: it was killed, it crashed, or its host is out of reach"
+        if not (welcome := link.receive(self.timeout + FOR_VERDICT)):
+            stalled = f"{self._keeper} stalled: {waits.too_long(self.rank, f'{_CALL}()', self.timeout)}"
+            welcome = {"failed": gone if welcome is None else stalled}
+        if "secret" not in welcome:
             self._note(welcome["failed"])
             self.check(_CALL)
         threading.Thread(target=self._watch, args=(link, gone), name="sampan watch", daemon=True).start()
@@ -104,7 +109,8 @@ class Job:
         if self.rank == 0 and not hosted:
             self._coordinate(host, port, key)
             host = host if wire.is_local(host) else wire.LOOPBACK  # a service's address may not lead back here
-        welcome = self._meet(host, port, key, "the launcher" if hosted else "rank 0")
+        self._keeper = "the launcher" if hosted else "rank 0"
+        welcome = self._meet(host, port, key)
         hello = {"role": "pmi", "key": welcome["secret"], "index": self.rank, "total": self.size}
         line = wire.connect(host, port, time.monotonic() + self.timeout, hello, lambda: self.check(_CALL)).socket
         own = line.getsockname()[0]
@@ -114,7 +120,20 @@ class Job:
         atexit.register(self._hang_up)
         os.register_at_fork(after_in_child=self._hang_up)
         settings |= {"PMI_FD": str(descriptor), "PMI_RANK": str(self.rank), "PMI_SIZE": str(self.size)}
-        return transport.start(settings | {"MPIR_CVAR_PMI_VERSION": "1"}, self.rank, self.size)
+        cause = f"MPI did not start within {self.timeout:g} s. A rank stalled, or the hosts cannot reach each other"
+        with self._limited(self.timeout + FOR_VERDICT, cause):
+            return transport.start(settings | {"MPIR_CVAR_PMI_VERSION": "1"}, self.rank, self.size)
+
+    @contextlib.contextmanager
+    def _limited(self, seconds: float, cause: str) -> Iterator[None]:
+        """For blocking calls of MPI, which nothing but the end of the process can interrupt."""
+        alarm = threading.Timer(seconds, self._give_up, [cause])
+        alarm.daemon = True
+        alarm.start()
+        try:
+            yield
+        finally:
+            alarm.cancel()
 
     def _join_by_mpi(self) -> Any:
         """An MPI launcher has made the world. A coordinator is still needed, to name the rank at fault."""
@@ -122,19 +141,23 @@ class Job:
             f"not all ranks called init_parallel_env() within {self.timeout:g} s. Rank {self.rank} did, and so did "
             "every rank that prints this"
         )
-        alarm = threading.Timer(self.timeout, self._give_up, [cause])
-        alarm.daemon = True
-        alarm.start()
+        if "OMPI_COMM_WORLD_SIZE" in os.environ and transport.speaks_pmi() and self._owns_mpi:
+            raise errors.precondition_not_met(
+                _CALL,
+                "Open MPI's mpiexec started this job, but mpi4py uses another MPI. Start it with the mpiexec that is "
+                f"beside {sys.executable}, or with `python -m paddle.distributed.launch`.",
+            )
+        pmi.delay_news_of_death()
         local = membership.integer("MPI_LOCALNRANKS", membership.integer("OMPI_COMM_WORLD_LOCAL_SIZE", 0))
-        world = transport.start(transport.network_settings(local == self.size, None), self.rank, self.size)
-        one_host = len(set(world.allgather(membership.host_identity()))) == 1
-        alarm.cancel()
+        with self._limited(self.timeout, cause):
+            world = transport.start(transport.network_settings(local == self.size, None), self.rank, self.size)
+            one_host = len(set(world.allgather(membership.host_identity()))) == 1
         address = None
         if self.rank == 0:
             host = wire.LOOPBACK if one_host else os.environ.get("MASTER_ADDR") or socket.gethostname()
             address = host, self._coordinate(host, 0, key := secrets.token_hex(16)), key
         host, port, key = world.bcast(address)
-        self._meet(host, port, key, "rank 0")
+        self._meet(host, port, key)
         return world
 
     # Failing
@@ -149,6 +172,7 @@ class Job:
     def _give_up(self, cause: str) -> NoReturn:
         self._note(cause)
         self._verdict.set()
+        transport.remove_shared_memory()  # in case MPI has not finished starting
         time.sleep(GRACE)
         _exit_now()
 
@@ -168,8 +192,14 @@ class Job:
 
     def suspect(self, cause: str) -> None:
         """Like `fail`, for what is probably the result of a fault that the coordinator is about to name."""
-        self._verdict.wait(1)
+        self._verdict.wait(2)
         self.fail(cause)
+
+    def unanswered(self, waiting: str) -> None:
+        """Ends this rank without the coordinator, which has not named anyone for a timeout."""
+        self._note(f"{self._keeper} stalled: {waiting}")
+        if self._link is not None:
+            self._link.shut()
 
     def check(self, call: str) -> None:
         if self.failure is not None:
@@ -193,7 +223,7 @@ class Job:
 
     def report(self, **extras: Any) -> None:
         if self._link is not None:
-            self._link.send(**self.describe(), **extras, **({"finished": True} if self._finished else {}))
+            self._link.send(**self.describe() | extras | ({"finished": True} if self._finished else {}))
 
     # Leaving
 

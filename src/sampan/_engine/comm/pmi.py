@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import itertools
 import os
 import secrets
 import socket
+import subprocess
 from collections.abc import Sequence
 
 from sampan._engine.comm.wire import Link
@@ -22,6 +25,23 @@ def hang_up(descriptor: int) -> None:
     ours.detach()  # it must stay open, or the goodbye would raise SIGPIPE
     with theirs:
         os.dup2(theirs.fileno(), descriptor, inheritable=False)
+
+
+def delay_news_of_death() -> None:
+    """MPICH's mpiexec kills all ranks the moment that one's line to it closes, before they can say which it was.
+
+    So a shell holds this rank's line too, until two seconds after the rank has gone without a goodbye.
+    """
+    command, quiet, rank = ["/bin/sh", "-c", "trap '' INT; read _; exec sleep 2"], subprocess.DEVNULL, os.getpid()
+    with contextlib.suppress(KeyError, ValueError, OSError):
+        line = int(os.environ["PMI_FD"])
+        holder = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, pass_fds=[line])
+
+        @atexit.register
+        def dismiss() -> None:
+            if os.getpid() == rank:
+                holder.kill()
+                holder.communicate()
 
 
 class Server:

@@ -9,8 +9,8 @@ import time
 from collections.abc import Generator, Sequence
 from typing import Any, TypeAlias
 
-from sampan._engine.comm import transport
-from sampan._engine.comm.job import Job
+from sampan._engine.comm import transport, waits
+from sampan._engine.comm.job import FOR_VERDICT, Job
 from sampan._engine.comm.wire import Message
 
 # Yields MPI requests, each with the bytes that it moves, and returns the result.
@@ -37,13 +37,16 @@ class Lane:
 
 
 class Task:
-    __slots__ = ("call", "done", "index", "lane", "poll_until", "request", "result", "steps")
+    __slots__ = ("call", "done", "index", "lane", "poll_until", "reported", "request", "result", "steps")
 
     def __init__(self, lane: Lane, index: int, call: str, steps: Steps) -> None:
         self.lane, self.index, self.call, self.steps = lane, index, call, steps
         self.request: Any = None
         self.result: Any = None
-        self.done, self.poll_until = False, 0.0
+        self.done, self.reported, self.poll_until = False, False, 0.0
+
+    def described(self) -> Message:
+        return {"lane": self.lane.name, "index": self.index, "ranks": self.lane.ranks, "call": self.call}
 
 
 class Progress:
@@ -140,6 +143,17 @@ class Progress:
             elif reports == 1 and waited > task.lane.timeout:
                 reports = 2
                 self.job.report(timed_out=task.lane.timeout)
+                since = now - task.lane.timeout  # this process may itself have been stopped for a while
+            elif reports == 2 and waited > task.lane.timeout + FOR_VERDICT:
+                self.job.unanswered(waits.too_long(self.job.rank, task.call, task.lane.timeout))
+
+    def poll(self, task: Task) -> None:
+        """For a rank that goes on working. It is not stuck, but must hear if a rank that it needs has finished."""
+        self.advance()
+        head = None if task.done else self._head(task.lane)
+        if head is not None and not head.reported and time.monotonic() > head.poll_until + _REPORT_AFTER:
+            head.reported = True
+            self.job.report(waiting=head.described(), threaded=True)
 
     def _head(self, lane: Lane) -> Task | None:
         try:
@@ -157,6 +171,5 @@ class Progress:
         report: Message = {"threaded": len(self._issuers) > 1}
         for awaited in list(self._awaited.values()):
             if not awaited.done and (task := self._head(awaited.lane)):
-                lane = task.lane
-                report["waiting"] = {"lane": lane.name, "index": task.index, "ranks": lane.ranks, "call": task.call}
+                report["waiting"] = task.described()
         return report | {"issued": dict(self._issued)}

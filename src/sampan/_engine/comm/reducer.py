@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 
 from sampan._engine import ops
-from sampan._engine.autodiff import backward
+from sampan._engine.autodiff import backward, leaves
 from sampan._engine.autodiff.sparse import densified, summed
 from sampan._engine.comm import buckets, exchange
 from sampan._engine.comm.buckets import Bucket
-from sampan._engine.comm.channel import Channel, empty
+from sampan._engine.comm.channel import Channel
 from sampan._engine.comm.collectives import collective
 from sampan._engine.comm.exchange import Exchange, Held
 from sampan._engine.core import dtypes, effects, tape
@@ -41,6 +41,13 @@ class _Forward:
     settled: bool = False  # an exchange has come since
 
 
+def _dense(parameter: Tensor, gradient: Any) -> Any:
+    """The gradient in the one form that all ranks can give it."""
+    type_ = leaves.gradient_type(parameter)
+    dense = ghost(type_) if gradient is None else densified(gradient)
+    return dense if dense.dtype is type_.dtype else ops.cast(dense, dtype=type_.dtype)
+
+
 class Reducer:
     """`sparse` holds the ids of the parameters whose gradients are expected as rows. They get no place in a bucket."""
 
@@ -60,7 +67,7 @@ class Reducer:
 
     def buckets(self) -> list[Bucket]:
         """They follow the parameters, which amp may cast after the model was wrapped."""
-        types = [self.parameters[at]._type for at in self._bucketed]
+        types = [leaves.gradient_type(self.parameters[at]) for at in self._bucketed]
         if types != self._divided[0]:
             self._divided = types, buckets.divide(dict(zip(self._bucketed, types, strict=True)), *self._limits)
         return self._divided[1]
@@ -108,11 +115,19 @@ class Reducer:
 
     # Averaging
 
+    def give_up(self, sending: Exchange) -> None:
+        """Completes the exchange of a backward that raised. The ranks stay in step only if all of them do this."""
+        self.walking = False
+        if self.channel.job.failure is None:
+            for bucket in self.buckets()[len(sending.sent) :]:
+                types = [leaves.gradient_type(self.parameters[at]) for at in bucket.members]
+                flat = np.zeros(sum(type_.size for type_ in types), types[0].dtype.numpy)
+                sending.send(flat, ours=True, background=False)
+            sending.close([Held.NOTHING] * len(self.parameters), self.skipped(), failed=True)
+
     def packed(self, bucket: Bucket, gradients: Sequence[Any]) -> Any:
         """Takes a gradient or None for each member."""
-        types = [self.parameters[at]._type for at in bucket.members]
-        dense = [ghost(type_) if x is None else densified(x) for x, type_ in zip(gradients, types, strict=True)]
-        return buckets.pack(*[x if x.dtype is t.dtype else ops.cast(x, dtype=t.dtype) for x, t in zip(dense, types)])
+        return buckets.pack(*[_dense(self.parameters[at], x) for at, x in zip(bucket.members, gradients, strict=True)])
 
     def average_by_ops(self) -> None:
         """Averages the gradients as they stand, in a way that a recording can repeat."""
@@ -141,7 +156,7 @@ class Reducer:
             elif held == Held.ROWS:
                 parameter._grad = exchange.average_rows(self.channel, parameter._grad, parameter._type)
             elif held > Held.ROWS:  # it was frozen or sparse when the buckets were made, or its bucket left too soon
-                own = ghost(parameter._type) if parameter._grad is None else densified(parameter._grad)
+                own = _dense(parameter, parameter._grad)
                 parameter._grad = collective(own, channel=self.channel.number, kind="all_reduce", root=0, how="avg")
 
 
@@ -178,7 +193,7 @@ class _AtTheEnd(backward.Follower):
             self._reducer.average_by_ops()
 
     def abandon(self) -> None:
-        self._reducer.walking = False
+        self._reducer.give_up(Exchange(self._reducer.channel))
 
 
 class _Overlapping(backward.Follower):
@@ -226,15 +241,7 @@ class _Overlapping(backward.Follower):
             reducer.store(agreed, flats, Bucket.lend)
 
     def abandon(self) -> None:
-        """Completes an exchange that has begun, so that the ranks stay in step if all of them catch the error."""
-        reducer = self._reducer
-        reducer.walking = False
-        if self._exchange.sent and reducer.channel.job.failure is None:
-            for bucket in self._buckets[len(self._exchange.sent) :]:
-                types = [reducer.parameters[at]._type for at in bucket.members]
-                flat = empty([sum(type_.size for type_ in types)], types[0].dtype.numpy)
-                self._exchange.send(flat, ours=True, background=False)
-            self._exchange.close([Held.NOTHING] * len(reducer.parameters), reducer.skipped(), failed=True)
+        self._reducer.give_up(self._exchange)
 
 
 def _followers(roots: Sequence[Tensor]) -> list[backward.Follower]:

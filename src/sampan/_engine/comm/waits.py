@@ -12,7 +12,7 @@ from sampan._engine.comm.wire import Message
 
 Reports = Mapping[int, Message]
 _MOST_NAMED = 8
-_UNEVEN = "Ranks must make the same calls. Did one run out of data first, or skip a step?"
+_UNEVEN = "Ranks must make the same calls. One may have run out of data first, or skipped a step"
 
 
 def named(numbers: Iterable[int], noun: str = "rank") -> str:
@@ -62,4 +62,8 @@ def stall(rank: int, seconds: float, reports: Reports) -> str:
         seen, pending = seen | fresh, [*pending, *fresh]
     stalled = [other for other in seen - {rank} if not _awaited(other, reports)]
     cause = f"{named(stalled)} stalled" if stalled else "the network stalled"
-    return f"{cause}: {_waits(rank, reports)} for over {seconds:g} s. PADDLE_PG_TIMEOUT sets the limit, in ms."
+    return f"{cause}: {too_long(rank, reports[rank]['waiting']['call'], seconds)}"
+
+
+def too_long(rank: int, call: str, seconds: float) -> str:
+    return f"rank {rank} waits in {call} for over {seconds:g} s. PADDLE_PG_TIMEOUT sets the limit, in ms."

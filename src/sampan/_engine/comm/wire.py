@@ -113,6 +113,11 @@ class Link:
                 return None
         return parse(line)
 
+    def shut(self) -> None:
+        """Ends the link, also for a thread that is reading from it."""
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
+
     def close(self) -> None:
         self.socket.close()
 

@@ -41,13 +41,16 @@ def once(call: Any, action: Callable[[], Any]) -> Any:
 
 
 def attempt(run: Callable[[Any], Any], inputs: Any) -> Any:
-    """Runs a graph. If that raises, its effects are owed to whatever runs in its place."""
+    """Runs a graph. If `run` gives it up, by returning None, its effects are owed to whatever runs in its place."""
     journal = _journal
     del journal.entries[: journal.position]
     journal.position, journal.noting = 0, True
     try:
-        outputs = run(inputs)
-        journal.entries.clear()
+        if (outputs := run(inputs)) is not None:
+            del journal.entries[: journal.position]  # the rest are owed to the function that called this graph
         return outputs
+    except BaseException:
+        journal.entries.clear()
+        raise
     finally:
         journal.position, journal.noting = 0, False

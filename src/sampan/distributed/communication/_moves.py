@@ -50,7 +50,7 @@ def wait(tensor: Tensor, group: Group | None = None, use_calc_stream: bool = Tru
     call = Call("wait", group)
     call.tensor("tensor", tensor)
     while call.group._unfinished:
-        call.group._unfinished[0](True)
+        call.group._unfinished[0].wait()
 
 
 def broadcast(tensor: Tensor, src: int, group: Group | None = None, sync_op: bool = True) -> Task | None:

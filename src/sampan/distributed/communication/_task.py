@@ -17,7 +17,7 @@ from sampan._engine.comm.channel import Channel
 from sampan._engine.core import errors, graph, tape, tracing, types, views
 from sampan._engine.core.tensor import Tensor, from_array
 from sampan._engine.ops import shapes
-from sampan.distributed.communication.group import Group, _checked
+from sampan.distributed.communication.group import _checked
 from sampan.framework._mode import in_dynamic_mode
 from sampan.tensor._arguments import check_tensor
 
@@ -25,19 +25,20 @@ from sampan.tensor._arguments import check_tensor
 class Task:
     """A collective that has been issued. Its results are in place after `wait()`, or any later wait in its group."""
 
-    def __init__(self, group: Group, running: progress.Task | None, deliver: Callable[[Any], None]) -> None:
-        self._group, self._running, self._deliver = group, running, deliver
+    def __init__(self, call: Call, running: progress.Task | None, deliver: Callable[[Any], None]) -> None:
+        self._group, self._running, self._deliver = call.group, running, deliver
+        self._targets = [] if call.name == "recv" else call.targets  # its message may come only after a later send
         self._is_sync = running is None
         if running is not None:
-            group._unfinished.append(self._settle)
+            call.group._unfinished.append(self)
 
     def _settle(self, wait: bool) -> bool:
         if (running := self._running) is not None and (channel := self._group._channel) is not None:
-            channel.progress.wait(running) if wait else channel.progress.advance()
+            channel.progress.wait(running) if wait else channel.progress.poll(running)
             channel.job.check(running.call)
             if running.done:
                 self._running = None
-                self._group._unfinished.remove(self._settle)
+                self._group._unfinished.remove(self)
                 with tape.recording(False):
                     self._deliver(running.result)
         return self._running is None
@@ -47,9 +48,9 @@ class Task:
         if timeout:
             raise errors.unimplemented("wait", "a task has no timeout of its own. Give one to new_group().")
         for earlier in list(self._group._unfinished) if self._running is not None else ():
-            if earlier == self._settle:
+            if earlier is self:
                 break
-            earlier(False)
+            earlier.is_completed()
         return self._settle(True)
 
     def synchronize(self) -> None:
@@ -68,6 +69,7 @@ class Call:
     def __init__(self, name: str, group: Any) -> None:
         self.name, self.group, self.check = name, _checked(name, group), Arguments(name).require
         self.channel: Any = self.group._channel
+        self.targets: list[Tensor] = []  # what the call will write to
         if not self.group.is_member():
             warnings.warn(f"{name}: this rank is not in the group of {self.group.ranks}.", stacklevel=3)
         elif self.channel is None:
@@ -79,7 +81,11 @@ class Call:
         return ranks.index(rank)
 
     def tensor(self, label: str, value: Any) -> Any:
+        """Checks for a tensor, and lets earlier collectives of the group put their results in it first."""
         check_tensor(self.name, label, value)
+        for earlier in list(self.group._unfinished):
+            if any(_overlap(x, value) for x in earlier._targets):
+                earlier.wait()
         return value
 
     def one_each(self, label: str, tensors: Any, like: Tensor | None = None) -> list[Any]:
@@ -100,7 +106,7 @@ class Call:
         with tape.recording(False):
             if not isinstance(given, Tensor):
                 return shapes.stack(*self.one_each(label, given, like), axis=0)
-            self.joins(label, given, like)
+            self.joins(label, self.tensor(label, given), like)
             return ops.reshape(given, shape=(self.group.nranks, *like._type.shape))
 
     def joins(self, label: str, whole: Tensor, part: Tensor) -> None:
@@ -113,6 +119,7 @@ class Call:
     def writer(self, target: Tensor) -> Callable[[Any], None]:
         if not graph.is_symbolic(target):
             views.check_writable(self.name, target._type)
+        self.targets.append(target)
 
         def write(result: Any) -> None:
             same = result.ndim == target.ndim
@@ -141,24 +148,28 @@ class Call:
         if not sync and in_dynamic_mode():
             tracing.refuse(f"calls {self.name} with sync_op=False")
             running = collectives.start(channel, np.array(x._read()), kind, root, how, background=True)
-            return Task(self.group, running, lambda result: deliver(from_array(result)))
+            return Task(self, running, lambda result: deliver(from_array(result)))
         with tape.recording(False):
             result = collectives.collective(x, channel=channel.number, kind=kind, root=root, how=how)
             self.deliver_earlier()
             deliver(result)
-        return Task(self.group, None, deliver)
+        return Task(self, None, deliver)
 
     def run_steps(self, label: str, steps: progress.Steps, deliver: Callable[[Any], None], sync: bool) -> Task:
         """For what no graph can hold."""
         tracing.refuse(f"calls {self.name}")
-        task = Task(self.group, self.channel.start(label, steps, background=not sync), deliver)
+        task = Task(self, self.channel.start(label, steps, background=not sync), deliver)
         if sync:
             task.wait()
         return task
 
     def deliver_earlier(self) -> None:
-        for settle in list(self.group._unfinished):
-            settle(False)
+        for earlier in list(self.group._unfinished):
+            earlier.is_completed()
+
+
+def _overlap(a: Tensor, b: Tensor) -> bool:
+    return not graph.is_symbolic(b) and np.may_share_memory(a._data, b._data)
 
 
 def nothing(_: Any) -> None:

@@ -7,7 +7,7 @@ import datetime
 import itertools
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
@@ -41,7 +41,7 @@ class Group:
         self.rank, self.id, self.ranks, self.name = rank_in_group, id, list(ranks), name
         self.nranks = self.world_size = len(self.ranks) if rank_in_group >= 0 else -1
         self._channel: Channel | None = pg
-        self._unfinished: collections.deque[Callable[[bool], bool]] = collections.deque()  # see `_task.Task`
+        self._unfinished: collections.deque[Any] = collections.deque()  # of `_task.Task`
 
     @property
     def backend(self) -> str:
@@ -153,6 +153,6 @@ def destroy_process_group(group: Group | None = None) -> None:
     chosen = _checked("destroy_process_group", group)
     for each in list(_groups.values()) if chosen.id == 0 else [chosen]:
         while each._unfinished:
-            each._unfinished[0](True)
+            each._unfinished[0].wait()
         _groups.pop(each.id, None)
         each._channel = None
