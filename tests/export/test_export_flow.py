@@ -174,6 +174,7 @@ def _two_ranks(x):
 def _sometimes_none(x):
     if x.sum() > 0:
         return x
+    return None
 
 
 def _sometimes_set(x):

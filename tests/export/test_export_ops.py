@@ -20,21 +20,50 @@ def assigned(x, key, value):
 CALLS = {
     "reshape": lambda x: (x.reshape([x.shape[0], 2, -1, x.shape[3]]), x.flatten(2), x.reshape([0, 0, -1]), x.flatten()),
     "made": lambda x: (paddle.zeros([x.shape[0], 2]), paddle.full(x.shape[2:], x.mean()), paddle.eye(x.shape[3])),
-    "ranges": lambda x: (paddle.arange(x.shape[2]), paddle.arange(1, x.shape[3], 0.5), paddle.linspace(0, 1, x.shape[2])),
+    "ranges": lambda x: (
+        paddle.arange(x.shape[2]),
+        paddle.arange(1, x.shape[3], 0.5),
+        paddle.linspace(0, 1, x.shape[2]),
+    ),
     "expand": lambda x: (x[:1, :1].expand([x.shape[0], 3, -1, -1]), x.tile([x.shape[0], 2]), x[0, 0, 0].expand_as(x)),
     "slices": lambda x: (x[:, 1:, : x.shape[2] // 2, -1], x[..., ::-2], x[x.shape[0] - 1, None, ::3], x[:, :, 4:1:-1]),
     "picks": lambda x: (x[:, [0, 2]], x[x > 1], x.take_along_axis(x.argmax(2, keepdim=True), 2), x.topk(x.shape[0])[1]),
-    "assign": lambda x: (assigned(x, (..., slice(1, x.shape[3] - 1, 2)), 1.5), assigned(x, x > 0, 0), assigned(x, 0, x[-1])),
-    "numbers": lambda x: (x / x.shape[2] ** 0.5, paddle.to_tensor([x.shape[0] * x.shape[3], 2]), paddle.shape(x), x.numel()),
-    "integers": lambda x: ((n := (x * 9).astype("int32")) // -4, n % 4, n.sum(1), n.sign(), (n / 2).round(), (n > 0).any(1)),
+    "assign": lambda x: (
+        assigned(x, (..., slice(1, x.shape[3] - 1, 2)), 1.5),
+        assigned(x, x > 0, 0),
+        assigned(x, 0, x[-1]),
+    ),
+    "numbers": lambda x: (
+        x / x.shape[2] ** 0.5,
+        paddle.to_tensor([x.shape[0] * x.shape[3], 2]),
+        paddle.shape(x),
+        x.numel(),
+    ),
+    "integers": lambda x: (
+        (n := (x * 9).astype("int32")) // -4,
+        n % 4,
+        n.sum(1),
+        n.sign(),
+        (n / 2).round(),
+        (n > 0).any(1),
+    ),
     "cuts": lambda x: (*x.chunk(2, 1), *paddle.concat([x, x], 2).chunk(2, 2), x.roll(1, 3), x.repeat_interleave(2, 2)),
     "grids": lambda x: (*paddle.meshgrid(x[0, 0, 0], x[0, 0, :, 0]), x.tril(), paddle.where(x[:1] > 0, x, x[..., :1])),
-    "pad": lambda x: (F.pad(x, [0, -x.shape[3] % 4, 1, 0]), F.pad(x, [1, 2, 0, 1], "reflect"), F.pad(x, [1, 0, 0, 2], value=3)),
+    "pad": lambda x: (
+        F.pad(x, [0, -x.shape[3] % 4, 1, 0]),
+        F.pad(x, [1, 2, 0, 1], "reflect"),
+        F.pad(x, [1, 0, 0, 2], value=3),
+    ),
     "resize": lambda x: (F.interpolate(x[..., :3], x.shape[2:], mode="bilinear"), F.interpolate(x, scale_factor=1.5)),
     "pools": lambda x: (F.adaptive_avg_pool2d(x, 2), F.max_pool2d(x, 3, 2, 1), F.avg_pool1d(x[0], 2), F.unfold(x, 2)),
-    "products": lambda x: (paddle.einsum("bchw,bdhw->bcd", x, x), x @ x.transpose([0, 1, 3, 2]), F.normalize(x), x.var(2)),
+    "products": lambda x: (
+        paddle.einsum("bchw,bdhw->bcd", x, x),
+        x @ x.transpose([0, 1, 3, 2]),
+        F.normalize(x),
+        x.var(2),
+    ),
     "halves": lambda x: (x.astype("float16") * 2).astype("float32").clip(-1, 1),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", CALLS)
@@ -44,10 +73,22 @@ def test_calls_on_unknown_extents(name, tmp_path):
 
 def test_layers_keep_their_own_ops(tmp_path):
     net = nn.Sequential(
-        nn.Conv2D(4, 8, 3, padding=1), nn.BatchNorm2D(8), nn.Hardswish(), nn.Conv2D(8, 8, 3, groups=8), nn.GroupNorm(2, 8),
-        nn.PReLU(8), nn.Conv2DTranspose(8, 4, 2, 2), nn.InstanceNorm2D(4), nn.Upsample(scale_factor=2, mode="bilinear"),
-        nn.AdaptiveAvgPool2D(2), nn.Flatten(), nn.Dropout(0.3), nn.Linear(16, 5), nn.LayerNorm(5), nn.Softmax(),
-    )  # fmt: skip
+        nn.Conv2D(4, 8, 3, padding=1),
+        nn.BatchNorm2D(8),
+        nn.Hardswish(),
+        nn.Conv2D(8, 8, 3, groups=8),
+        nn.GroupNorm(2, 8),
+        nn.PReLU(8),
+        nn.Conv2DTranspose(8, 4, 2, 2),
+        nn.InstanceNorm2D(4),
+        nn.Upsample(scale_factor=2, mode="bilinear"),
+        nn.AdaptiveAvgPool2D(2),
+        nn.Flatten(),
+        nn.Dropout(0.3),
+        nn.Linear(16, 5),
+        nn.LayerNorm(5),
+        nn.Softmax(),
+    )
     net(paddle.to_tensor(normal(2, 4, 6, 6)))
     types = round_trip(tmp_path, net.eval(), [spec(None, 4, None, None)], normal(1, 4, 5, 6), normal(3, 4, 8, 7))
     own = "conv2d batch_norm hard_swish depthwise_conv2d group_norm prelu conv2d_transpose instance_norm"

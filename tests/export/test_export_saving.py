@@ -109,6 +109,12 @@ def test_a_forward_cannot_change_its_weights(tmp_path):
     assert counter.item() == 0
 
 
+def test_a_loaded_layer_is_saved_again(tmp_path):
+    paddle.jit.save(Net(), tmp_path / "m", [spec(None, 3)])
+    paddle.jit.save(paddle.jit.load(tmp_path / "m"), tmp_path / "n")
+    np.testing.assert_allclose(run(tmp_path / "n", X)[1], run(tmp_path / "m", X)[1], atol=1e-6)
+
+
 def test_a_model_exports_its_network(tmp_path):
     net = nn.Linear(3, 2)
     paddle.Model(net, [spec(None, 3, name="image")]).save(str(tmp_path / "m"), training=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from sampan._engine.core import dtypes
+from sampan._engine.core import dtypes, errors
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.core.types import UNKNOWN, TensorType
 from sampan._engine.ops.shapes import reshape
@@ -85,6 +85,8 @@ class TensorArray:
 
     def joined(self, axis: int, *, stacked: bool) -> Any:
         shape = list(self._type.shape)
+        if not (shape or stacked):
+            raise errors.invalid_argument("concat", "0-D tensors have no axis to join. Use paddle.stack.")
         axis %= len(shape) + stacked
         shape[axis : axis + 1 - stacked] = [UNKNOWN]
         outs = TensorType(tuple(shape), self._type.dtype), TensorType((UNKNOWN,), dtypes.int32)

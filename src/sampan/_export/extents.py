@@ -161,7 +161,7 @@ class Extent(Pending):
                 return True
             if other >= _LARGEST:
                 return False
-        self.__index__()
+        return self.__index__()
 
     def __gt__(self, other: Any) -> bool:
         return self._exceeds(other, or_equals=False)

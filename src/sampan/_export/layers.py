@@ -179,7 +179,8 @@ direct("pixel_unshuffle", "pixel_unshuffle", "X", factor="downscale_factor")
 
 def _per_channel(x: Any, count: Any, weight: Any, bias: Any) -> dict[str, Any]:
     scale, shift = (
-        expand(scalar_like(x, value=usual), shape=(count,)) if given is None else reshape(cast_like(given, x), shape=(count,))
+        expand(scalar_like(x, value=usual), shape=(count,)) if given is None
+        else reshape(cast_like(given, x), shape=(count,))
         for given, usual in ((weight, 1), (bias, 0))
     )  # fmt: skip
     return {"X": x, "Scale": scale, "Bias": shift}

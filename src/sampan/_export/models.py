@@ -125,6 +125,8 @@ def of_function(
     function = target.forward if isinstance(target, Layer) else target
     if input_spec is None and isinstance(target, TranslatedLayer):
         input_spec = target._input_spec()
+    if input_spec is None and isinstance(target, TranslatedLayer):
+        input_spec = target._input_spec()
     nest, tracer, feeds = _arguments(call, function, input_spec), Exporter(), []
     if (owner := owner_of(target)) is not None:
         for tensor in (*owner.parameters(), *owner.buffers()):

@@ -38,7 +38,8 @@ _WIDER = dict.fromkeys(dtypes.HALVES, dtypes.float32) | dict.fromkeys(
 _LISTS = {"bool": "bool", "int32": "int32", "int64": "int64", "float32": "fp32", "float64": "fp64"}
 _ON_ENTRIES: dict[Op, Function] = {
     arithmetic.add: operator.add, arithmetic.subtract: operator.sub, arithmetic.multiply: operator.mul,
-    ops.cast: lambda x, dtype: x, ops.subscript: ops.shapes._subscript_array, ops.reshape: lambda x, shape: x.reshape(shape),
+    ops.cast: lambda x, dtype: x, ops.subscript: ops.shapes._subscript_array,
+    ops.reshape: lambda x, shape: x.reshape(shape),
 }  # fmt: skip
 
 
@@ -297,17 +298,19 @@ class Exporter(tracing.Tracer):
 
     def _remember(self, op: Op, inputs: Sequence[Any], attrs: Attrs, result: Value) -> None:
         """Keeps what is known of the elements, so that they can still serve as extents, bounds and axes."""
-        values = [None if x is None else x._value for x in inputs]
+        values: list[Any] = [None if x is None else x._value for x in inputs]
         if result.constant is not None or is_pending([value for _, value in attrs]) or op.effects:
             return
         if all(value is None or value.constant for value in values):
             result.constant = functools.cache(functools.partial(_evaluated, op, values, attrs))
-        elif op in _ON_ENTRIES and result.type.dtype in dtypes.INDICES and result.entries is None:
-            if all(v.entries is not None or (v.constant and v.type.size == 1) for v in values):
-                given = [v.constant().astype(object) if v.entries is None else v.entries for v in values]
-                result.entries = entries = np.array(_ON_ENTRIES[op](*given, **dict(attrs)), object)
-                if not is_pending(entries.ravel().tolist()):
-                    result.constant = lambda: entries.astype(result.type.dtype.numpy)
+        whole = op in _ON_ENTRIES and result.type.dtype in dtypes.INDICES
+        if not whole or result.constant is not None or result.entries is not None:
+            return
+        if all(v.entries is not None or (v.constant and v.type.size == 1) for v in values):
+            given = [v.constant().astype(object) if v.entries is None else v.entries for v in values]
+            result.entries = entries = np.array(_ON_ENTRIES[op](*given, **dict(attrs)), object)
+            if not is_pending(entries.ravel().tolist()):
+                result.constant = lambda: entries.astype(result.type.dtype.numpy)
 
 
 _WAY_OUT = "Give that extent in input_spec, or keep the value in a tensor."
