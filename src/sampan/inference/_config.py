@@ -85,7 +85,7 @@ def _buffer(name: str, data: Any, size: Any) -> bytes:
     check(isinstance(data, bytes | bytearray | memoryview), name, type(data), "bytes", TypeError)
     data = bytes(data)
     check(isinstance(size, int) and 0 <= size <= len(data), f"the size of {name}", size, f"from 0 to {len(data)}")
-    return data[:size]  # type: ignore[no-any-return]
+    return data[:size]
 
 
 def _reports(setting: str, default: Any = False) -> Callable[[Config], Any]:

@@ -85,11 +85,7 @@ def convert_to_mixed_precision(
 
 
 def _get_phi_kernel_name(op_type: str, /) -> str:
-    """The newer name of a legacy op: that of the engine's op where one stands behind it alone."""
-    from sampan._op_names.rows import BY_TYPE
+    """The name that a legacy op has in PIR, or its own if it has no twin there."""
+    from sampan._op_names.pir.rows import all_rows
 
-    return (
-        BY_TYPE[op_type][0].op.name
-        if op_type in BY_TYPE and BY_TYPE[op_type][0].op.element
-        else op_type.removesuffix("_v2")
-    )
+    return next((row.name.rstrip("_") for row in all_rows() if row.type == op_type), op_type)

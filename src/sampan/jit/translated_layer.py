@@ -99,6 +99,10 @@ class TranslatedLayer(Layer):
             return functools.partial(self._run, name)
         return super().__getattr__(name)
 
+    def train(self) -> TranslatedLayer:  # type: ignore[override]
+        """Unlike other layers, and as in Paddle, it takes no mode."""
+        return super().train()
+
     def program(self, method_name: str = "forward") -> Program:
         """A copy of a method's program."""
         return self._method(method_name).program.clone()

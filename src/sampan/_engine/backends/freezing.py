@@ -55,7 +55,7 @@ def _wide(constant: Any) -> Array:
 
 
 def _value(constant: Frozen | None) -> Value | None:
-    return constant and constant.value
+    return None if constant is None else constant.value
 
 
 class _Step(NamedTuple):

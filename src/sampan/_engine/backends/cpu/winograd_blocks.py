@@ -59,12 +59,12 @@ def winograd_blocks(k: Kernel, activation: finishing.Activation) -> None:
             at = minimum(nominal, length - lanes)
             with k.loop(0, _SIDE) as i:
                 line = [(k.pointer_at(places[i * _SIDE + j], float32) + at).load(lanes) for j in range(_SIDE)]
-                for j, value in enumerate(mapped(maps["patch"], line)):
-                    (halfway + (i + j * _SIDE) * lanes).store(value)
+                for place, value in enumerate(mapped(maps["patch"], line)):
+                    (halfway + (i + place * _SIDE) * lanes).store(value)
             with k.loop(0, _SIDE) as j:
                 column = [(halfway + j * (_SIDE * lanes) + i * lanes).load(lanes) for i in range(_SIDE)]
-                for i, value in enumerate(mapped(maps["patch"], column)):
-                    (patches + (j * _PLANE + row * depth + at) + i * _SIDE * _PLANE).store(value)
+                for place, value in enumerate(mapped(maps["patch"], column)):
+                    (patches + (j * _PLANE + row * depth + at) + place * _SIDE * _PLANE).store(value)
 
     def to_pixels(row: V) -> None:
         with k.loop(0, count, lanes) as nominal:
@@ -73,12 +73,12 @@ def winograd_blocks(k: Kernel, activation: finishing.Activation) -> None:
             with k.loop(0, _SIDE) as i:
                 first = products + (i * (_SIDE * _PLANE) + row * wide + at)
                 line = [(first + j * _PLANE).load(lanes) for j in range(_SIDE)]
-                for j, value in enumerate(mapped(maps["result"].T, line)):
-                    (halfway + (i + j * _SIDE) * lanes).store(value)
+                for place, value in enumerate(mapped(maps["result"].T, line)):
+                    (halfway + (i + place * _SIDE) * lanes).store(value)
             with k.loop(0, _SIZE) as j:
                 column = [(halfway + j * (_SIDE * lanes) + i * lanes).load(lanes) for i in range(_SIDE)]
-                for i, value in enumerate(mapped(maps["result"].T, column, start)):
-                    (k.pointer_at(places[j + i * _SIZE], float32) + at).store(finished(value))
+                for place, value in enumerate(mapped(maps["result"].T, column, start)):
+                    (k.pointer_at(places[j + place * _SIZE], float32) + at).store(finished(value))
 
     with k.tasks() as task:
         held = minimum(total - task * _TILES, _TILES)
@@ -90,6 +90,7 @@ def winograd_blocks(k: Kernel, activation: finishing.Activation) -> None:
                 to_planes(row, length)
             run[0], run[1] = 0, length
             addend = select(first.eq(0), tile.OVERWRITE, tile.ACCUMULATE)
+            # The next block's pixels are fetched while this one is multiplied.
             image, down, across = unravel((task + 1) * _TILES, grid)
             following = source + ((image * height + down * _SIZE - top) * width + across * _SIZE) * channels
             piece = _TILES * _SIZE // _SIDE * channels
