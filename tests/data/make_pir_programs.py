@@ -112,13 +112,14 @@ def resampling(x):
     ]  # fmt: skip
 
 
-def detection(x):
+def detection(x, w):
     sizes = paddle.full([x.shape[0], 2], 64, "int32")
     boxes, scores = ops.yolo_box(paddle.concat([x, x * 2, -x, x[:, :2]], 1), sizes, [9, 12, 20, 14], 2, 0.4, 8)
     found, places, counts = paddle._C_ops.multiclass_nms3(
         boxes, scores.transpose([0, 2, 1]), None, 0.3, 20, 7, 0.3, True, 1.0, -1
     )
-    return [boxes, scores, found, places, counts, ops.nms(boxes[0], 0.3)]
+    bent = ops.deform_conv2d(x, x[:, :2].tile([1, 9, 1, 1]), w, padding=1, mask=x[:, :1].tile([1, 9, 1, 1]))
+    return [boxes, scores, found, places, counts, ops.nms(boxes[0], 0.3), bent]
 
 
 def control(x):

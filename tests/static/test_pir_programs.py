@@ -163,6 +163,18 @@ def test_a_block_without_a_partner_keeps_the_older_value():
         np.testing.assert_allclose(run(data, feed={"x": X, "c": np.array([taken])})[0], np.sqrt(X) + X * taken)
 
 
+def test_no_list_holds_an_infinity_since_paddle_could_not_read_it():
+    numbers = [np.inf, -np.inf, np.nan, -2.5, 0, 1]
+
+    def make(x):
+        given = single("assign_value", shape=("I", [2, 3]), dtype=("t", 5), values=("D", numbers))
+        return [given], given.results
+
+    data = pir.encode(pir.decode(program_of(make)))
+    assert b'"VD"' not in data
+    np.testing.assert_array_equal(run(data, feed={"x": X})[0].ravel(), numbers)
+
+
 def test_every_op_that_cannot_be_written_is_named():
     desc = pir.decode(pir_programs.program("activations"))
     for op in desc.blocks[0].ops:

@@ -148,7 +148,7 @@ def _read_op(written: Any, values: ChainMap[int, Value | None]) -> Operation:
     op.operands = [values[operand["%"]] for operand in written["I"]]
     op.attrs = {attr["N"]: _read_attr(attr["AT"]) for attr in written["A"]}
     op.blocks = [_read_region(region, values) for region in written.get("regions", ())]
-    stops = next((_read_attr(attr["AT"]) for attr in written.get("OA", ()) if attr["N"] == "stop_gradient"), [])
+    stops: Any = next((_read_attr(attr["AT"]) for attr in written.get("OA", ()) if attr["N"] == "stop_gradient"), [])
     for result, stop in zip(written["O"], itertools.chain(stops, itertools.repeat(False))):
         op.results.append(Value(_read_type(result["TT"]), bool(stop)))
         if result["%"]:

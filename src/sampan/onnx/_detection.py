@@ -25,6 +25,15 @@ def _roi_align(
     )  # fmt: skip
 
 
+@converts("deformable_conv")
+def _deformable_conv(
+    g: Graph, x: Name, offset: Name, weight: Name, mask: Name | None, *, strides: list[int], paddings: list[int],
+    dilations: list[int], deformable_groups: int, groups: int,
+) -> Name:  # fmt: skip
+    window = {"strides": strides, "pads": paddings * 2, "dilations": dilations}
+    return g.DeformConv(x, weight, offset, mask=mask, group=groups, offset_group=deformable_groups, **window)
+
+
 @converts("yolo_box")
 def _yolo_box(
     g: Graph, x: Name, sizes: Name, *, anchors: list[int], class_num: int, conf_thresh: float, downsample_ratio: int,
@@ -66,7 +75,10 @@ def _nms(g: Graph, boxes: Name, *, threshold: float) -> Name:
     """The boxes come best first."""
     scores = g.Neg(g.cast(g.positions(g.extents(boxes, 0)), np.float32))
     kept = g.NonMaxSuppression(
-        g.Unsqueeze(boxes, axes=[0]), g.Reshape(scores, [1, 1, -1]), g.extents(boxes, 0), np.float32([threshold])
+        g.Unsqueeze(boxes, axes=[0]),
+        g.Reshape(scores, [1, 1, -1]),
+        g.extents(boxes, 0),
+        np.array([threshold], np.float32),
     )
     return g.Gather(kept, np.int64(2), axis=1)
 
@@ -84,7 +96,7 @@ def _multiclass_nms(
 ) -> tuple[Any, ...]:  # fmt: skip
     """ONNX's op has no limit on its candidates or per image, so scores that miss a cut are set to -inf."""
     if scores.rank != 3 or nms_eta < 1:
-        raise Unsupported("with nms_eta below 1, or with boxes for each class")
+        raise Unsupported("with boxes for each class" if scores.rank != 3 else "with nms_eta below 1")
 
     def cut(values: Name, most: int, axis: int) -> Name:
         best, places = _best(g, values, most, axis)
@@ -95,7 +107,7 @@ def _multiclass_nms(
         labels = g.Reshape(g.positions(g.extents(scores, 1)), [-1, 1])
         eligible = g.Where(g.Equal(labels, [background_label]), -np.inf, eligible)
     corners = boxes if normalized else g.Add(boxes, np.array([0, 0, 1, 1], boxes.dtype))
-    limits = np.float32([nms_threshold]), np.float32([score_threshold])
+    limits = np.array([[nms_threshold], [score_threshold]], np.float32)
     kept = g.NonMaxSuppression(corners, eligible, g.extents(boxes, 1), *limits)  # rows of image, class and box
     if keep_top_k >= 0:
         survivors = g.ScatterND(g.Expand(-np.inf, g.Shape(scores)), kept, g.GatherND(scores, kept))

@@ -146,9 +146,9 @@ class Graph:
 
     def _add(self, type_: str, *operands: Any, results: int | None = None, **named: Any) -> Any:
         slots, attributes = _schema(type_, self.opset)
-        if type_ in _FOLDS and all(array is not None for array in map(self._array, operands)):
-            if (folded := _FOLDS[type_](*map(self._array, operands), **named)) is not None:
-                return self.value(folded)
+        foldable = type_ in _FOLDS and all(array is not None for array in map(self._array, operands))
+        if foldable and (folded := _FOLDS[type_](*map(self._array, operands), **named)) is not None:
+            return self.value(folded)
         inputs, attrs = list(operands), {}
         for key, value in named.items():
             if value is None:

@@ -178,7 +178,7 @@ def _interpolate(
         wanted = g.ints(sizes or size or g.value([out_d, out_h, out_w][-rank:]))
         target = {"scales": nothing, "sizes": g.Concat(g.extents(x, 0, 1), wanted, axis=0)}
     else:
-        given = g.Expand(g.cast(factors, np.float32), [rank]) if factors else np.resize(np.float32(scale), rank)
+        given = g.Expand(g.cast(factors, np.float32), [rank]) if factors else np.resize(scale, rank).astype(np.float32)
         target = {"scales": g.Concat(np.ones(2, np.float32), given, axis=0)}
     mode = {"nearest_interp": "nearest", "bicubic_interp": "cubic"}.get(op, "linear")
     centred = mode == "cubic" or (mode == "linear" and align_mode == 0)

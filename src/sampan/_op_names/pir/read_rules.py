@@ -340,7 +340,8 @@ def _slice_array(r: Reader, op: Operation) -> None:
     if op.name == "slice_array_dense":
         part(op.operands[1], [rows.INT_MAX], op.results[0])
     elif op.name == "slice_array":
-        part(*op.operands[1:] or (op.attrs["starts"], op.attrs["ends"]), result=op.results[0])
+        start, end = op.operands[1:] or (op.attrs["starts"], op.attrs["ends"])
+        part(start, end, op.results[0])
     elif (index := op.attrs["index"]) in (0, -1):
         part([index], [rows.INT_MAX], op.results[1])
         r.names[op.results[0]] = r.names[op.operands[0]]

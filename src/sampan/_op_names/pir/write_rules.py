@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import cmath
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from sampan._formats.pir_json import ARRAY, Block, Type, Value
 from sampan._formats.program_desc import OpDesc
@@ -47,12 +49,24 @@ def _fill_constant(w: Writer, use: Use) -> Results:
     return w.plain(use)
 
 
+def _given(use: Use) -> list[Any]:
+    """The list is named after its element type, as in fp32_values."""
+    return next((value for name, value in use.attrs.items() if name.endswith("values") and value), [])
+
+
+def _literal(w: Writer, values: list[Any], type_: Type) -> Value:
+    if all(map(cmath.isfinite, values)):
+        about = {"shape": ("I", type_.shape), "dtype": ("t", type_.dtype), "values": ("C", values), "place": ("p", 0)}
+        return w.emit("assign_value", [], [type_], **about)[0]
+    # Paddle cannot read a list that holds an infinity or a NaN, so those are made by dividing by 0.
+    above = [value if cmath.isfinite(value) else (value > 0) - (value < 0) for value in values]
+    below = [int(cmath.isfinite(value)) for value in values]
+    return w.call("divide", [_literal(w, above, type_), _literal(w, below, type_)], type_)
+
+
 @_rule("assign_value")
 def _assign_value(w: Writer, use: Use) -> Results:
-    values = next((value for name, value in use.attrs.items() if name.endswith("values") and value), [])
-    type_ = Type(use.attrs["dtype"], tuple(use.attrs["shape"]))
-    about = {"shape": ("I", type_.shape), "dtype": ("t", type_.dtype), "values": ("C", values), "place": ("p", 0)}
-    return {"Out": w.emit("assign_value", [], [type_], **about)}
+    return {"Out": [_literal(w, _given(use), Type(use.attrs["dtype"], tuple(use.attrs["shape"])))]}
 
 
 @_rule("fill_zeros_like")
@@ -156,7 +170,10 @@ def _strided_slice(w: Writer, use: Use) -> Results:
 
 @_rule("set_value")
 def _set_value(w: Writer, use: Use) -> Results:
-    use.attrs["values"] = next((value for name, value in use.attrs.items() if name.endswith("values") and value), [])
+    use.attrs["values"] = values = _given(use)
+    if "ValueTensor" not in use.inputs and not all(map(cmath.isfinite, values)):
+        type_ = Type(use.inputs["Input"][0].type.dtype, tuple(use.attrs["shape"]))
+        use.inputs["ValueTensor"] = [_literal(w, values, type_)]
     return w.plain(use)
 
 
@@ -256,7 +273,7 @@ def _choice(w: Writer, condition: Value, branches: Sequence[Callable[[], Sequenc
 
 def _partners(w: Writer, first: OpDesc) -> tuple[list[OpDesc], list[OpDesc]]:
     """Takes from the ops to come the block for the opposite condition, and the ops that choose between the two."""
-    condition, other, selections = first.inputs["Cond"], [], []
+    condition, other, selections = first.inputs["Cond"], list[OpDesc](), list[OpDesc]()
     made: dict[str, list[str]] = {}
     if condition[0] in {name for op in _within(w, first) for name in rows.names_written(op)}:
         return [], []
