@@ -192,3 +192,8 @@ def test_domains_test_whole_tensors():
     assert stack._codomain.constraint(to_tensor([[0.5, 2], [-1, 2]])).tolist() == [[True, False], [False, True]]
     assert D.SoftmaxTransform()._codomain.constraint(to_tensor([[0.5, 0.5], [2, -1]])).tolist() == [True, False]
     assert D.SoftmaxTransform()._domain.constraint(to_tensor([[0, math.nan], [2, -1]])).tolist() == [False, True]
+
+
+def test_a_covariance_must_be_a_tensor():
+    with pytest.raises(TypeError, match="scale_tril must be a Tensor"):
+        D.MultivariateNormal(paddle.zeros([2]), scale_tril=np.eye(2))

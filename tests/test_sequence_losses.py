@@ -112,3 +112,9 @@ def test_sampled_class_centres_begin_with_those_that_occur():
     places, sample = F.class_center_sample(T([70, 2, 70, 5]), 100, 6)
     assert (places.tolist(), sample.tolist()[:3], len(set(sample.tolist()))) == ([2, 0, 2, 1], [2, 5, 70], 6)
     assert sample.tolist() != F.class_center_sample(T([70, 2, 70, 5]), 100, 6)[1].tolist()
+
+
+def test_adaptive_softmax_needs_weights_for_each_cluster():
+    x, label, head = paddle.ones([2, 3]), paddle.to_tensor([0, 3]), paddle.ones([3, 3])
+    with pytest.raises(ValueError, match="a pair for each cluster"):
+        paddle.nn.functional.adaptive_log_softmax_with_loss(x, label, head, [], [2, 4])

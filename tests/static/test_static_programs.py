@@ -3,6 +3,9 @@
 import copy
 import sys
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -274,6 +277,12 @@ def test_edit_distances_come_first_in_a_program(run):
     assert (distances.tolist(), rows.tolist()) == ([[3]], [1])
 
 
-def test_eager_mode_has_pythons_own_isinstance(programs):
+def test_a_variable_is_no_tensor_after_static_mode_either(programs):
+    x = static.data("x", [2])
     paddle.disable_static()
-    assert vars(type(paddle.Tensor))["__instancecheck__"] is vars(type)["__instancecheck__"]
+    assert not isinstance(x, paddle.Tensor)
+
+
+def test_importing_static_leaves_isinstance_as_quick_as_pythons_own():
+    check = "assert vars(type(paddle.Tensor))['__instancecheck__'] is type.__instancecheck__"
+    subprocess.run([sys.executable, "-c", f"import paddle.static; {check}"], check=True)

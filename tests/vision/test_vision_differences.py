@@ -145,3 +145,9 @@ def test_models_give_features():
         paddle.ones([1, 1, 28, 28])
     )
     assert {name: value.shape for name, value in found.items()} == {"a": [1, 16, 5, 5], "b": [1, 10]}
+
+
+@pytest.mark.parametrize(("sizes", "culprit"), [((0, 2, 3), "in_channels"), ((2, 2, 0), "kernel_size")])
+def test_a_deformable_convolution_of_no_size_is_refused(sizes, culprit):
+    with pytest.raises(ValueError, match=culprit):
+        ops.DeformConv2D(*sizes)

@@ -194,6 +194,6 @@ def _is_instance(cls: type, value: object) -> bool:
     return type.__instancecheck__(cls, value)
 
 
-def tell_apart_from_tensors(static: bool) -> None:
-    """Only static mode has the test, which is ten times as slow as Python's own."""
-    TensorClass.__instancecheck__ = _is_instance if static else type.__instancecheck__  # type: ignore[assignment]
+def tell_apart_from_tensors() -> None:
+    """Called as static mode begins, since the test is ten times as slow as Python's own. Variables outlive the mode."""
+    TensorClass.__instancecheck__ = _is_instance  # type: ignore[assignment]

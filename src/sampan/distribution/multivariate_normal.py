@@ -38,6 +38,7 @@ class MultivariateNormal(_Reparameterised):
         given = {name: matrix for name, matrix in choices.items() if matrix is not None}
         require(len(given) == 1, "the matrices given", list(given), f"exactly one of {list(choices)}")
         ((name, matrix),) = given.items()
+        require(paddle.is_tensor(matrix), name, matrix, "a Tensor", TypeError)
         require(matrix.ndim >= 2, f"the shape of {name}", list(matrix.shape), "that of matrices")
         matrix, self.dtype = converted(matrix, centre.dtype), label(centre)
         if precision_matrix is not None:  # factorising it from the far corner avoids inverting it first

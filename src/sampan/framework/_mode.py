@@ -41,17 +41,14 @@ def enable_static() -> None:
     from sampan.base._variable import tell_apart_from_tensors
 
     mode.tracer = _builder = builder
-    tell_apart_from_tensors(True)
+    tell_apart_from_tensors()
 
 
 def disable_static(place: PlaceLike | None = None) -> None:
     """From now on, ops run as they are called. That is how a program starts."""
     as_place("disable_static", place)
     if static_builder() is not None:
-        from sampan.base._variable import tell_apart_from_tensors
-
         mode.tracer = None
-        tell_apart_from_tensors(False)
 
 
 @contextlib.contextmanager

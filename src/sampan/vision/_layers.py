@@ -63,6 +63,8 @@ class DeformConv2D(nn.Layer):
         self._kernel_size, self._stride, self._padding, self._dilation = (
             list(per_axis("DeformConv2D", name, value, 2)) for name, value in sizes.items()
         )
+        check.require(min(self._kernel_size) > 0, "kernel_size", kernel_size, "positive")
+        check.count("in_channels", in_channels)
         start = nn.initializer.Normal(0.0, math.sqrt(2 / (in_channels * math.prod(self._kernel_size))))
         shape = [out_channels, in_channels // groups, *self._kernel_size]
         self.weight = self.create_parameter(shape, weight_attr, default_initializer=start)
