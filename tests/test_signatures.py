@@ -14,6 +14,7 @@ EXCEPTIONS = {
     "paddle.clone and paddle.metric.accuracy, which these are, take a name": "Tensor.clone static.accuracy",
     "Paddle calls the argument `var` here and `param` in the base class": "nn.initializer.Bilinear.forward",
     "It shares the method with VisualDL, whose `epoch` is optional": "callbacks.WandbCallback.on_epoch_begin",
+    "It takes every form that the wrapped layer's takes": "DataParallel.state_dict",
     "None stands for the one type that a variable can have": "static.Variable",
     "A variable has a tensor's members": """static.Variable.backward static.Variable.clear_gradient
         static.Variable.clone static.Variable.create_parameter static.Variable.item static.Variable.place""",

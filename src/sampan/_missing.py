@@ -20,7 +20,6 @@ _TABLE: dict[str, dict[str, str]] = {
     "C++ extensions": {
         "utils": "cpp_extension",
         "base.core.eager": "_run_custom_op",
-        "jit": "layer",
         "sysconfig": "get_include get_lib",
     },
     "CUDA's runtime": {
@@ -107,8 +106,14 @@ REASONS = {
     for name in names.split()
 }
 _PREFIX = "sampan."
-# Plain values beneath an entry, which libraries test as they start. A machine without CUDA has these in Paddle too.
-_VALUES = {"sampan.utils.cpp_extension.cpp_extension.CUDA_HOME": None}
+# What is real beneath an entry, because libraries use it in any case: {name: the module that has it, or None for None}.
+_EXCEPTIONS = {
+    "utils.cpp_extension.cpp_extension.CUDA_HOME": None,
+    "distributed.fleet.layers.mpu.random.get_rng_state_tracker": "distributed.fleet._streams",
+    "distributed.fleet.layers.mpu.random.RNGStatesTracker": "distributed.fleet._streams",
+    "distributed.fleet.meta_parallel.get_rng_state_tracker": "distributed.fleet._streams",
+    "distributed.fleet.meta_parallel.RNGStatesTracker": "distributed.fleet._streams",
+}
 
 
 def reason_for(name: str) -> str | None:
@@ -140,11 +145,13 @@ class Absent(ModuleType):
 
     __call__ = __iter__ = __getitem__ = __contains__ = _refuse
 
-    def __getattr__(self, name: str) -> Absent | None:
+    def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(f"{self!r} has no attribute {name!r}")
-        dotted = f"{self.__name__}.{name}"
-        return _VALUES[dotted] if dotted in _VALUES else _stand_in(dotted)
+        if (dotted := f"{self.__name__}.{name}".removeprefix(_PREFIX)) not in _EXCEPTIONS:
+            return _stand_in(_PREFIX + dotted)
+        home = _EXCEPTIONS[dotted]
+        return home and getattr(importlib.import_module(_PREFIX + home), name)
 
     def __mro_entries__(self, bases: tuple[object, ...]) -> tuple[type]:
         return (type(self.__name__.rpartition(".")[2], (), {"__new__": staticmethod(self._refuse)}),)

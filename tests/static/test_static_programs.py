@@ -1,8 +1,6 @@
 """Building Programs: variables, ops, names, writes, clones and gradients."""
 
 import copy
-import sys
-
 import subprocess
 import sys
 

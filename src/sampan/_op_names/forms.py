@@ -123,7 +123,7 @@ def rows_for(description: Description) -> tuple[Sequence[Row], int]:
     candidates, order = split_type(description.type)
     if candidates and candidates[0].type in rows.STORED and (own := rows.rows_of(candidates[0].type)):
         slots = {slot.partition(GRAD)[0] for slot in (*description.inputs, *description.outputs)}
-        attrs = description.attrs.keys() - {_MASKS, _RESULTS}
+        attrs = description.attrs.keys() - {_MASKS, _RESULTS, "use_fp16"}  # the last is the mark of `fp16_guard`
         if slots <= {slot.rstrip("*") for slot in own[0].inputs + own[0].outputs} and attrs == rows.names_of(own[0]):
             return own, order
     return candidates, order
@@ -170,7 +170,7 @@ def _form_in(description: Description, row: Row, order: int) -> Form:
 def needs_key(description: Description) -> bool:
     """Whether the op draws random numbers, but its slot "Key" names no variable to hold a key for each run."""
     type_ = description.type
-    draws = any("Key" in row.inputs for row in rows.BY_TYPE.get(type_) or rows.STORED.get(type_, ()))
+    draws = any("Key" in row.inputs for row in rows.BY_TYPE.get(type_) or rows.STORED.get(type_) or ())
     return draws and not (description.inputs.get("Key") or any(map(description.attrs.get, ("seed", "is_test"))))
 
 
