@@ -165,3 +165,20 @@ def test_an_exported_assertion_stops_the_run(run):
     np.testing.assert_array_equal(run(desc), X)
     with pytest.raises(ValueError, match="assertion"):
         run(desc, X + np.inf)
+
+
+def test_an_array_that_a_loop_declares_starts_empty_in_each_turn(run):
+    def loop(condition, block):
+        return op("while", f"Condition={condition}", "", sub_block=Attr(AttrType.BLOCK, block))
+
+    def number(name, value, dtype=3):
+        return op("fill_constant", "", f"Out={name}", shape=[1], dtype=dtype, value=value)
+
+    append = [op("lod_array_length", "X=a", "Out=n"), op("write_to_array", "X=x I=n", "Out=a"), number("d", 0.0, 0)]
+    turn = [number("d", 1.0, 0), loop("d", 2), op("tensor_array_to_tensor", "X=a", axis=0)]
+    turn += [op("increment", "X=i", "Out=i"), op("less_than", "X=i Y=turns", "Out=c")]
+    variables = [VarDesc("d", 0, [1]), *[VarDesc(name, 3, [1]) for name in ("i", "n", "turns")]]
+    start = number("i", 0.0), number("turns", 3.0), number("c", 1.0, 0)
+    desc = program(*start, loop("c", 1), blocks=[turn, append], variables=variables)
+    desc.blocks[1].vars.append(VarDesc("a", 5, [-1, 3], VarKind.ARRAY))
+    np.testing.assert_array_equal(run(desc), X)

@@ -111,14 +111,15 @@ class _Loader:
                 statistics.update(op.inputs.get("Mean", ()), op.inputs.get("Variance", ()))
         # Before Paddle 2.2, a file did not say which variables are parameters.
         marked = any(var.is_parameter for var in self.declared.values())
-        self.is_parameter = lambda var: var.is_parameter if marked else var.name not in statistics
+        self.parameters = {
+            name for name, var in self.declared.items() if (var.is_parameter if marked else name not in statistics)
+        }
         self.lasting = {var.name for var in desc.stored()}
         self.written = set(self.lasting)
-        block = self.program.global_block()
         for var in self.declared.values():
             if var.persistable or self.users[var.name] == {0} or len(self.users[var.name]) > 1:
-                self._declare(block, var)
-        self._fill(block, 0)
+                self._declare(self.program.global_block(), var)
+        self._fill(self.program.global_block(), 0)
 
     def _declare(self, block: Block, var: stored.VarDesc) -> None:
         if var.kind not in (VarKind.TENSOR, VarKind.ARRAY):
@@ -127,7 +128,7 @@ class _Loader:
             raise FormatError(f"the tensor {var.name!r} has element type number {var.dtype}, which Sampan lacks")
         inexact = dtype is None or dtype.inexact
         lasting = var.persistable and var.kind == VarKind.TENSOR
-        if lasting and inexact and min(var.shape, default=0) >= 0 and self.is_parameter(var):
+        if lasting and inexact and min(var.shape, default=0) >= 0 and var.name in self.parameters:
             Parameter(block, var.shape, dtype, name=var.name, trainable=not var.stop_gradient)
         else:
             # A temporary's own flag only tells how gradients stood when the model was exported.
@@ -245,6 +246,9 @@ class _Loader:
         if not (is_loop or op.attrs.get("is_scalar_condition")):
             raise _damaged(op.type, "the condition is not a scalar")
         before, body, inside = set(self.written), self._child(block), set(self._within(index))
+        # An array that the block declares is empty again in each turn of a loop.
+        own = [var.name for var in self.desc.blocks[index].vars if var.kind == VarKind.ARRAY]
+        self._start(body, [name for name in own if self.users[name] and self.users[name] <= inside])
         self._fill(body, index)
         reads: dict[str, None] = {condition: None}
         made: dict[str, None] = {}
