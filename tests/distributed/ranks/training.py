@@ -328,8 +328,8 @@ def compiled_guards():
         inner(paddle.ones([2]))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # reading a float keeps that branch eager
-        for step in range(8):
-            rare, total = RANK == 0 and step in (4, 6), SIZE * (2 * SIZE + 1) * (step + 1)
+        for step in range(12):
+            rare, total = RANK == 0 and step in (4, 6, 8, 10), SIZE * (2 * SIZE + 1) * (step + 1)
             found = outer(paddle.ones([2]) * (step + 1), paddle.to_tensor(0.0 if rare else 1e9))
             assert found.tolist() == [2 * total * total if rare else total] * 2
 
