@@ -39,7 +39,6 @@ class Job:
         self.folder, self.processes, self.port = folder, [], free_port()
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("PADDLE_", "OMP_"))}
         self.environment = inherited | {"SAMPAN_KERNELS": "reference", "PYTHONPATH": str(RANKS)}
-        self.environment["OPENBLAS_NUM_THREADS"] = "1"  # its threads spin as each process starts
         if self.environment.pop("PYTHONDONTWRITEBYTECODE", None):  # or each process would compile the package anew
             self.environment["PYTHONPYCACHEPREFIX"] = str(folder.parent / "bytecode")
 
