@@ -137,6 +137,7 @@ class Config:
     """
 
     Precision = PrecisionType
+    Float32, Int8, Half, Bfloat16 = PrecisionType
 
     def __init__(self, *model: Any) -> None:
         self._folder = self._program = self._params = ""

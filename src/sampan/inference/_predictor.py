@@ -69,6 +69,10 @@ class Tensor:
         """Takes a tensor with no copy, so later changes to it are seen by later runs."""
         self._hold(data._held() if isinstance(data, DenseTensor) else _eager("share_external_data", data))
 
+    def share_external_data_by_ptr_name(self, data: Any, shape: Any, dtype: Any, place: Any) -> None:
+        """Not available: it shares a GPU's memory between processes."""
+        raise errors.unimplemented("share_external_data_by_ptr_name", "it needs a GPU. Use share_external_data.")
+
     def copy_to_cpu(self) -> Array:
         """A copy of the latest value."""
         if self._value is None:
