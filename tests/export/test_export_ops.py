@@ -62,6 +62,12 @@ CALLS = {
         F.normalize(x),
         x.var(2),
     ),
+    "compared": lambda x: (
+        x.equal_all(x.flip(0).flip(0)),
+        x.equal_all(x[1:]),
+        (x > 0)[[1, 0]],
+        x.reduce_as(x[0, 0]),
+    ),
     "halves": lambda x: (x.astype("float16") * 2).astype("float32").clip(-1, 1),
 }
 

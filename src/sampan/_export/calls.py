@@ -15,7 +15,7 @@ from sampan._engine import ops
 from sampan._engine.core import dtypes
 from sampan._engine.core.op import Function
 from sampan._engine.core.tensor import Tensor as EngineTensor
-from sampan._engine.core.types import UNKNOWN, TensorType
+from sampan._engine.core.types import UNKNOWN, TensorType, same_shape
 from sampan._engine.ops import ordering
 from sampan._engine.ops.basic import cast
 from sampan._engine.ops.shapes import expand, split
@@ -24,7 +24,7 @@ from sampan._export.arrays import TensorArray
 from sampan._export.control import is_undecided
 from sampan._export.extents import Extent, as_tensor, is_pending
 from sampan._export.layers import dropped
-from sampan._export.layout import counted, known, listed
+from sampan._export.layout import counted, joined, known, listed
 from sampan._export.symbols import for_user
 from sampan._export.tracer import OVERRIDES, emit, like
 from sampan._op_names.rows import CODES
@@ -143,7 +143,7 @@ def _repeat_interleave(x: Any, repeats: Any, axis: Any = None, name: Any = None,
         return NotImplemented
     x, axis = (x.reshape([-1]), 0) if axis is None or not x.ndim else (x, as_axis("repeat_interleave", axis, x.ndim))
     if isinstance(repeats, EngineTensor) and repeats._type.size != 1:
-        ends = repeats.astype(dtypes.int64).cumsum(0)
+        ends = cast(repeats, dtype=dtypes.int64).cumsum(0)
         return x.index_select(sampan.searchsorted(ends, sampan.arange(ends[-1]), right=True), axis)
     count = as_int("repeat_interleave", "repeats", repeats)
     return x.index_select(counted(x.shape[axis] * count, dtypes.int64) // count, axis)
@@ -161,6 +161,14 @@ def _take_along_axis(arr: Any, indices: Any, axis: int, broadcast: bool = True, 
         return NotImplemented
     axis = as_axis("take_along_axis", axis, arr.ndim)
     return picked("take_along_axis", arr, _coordinates(indices, axis, (arr if broadcast else indices).shape))
+
+
+@_replaces(sampan.equal_all)
+def _equal_all(x: Any, y: Any, name: Any = None) -> Any:
+    if x.ndim != y.ndim or not same_shape(x.shape, y.shape) or UNKNOWN not in (x._type.size, y._type.size):
+        return NotImplemented
+    alike = (joined(x.shape) == joined(y.shape)).all()
+    return control.cond(alike, lambda: (x == y).all(), lambda: sampan.to_tensor(False))
 
 
 @_replaces(sampan.index_put)
@@ -192,14 +200,14 @@ def _from_variables(data: Any, dtype: Any) -> Any:
     kinds = [x.dtype if isinstance(x, EngineTensor | Extent) else dtype_of_number(x) for x in _nests.leaves(data)]
     dtype = dtype or functools.reduce(widest, kinds)
 
-    def joined(item: Any) -> Any:
+    def stacked(item: Any) -> Any:
         if isinstance(item, list | tuple):
-            parts = list(map(joined, item))
+            parts = list(map(stacked, item))
             rank = max(part.ndim for part in parts)
             return sampan.stack([part[(None,) * (rank - part.ndim)] for part in parts])
         return cast(item if isinstance(item, EngineTensor) else as_tensor(item, dtype), dtype=dtype)
 
-    return joined(data)
+    return stacked(data)
 
 
 @_replaces(sampan.concat)

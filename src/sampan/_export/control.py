@@ -50,7 +50,7 @@ class Clash:
 
     __getattr__ = __bool__ = __call__ = __iter__ = __len__ = __getitem__ = __index__ = __neg__ = fail
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = fail
-    __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = __format__ = __hash__ = fail  # type: ignore[assignment]
+    __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = __format__ = __hash__ = fail
 
 
 class _Join(NamedTuple):
@@ -238,7 +238,9 @@ def _collected(pattern: Any, content: Any) -> list[Any]:
     if type(pattern) is _Join:
         if isinstance(content, EngineTensor):
             return [cast(content, dtype=pattern.type.dtype)]
-        number = scalar(content if isinstance(content, (*_NUMBERS, np.generic)) else 0, pattern.type.dtype)
+        number = scalar(
+            np.asarray(content).item() if isinstance(content, (*_NUMBERS, np.generic)) else 0, pattern.type.dtype
+        )
         return [expand(number, shape=tuple(1 if n == UNKNOWN else n for n in pattern.type.shape))]
     if not _joins(pattern):
         return []

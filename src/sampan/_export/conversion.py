@@ -13,7 +13,7 @@ import sys
 import threading
 import types
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import sampan
 from sampan._engine.core import dtypes, errors
@@ -199,7 +199,7 @@ class _Counted:
     @staticmethod
     def of(sequence: Any) -> _Counted | None:
         if type(sequence) is TensorArray or (isinstance(sequence, Traced) and is_pending(sequence._type.shape[:1])):
-            return _Counted(_len(sequence), sequence.__getitem__)
+            return _Counted(_len(sequence), cast(Any, sequence).__getitem__)
         return sequence if type(sequence) is _Counted else None
 
 

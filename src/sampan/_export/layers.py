@@ -80,8 +80,11 @@ def _window(x: Any, window: Any) -> dict[str, Any]:
 
 @lowers(pooling.avg_pool)
 def _avg_pool(out: TensorType, x: Any, *, window: Any) -> Any:
-    if isinstance(window, pooling.Summing) and not window.window.ceil_mode:
-        return pooling.avg_pool(x, window=window.window._replace(exclusive=False)) * math.prod(window.sizes)
+    if isinstance(window, pooling.Summing):
+        sliding = window.window
+        if sliding.ceil_mode or isinstance(sliding.pads, str) or any(before < after for before, after in sliding.pads):
+            return NotImplemented  # Paddle's average would divide some windows by less
+        return pooling.avg_pool(x, window=sliding._replace(exclusive=False)) * math.prod(window.sizes)
     if not isinstance(window, pooling.Adaptive | pooling.Sliding):
         return NotImplemented
     if x.ndim == 3:
@@ -140,6 +143,8 @@ def _interpolate(x: Any, *, mode: str, sizes: Any, scales: Any, antialias: bool,
 
 @lowers(OPS["grid_sample"])
 def _grid_sample(x: Any, grid: Any, *, mode: str, padding: str, align_corners: bool) -> Any:
+    if mode == "nearest" and x.ndim == 5:  # Paddle 2.6 gives zeros
+        return NotImplemented
     out = like(x, x.shape[:2] + grid.shape[1:-1])
     return emit("grid_sampler", out, X=x, Grid=grid, mode=mode, padding_mode=padding, align_corners=align_corners)
 

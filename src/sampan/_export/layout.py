@@ -149,7 +149,8 @@ def _spans(x: Any, index: Any) -> tuple[list[int], dict[int, tuple[Any, Any, int
             start, end, _ = slice(start, end).indices(extent)
             start, end = (start, None if end == extent else end) if start < end else (0, 0)
         start, end = (
-            n if isinstance(n, Extent) else max(-FAR, min(n, FAR)) for n in (start or 0, FAR if end is None else end)
+            n if isinstance(n, Extent) else max(-FAR, min(n, FAR))
+            for n in (0 if start is None else start, FAR if end is None else end)
         )
         if (start, end, step) != (0, FAR, 1):
             spans[axis] = start, end, step
@@ -294,7 +295,7 @@ def _pad(x: Any, *, widths: Any, mode: str, value: Any) -> Any:
 @lowers(rows.take_rows)
 def _take_rows(table: Any, ids: Any) -> Any:
     flat = ids if ids.ndim == 1 else reshape(ids, shape=(-1,))
-    found = emit("gather", like(table, flat.shape + table.shape[1:]), X=table, Index=flat)
+    found = as_integers(lambda x: emit("gather", like(x, flat.shape + x.shape[1:]), X=x, Index=flat), table)
     return reshape(found, shape=ids.shape + table.shape[1:])
 
 

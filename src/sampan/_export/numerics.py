@@ -11,6 +11,7 @@ from sampan._engine.core.types import Shape, TensorType
 from sampan._engine.ops.basic import cast
 from sampan._engine.ops.products import matmul, swapped
 from sampan._engine.ops.shapes import along, reshape, subscript
+from sampan._export.extents import is_pending
 from sampan._export.layout import known, listed
 from sampan._export.tracer import emit, like, lowers
 from sampan._op_names.rows import CODES
@@ -29,6 +30,17 @@ def _reduction(type_: str, *names: str) -> None:
 for _name in ("sum", "prod", "max", "min"):
     _reduction(f"reduce_{_name}", f"reduce_{_name}", _name)
 _reduction("reduce_mean", "mean")
+
+
+@lowers(OPS["sum_like"])
+def _sum_like(x: Any, like: Any) -> Any:
+    """An unknown extent is taken to be x's own. If it turns out to be 1, the reshape fails."""
+    spare = x.ndim - like.ndim
+    axes = tuple(at for at in range(x.ndim) if at < spare or like.shape[at - spare] == 1 != x.shape[at])
+    total, shape = OPS["reduce_sum"](x, axes=axes), like.shape
+    if not is_pending(shape):
+        return reshape(total, shape=shape)
+    return emit("reshape2", TensorType(shape, x.dtype), X=total, ShapeTensor=listed(shape), shape=known(shape))
 
 
 def _position(type_: str, name: str) -> None:

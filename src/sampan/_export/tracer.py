@@ -332,11 +332,11 @@ def _evaluated(op: Op, values: Sequence[Any], attrs: Attrs) -> Array:
 
 def _with_shared_extents(type_: TensorType, inputs: Sequence[Any]) -> TensorType:
     """Where one unknown extent alone decides the result's, the result has that very one, and needs no measuring."""
-    shape = list(type_.shape)
+    shape: list[Any] = list(type_.shape)
     for back in range(-type_.ndim, 0) if type_.size == UNKNOWN else ():
         found = {id(n): n for x in inputs if x.ndim >= -back and isinstance(n := x._type.shape[back], Extent)}
         if shape[back] == UNKNOWN and len(found) == 1:
-            (shape[back],) = found.values()  # type: ignore[assignment]
+            (shape[back],) = found.values()
     return TensorType(tuple(shape), type_.dtype)
 
 

@@ -18,6 +18,7 @@ from sampan._engine.ops import losses, products
 from sampan._engine.ops import padding as padding_ops
 from sampan.framework._mode import exporter
 from sampan.nn.functional._arguments import channel_axis, check_optional
+from sampan.nn.functional._losses import fixed
 from sampan.nn.functional._patches import fold, unfold
 from sampan.nn.functional._resizing import interpolate, upsample
 from sampan.nn.functional.distance import cosine_similarity
@@ -187,7 +188,7 @@ def label_smooth(
     check_optional("label_smooth", "prior_dist", prior_dist)
     Arguments("label_smooth").require(0 <= epsilon <= 1, "epsilon", epsilon, "between 0 and 1")
     axis = as_axis("label_smooth", -1, label.ndim)
-    return losses.label_smooth(label, prior_dist, axis=axis, epsilon=float(epsilon))
+    return losses.label_smooth(label, fixed(prior_dist), axis=axis, epsilon=float(epsilon))
 
 
 def _widths(rank: int, amounts: list[int], mode: str, data_format: str | None, from_left: bool) -> list[Any]:
