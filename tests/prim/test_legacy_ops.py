@@ -62,7 +62,7 @@ def test_a_seed_of_its_own_repeats_a_random_op(block):
         ("elementwise_add", "X", {}, ValueError, "input Y is missing"),
         ("tile", "X", {}, ValueError, "attribute repeat_times is missing"),
         ("cast", "X", {}, ValueError, "attribute out_dtype is missing"),
-        ("reshape2", "X ShapeTensor", {"shape": [6]}, NotImplementedError, "ShapeTensor is not supported"),
+        ("reshape2", "X Extra", {"shape": [6]}, NotImplementedError, "Extra is not supported"),
         ("split", "X", {"num": 4}, ValueError, "num=4 must divide"),
     ],
 )

@@ -1,0 +1,148 @@
+"""What stored programs mean by factorizations, spectra, scans and special functions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sampan._engine.core import dtypes, errors
+from sampan._engine.core.types import Shape
+from sampan._engine.ops import basic, factorizations, ordering, pairwise, scans, shapes, solvers, special, spectra
+from sampan._engine.ops.basic import cast
+from sampan._engine.ops.products import swapped
+from sampan._engine.ops.shapes import along, reshape, subscript, transpose
+from sampan._op_names.legacy import _axis, _moved
+from sampan._op_names.rows import dtype_of, stored
+from sampan.tensor._points import picked
+
+# Matrices
+
+stored("solve", "X Y -> Out")(lambda x, y: solvers.solve(x, y))
+stored("svd", "X -> U S VH")(lambda x, *, full_matrices=False: factorizations.svd(x, full=full_matrices))
+stored("eig", "X -> Eigenvalues Eigenvectors")(lambda x: factorizations.eig(x))
+stored("eigvals", "X -> Out")(lambda x: factorizations.eigvals(x))
+stored("eigh", "X -> Eigenvalues Eigenvectors")(lambda x, *, UPLO="L": factorizations.eigh(x, triangle=UPLO))
+stored("qr", "X -> Q R")(lambda x, *, mode="reduced": factorizations.qr(x, complete=mode == "complete"))
+stored("slogdeterminant", "Input -> Out")(lambda x: shapes.stack(*solvers.slogdet(x)[::-1], axis=0))
+
+
+@stored("cholesky", "X -> Out")
+def _cholesky(x: Any, *, upper: bool = False) -> Any:
+    return swapped(factorizations.cholesky(swapped(x))) if upper else factorizations.cholesky(x)
+
+
+@stored("triangular_solve", "X Y -> Out")
+def _triangular_solve(
+    x: Any, y: Any, *, upper: bool = True, transpose: bool = False, unitriangular: bool = False
+) -> Any:
+    return solvers.triangular_solve(swapped(x) if transpose else x, y, upper=upper != transpose, unit=unitriangular)
+
+
+@stored("cross", "X Y -> Out")
+def _cross(x: Any, y: Any, *, dim: int = 9) -> Any:
+    """9 stands for the first axis of three elements."""
+    axis = x.shape.index(3) if dim == 9 else _axis(dim, x.ndim)
+    a, b = (shapes.unbind(each, axis=axis) for each in (x, y))
+    return shapes.stack(*[a[at - 2] * b[at - 1] - a[at - 1] * b[at - 2] for at in range(3)], axis=axis)
+
+
+# Spectra
+
+
+def _transform(x: Any, axes: Shape, normalization: str, forward: bool) -> dict[str, Any]:
+    return {"axes": tuple(_axis(axis, x.ndim) for axis in axes), "norm": normalization, "forward": forward}
+
+
+@stored("fft_c2c", "X -> Out")
+def _fft_c2c(x: Any, *, axes: Shape, normalization: str, forward: bool) -> Any:
+    return spectra.fft_c2c(x, **_transform(x, axes, normalization, forward))
+
+
+@stored("fft_r2c", "X -> Out")
+def _fft_r2c(x: Any, *, axes: Shape, normalization: str, forward: bool, onesided: bool) -> Any:
+    if not onesided:
+        x = cast(x, dtype=dtypes.complex128 if x.dtype is dtypes.float64 else dtypes.complex64)
+    return (spectra.fft_r2c if onesided else spectra.fft_c2c)(x, **_transform(x, axes, normalization, forward))
+
+
+@stored("fft_c2r", "X -> Out")
+def _fft_c2r(x: Any, *, axes: Shape, normalization: str, forward: bool, last_dim_size: int = 0) -> Any:
+    return spectra.fft_c2r(x, None, length=last_dim_size or None, **_transform(x, axes, normalization, forward))
+
+
+def _reversed(x: Any, axis: int) -> Any:
+    """Frames along the first axis are those along the last, with all the axes in reverse."""
+    return x if axis else transpose(x, perm=tuple(range(x.ndim))[::-1])
+
+
+@stored("frame", "X -> Out")
+def _frame(x: Any, *, frame_length: int, hop_length: int, axis: int = -1) -> Any:
+    return _reversed(swapped(spectra.frame(_reversed(x, axis), length=frame_length, hop=hop_length)), axis)
+
+
+@stored("overlap_add", "X -> Out")
+def _overlap_add(x: Any, *, hop_length: int, axis: int = -1) -> Any:
+    frames = swapped(_reversed(x, axis))
+    length = (frames.shape[-2] - 1) * hop_length + frames.shape[-1]
+    return _reversed(spectra.overlap_add(frames, length=length, hop=hop_length), axis)
+
+
+# Along an axis
+
+
+def _chosen(type_: str, x: Any, axis: int, find: Any, keepdim: bool = True) -> tuple[Any, Any]:
+    """The elements at the places that `find` gives along the last axis, and those places."""
+    axis, last = _axis(axis, x.ndim), x.ndim - 1
+    places = find(x := _moved(x, axis, last))
+    values = picked(type_, x, [*(basic.positions(places, axis=at, dtype=dtypes.int64) for at in range(last)), places])
+    values, places = (
+        _moved(each, last, axis) if keepdim else subscript(each, index=along(last, 0)) for each in (values, places)
+    )
+    return values, places
+
+
+@stored("kthvalue", "X -> Out ~Indices")
+def _kthvalue(x: Any, *, k: int = 1, axis: int = -1, keepdim: bool = False) -> Any:
+    def find(rows: Any) -> Any:
+        return subscript(ordering.ranking(rows, count=k, descending=False), index=along(x.ndim - 1, (k - 1, k, 1)))
+
+    return _chosen("kthvalue", x, axis, find, keepdim)
+
+
+stored("mode", "X -> Out ~Indices")(
+    lambda x, *, axis=-1, keepdim=False: _chosen("mode", x, axis, ordering.place_of_mode, keepdim)
+)
+
+
+def _running(type_: str) -> None:
+    @stored(type_, "x -> out ~indices")
+    def _(x: Any, *, axis: int = -1, dtype: Any = 3) -> Any:
+        largest = type_ == "cummax"
+        values, places = _chosen(type_, x, axis, lambda rows: scans.leaders(rows, axis=x.ndim - 1, largest=largest))
+        return values, cast(places, dtype=dtype_of(dtype))
+
+
+_running("cummax")
+_running("cummin")
+
+
+@stored("logcumsumexp", "X -> Out")
+def _logcumsumexp(
+    x: Any, *, axis: int = -1, flatten: bool = False, exclusive: bool = False, reverse: bool = False
+) -> Any:
+    if exclusive or reverse:
+        raise errors.unimplemented("logcumsumexp", "exclusive and reverse are not supported.")
+    x, axis = (reshape(x, shape=(-1,)), 0) if flatten else (x, _axis(axis, x.ndim))
+    return scans.logcumsumexp(x, axis=axis)
+
+
+# Special functions
+
+
+def _unary(op: Any) -> None:
+    stored(op.name, "x -> out")(lambda x: op(x))
+
+
+for _op in (special.i0, special.i0e, special.i1, special.i1e):
+    _unary(_op)
+stored("polygamma", "x -> out")(lambda x, *, n: special.polygamma(x, n=n))
+stored("nextafter", "x y -> out", differentiable=False)(lambda x, y: pairwise.nextafter(x, y))
