@@ -12,6 +12,7 @@ import numpy as np
 
 from sampan._checks import Arguments
 from sampan._engine import ops
+from sampan._engine.backends.runner import collector_paused
 from sampan._engine.core import dtypes, errors, tape, tracing
 from sampan._engine.core.tensor import wrap
 from sampan._engine.core.types import Array, TensorType
@@ -117,7 +118,7 @@ class Predictor:
     """Runs an exported model. Give each thread a `clone()`, since a predictor has one set of handles."""
 
     def __init__(self, config: Config, /) -> None:
-        with tracing.using(None):
+        with tracing.using(None), collector_paused():
             self._session = Session(_model_of(config))
         self._state = dict(self._session.model.weights)
         self._start()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -17,6 +18,10 @@ from sampan.base._desc import names_in
 from sampan.base._plan import Plan
 from sampan.base._stretch import Stretch, Values
 from sampan.static._loading import Model, fitting, set_testing
+
+# Elsewhere these load on first use. Whoever imports this module will need them, and a first request should not wait.
+for _library in ("google.protobuf.descriptor_pb2", "llvmlite.binding", "sampan._engine.backends.cpu.assemble"):
+    importlib.import_module(_library)
 
 Hook = Callable[[str, str, Any], object]
 

@@ -11,6 +11,8 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+
 from sampan._engine.core import dtypes
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.tensor import scalar_array
@@ -40,6 +42,12 @@ def literal(value: Any, dtype: DType) -> str:
         return "true" if value else "false"
     if dtype is dtypes.int64 and type(value) is int and abs(value) < 1 << 63:  # nearly all are offsets
         return str(value)
+    return _spelt(value.item() if isinstance(value, np.ndarray) else value, dtype, repr(value))
+
+
+@functools.lru_cache(maxsize=512)
+def _spelt(value: Any, dtype: DType, _spelling: str) -> str:
+    """`_spelling` keeps apart values that are equal as keys, such as 0.0 and -0.0."""
     array = scalar_array(value, dtype)
     if dtype in dtypes.HALVES or dtype.kind != "f":
         return str(array.view(f"i{dtype.itemsize}"))
@@ -167,6 +175,8 @@ class V:
 def unify(*operands: Operand) -> list[V]:
     """The operands with one element type and one number of lanes."""
     values = [operand for operand in operands if isinstance(operand, V)]
+    if len(values) == len(operands) and len({(value.dtype, value.lanes) for value in values}) == 1:
+        return values
     first, lanes = values[0], max(value.lanes for value in values)
     assert all(value.dtype is first.dtype for value in values), f"mixed types: {[value.type for value in values]}"
     return [x.splat(lanes) if isinstance(x, V) else first.f.constant(x, first.dtype, lanes) for x in operands]
