@@ -82,8 +82,7 @@ def _frame(x: Any, *, frame_length: int, hop_length: int, axis: int = -1) -> Any
 @stored("overlap_add", "X -> Out")
 def _overlap_add(x: Any, *, hop_length: int, axis: int = -1) -> Any:
     frames = swapped(_reversed(x, axis))
-    length = (frames.shape[-2] - 1) * hop_length + frames.shape[-1]
-    return _reversed(spectra.overlap_add(frames, length=length, hop=hop_length), axis)
+    return _reversed(spectra.overlap_add(frames, length=frames.shape[-1], hop=hop_length), axis)
 
 
 # Along an axis
@@ -138,11 +137,11 @@ def _logcumsumexp(
 # Special functions
 
 
-def _unary(op: Any) -> None:
-    stored(op.name, "x -> out")(lambda x: op(x))
+def _bessel(type_: str) -> None:
+    stored(type_, "x -> out")(lambda x: special.bessel(x, order=int(type_[1]), scaled=type_.endswith("e")))
 
 
-for _op in (special.i0, special.i0e, special.i1, special.i1e):
-    _unary(_op)
+for _type in ("i0", "i0e", "i1", "i1e"):
+    _bessel(_type)
 stored("polygamma", "x -> out")(lambda x, *, n: special.polygamma(x, n=n))
 stored("nextafter", "x y -> out", differentiable=False)(lambda x, y: pairwise.nextafter(x, y))

@@ -21,6 +21,7 @@ from sampan.base._program import Block, Program
 from sampan.base._variable import Parameter, Variable
 
 _DTYPES = {code: dtype for dtype, code in CODES.items()}
+_COMPLEX = {CODES[dtype] for dtype in dtypes.COMPLEX}
 _BRANCHES = ("conditional_block", "conditional_block_infer")
 _FLOW = {*_BRANCHES, "while", "select_input"}
 _ON_ARRAYS = {"write_to_array", "read_from_array", "lod_array_length", "tensor_array_to_tensor"}
@@ -193,6 +194,8 @@ class _Loader:
             _only(op, op.outputs, "Out")
         elif fault := _op_names.fault_in(op):
             raise _damaged(op.type, fault)
+        if op.type == "abs" and getattr(self.declared.get(op.inputs["X"][0]), "dtype", None) in _COMPLEX:
+            op.type = "modulus"
         out = self.declared.get(op.outputs.get("Out", [""])[0])
         keeps = op.attrs.get("keep_dim") or op.attrs.get("keepdims") or op.attrs.get("decrease_axis") == []
         if op.type not in _ONCE_1D or keeps or out is None or out.shape != [1]:

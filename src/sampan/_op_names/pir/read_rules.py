@@ -198,8 +198,12 @@ def _set_value(r: Reader, op: Operation) -> None:
 
 @_rule("isclose allclose")
 def _isclose(r: Reader, op: Operation) -> None:
-    inputs = {slot: [r.names[value]] for slot, value in zip(("Input", "Other", "Rtol", "Atol"), op.operands)}
-    r.emit(op.name, inputs, {"Out": [r.made(op.results[0])]}, equal_nan=attribute("b", op.attrs["equal_nan"]))
+    x, y, *limits = op.operands
+    if not all(limit in r.constants for limit in limits):
+        raise Unsupported("with a tensor for a tolerance")
+    attrs = {name: attribute("s", r.constants[limit][0]) for name, limit in zip(("rtol", "atol"), limits)}
+    attrs["equal_nan"] = attribute("b", op.attrs["equal_nan"])
+    r.emit(op.name, {"Input": [r.names[x]], "Other": [r.names[y]]}, {"Out": [r.made(op.results[0])]}, **attrs)
 
 
 @_rule("masked_fill")
