@@ -8,6 +8,8 @@ import paddle.nn.functional as F
 from export.exported import SLOTS, normal, round_trip, spec
 from paddle import nn
 from sampan._export import signatures
+from sampan._formats.program_desc import BlockDesc, OpDesc, ProgramDesc
+from sampan.base._loading import unknown_ops
 
 
 def assigned(x, key, value):
@@ -65,6 +67,7 @@ CALLS = {
     "compared": lambda x: (
         x.equal_all(x.flip(0).flip(0)),
         x.equal_all(x[1:]),
+        x[2:].is_empty(),
         (x > 0)[[1, 0]],
         x.reduce_as(x[0, 0]),
     ),
@@ -120,6 +123,7 @@ RECURRENT = {
     "lstm": lambda: nn.LSTM(3, 4, 2, "bidirect"),
     "gru": lambda: nn.GRU(3, 4, direction="bidirect"),
     "relu": lambda: nn.SimpleRNN(3, 4, activation="relu"),
+    "plain cell": lambda: nn.RNN(nn.LSTMCell(3, 4)),
     "cell": lambda: nn.RNN(Cell(3, 4), is_reverse=True),
 }
 SEQUENCES = (normal(2, 5, 3), np.array([5, 2])), (normal(3, 2, 3), np.array([1, 2, 2]))
@@ -178,7 +182,9 @@ def test_an_op_that_paddle_lacks_is_named_with_its_line(tmp_path):
         paddle.jit.save(function, tmp_path / "model", [spec(3, 3)])
 
 
-def test_every_signature_is_paddles():
+def test_every_signature_is_paddles_and_can_be_loaded():
+    desc = ProgramDesc([BlockDesc(ops=list(map(OpDesc, signatures.table())))])
+    assert not unknown_ops(desc)
     for type_, signature in signatures.table().items():
         assert signature.outputs == [s.rstrip("?") for s in SLOTS[type_]["outputs"] if s != "ReserveSpace?"]
         assert {name: attr.type for name, attr in signature.attributes({}).items()}.items() <= SLOTS[type_][

@@ -171,6 +171,11 @@ def _equal_all(x: Any, y: Any, name: Any = None) -> Any:
     return control.cond(alike, lambda: (x == y).all(), lambda: sampan.to_tensor(False))
 
 
+@_replaces(sampan.is_empty)
+def _is_empty(x: Any, name: Any = None) -> Any:
+    return x.numel() == 0 if x._type.size == UNKNOWN else NotImplemented
+
+
 @_replaces(sampan.index_put)
 def _index_put(x: Any, indices: Any, value: Any, accumulate: bool = False, name: Any = None) -> Any:
     return _replaced(x, tuple(indices), value, "add" if accumulate else "assign")

@@ -65,7 +65,9 @@ def _prepare(root: Layer) -> None:
             attributes = dict(vars(layer))
             contents = {name: control._content(x) for name, x in attributes.items() if isinstance(x, list | dict)}
             _session.layers[id(layer)] = layer, attributes, contents
-            vars(layer).update(forward=converted(layer.forward), training=False)
+            if (forward := converted(layer.forward)) != layer.forward:
+                vars(layer)["forward"] = forward
+            vars(layer)["training"] = False
             for hooks in (layer._forward_pre_hooks, layer._forward_post_hooks):
                 hooks.update({key: converted(hook) for key, hook in hooks.items()})
 

@@ -18,7 +18,7 @@ from sampan._export.elementwise import number_in
 from sampan._export.layout import flipped, joined, known, listed
 from sampan._export.numerics import direct
 from sampan._export.symbols import exporter
-from sampan._export.tracer import emit, like, lowers
+from sampan._export.tracer import emit, like, lowers, refusal
 from sampan._op_names.twins import _write_pads
 
 # Windows. Paddle has none for one spatial axis, so that gets a second, of extent 1.
@@ -143,8 +143,8 @@ def _interpolate(x: Any, *, mode: str, sizes: Any, scales: Any, antialias: bool,
 
 @lowers(OPS["grid_sample"])
 def _grid_sample(x: Any, grid: Any, *, mode: str, padding: str, align_corners: bool) -> Any:
-    if mode == "nearest" and x.ndim == 5:  # Paddle 2.6 gives zeros
-        return NotImplemented
+    if mode == "nearest" and x.ndim == 5:
+        raise refusal("grid_sample", "on volumes, Paddle 2.6 gets mode 'nearest' wrong. Use 'bilinear'.")
     out = like(x, x.shape[:2] + grid.shape[1:-1])
     return emit("grid_sampler", out, X=x, Grid=grid, mode=mode, padding_mode=padding, align_corners=align_corners)
 

@@ -126,7 +126,6 @@ def direct(name: str, type_: str, *slots: str, **spelling: str) -> None:
 direct("inverse", "inverse", "Input")
 direct("determinant", "determinant", "Input")
 direct("cholesky", "cholesky", "X")
-direct("solve", "solve", "X", "Y")
 direct("triangular_solve", "triangular_solve", "X", "Y", unit="unitriangular")
 direct("svd", "svd", "X", full="full_matrices")
 direct("eigh", "eigh", "X", triangle="UPLO")
@@ -137,6 +136,12 @@ direct("viterbi_decode", "viterbi_decode", "Input", "Transition", "Length", boun
 lowers(OPS["qr"])(lambda out, x, *, complete: emit("qr", out, X=x, mode="complete" if complete else "reduced"))
 lowers(OPS["singular_values"])(lambda x: OPS["svd"](x, full=False)[1])
 lowers(OPS["eigvalsh"])(lambda x, *, triangle: OPS["eigh"](x, triangle=triangle)[0])
+
+
+@lowers(OPS["solve"])
+def _solve(out: TensorType, a: Any, b: Any) -> Any:
+    """With one axis less than the matrices, the right-hand sides would be taken for vectors."""
+    return emit("solve", out, X=a, Y=subscript(b, index=(None,) * (a.ndim - b.ndim)))
 
 
 @lowers(OPS["slogdet"])

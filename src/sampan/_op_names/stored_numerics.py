@@ -6,8 +6,20 @@ from typing import Any
 
 from sampan._engine.core import dtypes, errors
 from sampan._engine.core.types import Shape
-from sampan._engine.ops import basic, factorizations, ordering, pairwise, scans, shapes, solvers, special, spectra
+from sampan._engine.ops import (
+    basic,
+    factorizations,
+    ordering,
+    pairwise,
+    sampling,
+    scans,
+    shapes,
+    solvers,
+    special,
+    spectra,
+)
 from sampan._engine.ops.basic import cast
+from sampan._engine.ops.complex import complex_
 from sampan._engine.ops.products import swapped
 from sampan._engine.ops.shapes import along, reshape, subscript, transpose
 from sampan._op_names.legacy import _axis, _moved
@@ -143,5 +155,8 @@ def _bessel(type_: str) -> None:
 
 for _type in ("i0", "i0e", "i1", "i1e"):
     _bessel(_type)
+stored("digamma", "X -> Out")(lambda x: special.polygamma(x, n=0))
+stored("complex", "X Y -> Out")(lambda x, y: complex_(x, y))
+stored("poisson", "X Key? -> Out", differentiable=False)(lambda x, key: sampling.poisson(key, x))
 stored("polygamma", "x -> out")(lambda x, *, n: special.polygamma(x, n=n))
 stored("nextafter", "x y -> out", differentiable=False)(lambda x, y: pairwise.nextafter(x, y))
