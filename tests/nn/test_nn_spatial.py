@@ -221,3 +221,13 @@ def test_patches_of_layer_and_of_an_instance_take_effect(monkeypatch):
 def test_a_subclass_of_the_convolution_base_takes_paddles_arguments():
     layer = nn.layer.conv._ConvNd(4, 6, 3, True, 2, padding="same", groups=2)
     assert (layer.weight.shape, layer._padding_algorithm) == ([4, 3, 3, 3], "SAME")
+
+
+def test_weight_norm_keeps_the_weight_of_a_layer_that_fills_its_own_parameters():
+    class Filling(nn.Linear):
+        def create_parameter(self, *args, **kwargs):
+            nn.initializer.Normal()(parameter := super().create_parameter(*args, **kwargs))
+            return parameter
+
+    before = (layer := Filling(3, 2)).weight.numpy()
+    close(nn.utils.remove_weight_norm(nn.utils.weight_norm(layer)).weight.numpy(), before)

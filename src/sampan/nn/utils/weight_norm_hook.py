@@ -8,7 +8,9 @@ from typing import Any, TypeVar
 from sampan._checks import Arguments
 from sampan._engine import ops
 from sampan._engine.ops import normalization, spectral_scaling
+from sampan.framework._mode import static_builder
 from sampan.nn._param_attr import ParamAttr
+from sampan.nn.initializer import Constant
 from sampan.nn.initializer._fixed import Computed
 from sampan.nn.layer.layers import Layer
 from sampan.nn.utils._reparametrizing import WeightHook
@@ -28,7 +30,10 @@ def norm_except_dim(p: Any, dim: int) -> Any:
 
 
 def _add_computed(layer: Layer, name: str, shape: Any, compute: Callable[[], Any], like: Any) -> None:
-    parameter = layer.create_parameter(shape, ParamAttr(initializer=Computed(compute)), like.dtype)
+    start = Computed(compute) if (static := static_builder()) else Constant()
+    parameter = layer.create_parameter(shape, ParamAttr(initializer=start), like.dtype)
+    if not static:  # afterwards, as in Paddle, since a layer's own `create_parameter` may fill what it makes
+        Computed(compute)(parameter)
     parameter.stop_gradient = like.stop_gradient
     layer.add_parameter(name, parameter)
 
