@@ -54,7 +54,8 @@ _TABLE: dict[str, dict[str, str]] = {
         "distributed": """CountFilterEntry InMemoryDataset ProbabilityEntry QueueDataset ShowClickEntry communicator
             entry_attr ps transpiler""",
         "distributed.fleet": """InMemoryDataset MultiSlotDataGenerator MultiSlotStringDataGenerator QueueDataset
-            data_generator dataset runtime""",
+            UserDefinedRoleMaker data_generator dataset init_server init_worker load_one_table run_server runtime
+            save_one_table server_endpoints server_index server_num stop_worker""",
         "incubate": "distributed",
         "static.Executor": "flush infer_from_dataset split_program_by_device start_heter_trainer train_from_dataset",
         "static.nn": "sparse_embedding",
