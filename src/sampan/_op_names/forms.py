@@ -111,7 +111,10 @@ def split_type(type_: str) -> tuple[Sequence[Row], int]:
     order = 0
     while not (found := rows.STORED.get(type_) or rows.rows_of(type_)) and type_.endswith("_grad"):
         type_, order = type_.removesuffix("_grad"), order + 1
-    return [row for row in found if row.op.differentiable or not order], order
+    for candidates in (found, rows.rows_of(type_)):  # a file's op may lack a gradient that its namesake has
+        if usable := [row for row in candidates if row.op.differentiable or not order]:
+            break
+    return usable, order
 
 
 def is_known(type_: str) -> bool:
