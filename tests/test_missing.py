@@ -56,3 +56,35 @@ def test_other_names_stay_unknown():
     assert not hasattr(paddle.sparse, "__file__")
     with pytest.raises(ModuleNotFoundError):
         importlib.import_module("paddle.sparse_")
+
+
+def test_no_cuda_toolkit_is_found():
+    from paddle.utils.cpp_extension.cpp_extension import CUDA_HOME
+
+    assert CUDA_HOME is None
+
+
+def test_named_random_streams_work_without_tensor_parallelism():
+    from paddle.distributed.fleet.meta_parallel import RNGStatesTracker, get_rng_state_tracker
+
+    assert "local" not in get_rng_state_tracker().states_
+    expected = {}
+    for seed in (1, 2):
+        paddle.seed(seed)
+        expected[seed] = [paddle.rand([3]).tolist() for _ in range(2)]
+    tracker, found = RNGStatesTracker(), {1: [], 2: []}
+    paddle.seed(1)
+    tracker.add("local", 2)
+    start = tracker.get_states_tracker()
+    for _ in range(2):
+        with tracker.rng_state("local"):
+            found[2].append(paddle.rand([3]).tolist())
+        found[1].append(paddle.rand([3]).tolist())
+    assert found == expected
+    tracker.set_states_tracker(start)
+    with tracker.rng_state("local"):
+        assert paddle.rand([3]).tolist() == expected[2][0]
+    with pytest.raises(ValueError, match="already exists"):
+        tracker.add("other", 2)
+    with pytest.raises(ValueError, match="'other' does not exist"), tracker.rng_state("other"):
+        pass

@@ -16,6 +16,7 @@ from sampan.nn._parameter import EagerParamBase
 from sampan.nn.initializer import Constant, Initializer, XavierUniform
 from sampan.nn.initializer.initializer import _global_initializers
 from sampan.regularizer import WeightDecayRegularizer
+from sampan.tensor import Tensor
 from sampan.tensor._arguments import as_dtype
 from sampan.utils import unique_name
 
@@ -37,7 +38,7 @@ class ParamAttr:
         check.require(isinstance(name, str | None), "name", name, "a string or None", TypeError)
         check.require(name != "", "name", name, "a string that is not empty")
         check.require(
-            isinstance(initializer, Initializer | None), "initializer", initializer, "an Initializer", TypeError
+            initializer is None or callable(initializer), "initializer", initializer, "an Initializer", TypeError
         )
         check.number("learning_rate", learning_rate)
         decays = isinstance(regularizer, WeightDecayRegularizer | None)
@@ -76,6 +77,7 @@ def make_parameter(
         return None
     check = Arguments("create_parameter")
     check.require(isinstance(attr, ParamAttr), "attr", attr, "one ParamAttr", TypeError)
+    shape = shape.tolist() if isinstance(shape, Tensor) else shape
     whole = isinstance(shape, list | tuple | np.ndarray) and all(isinstance(extent, Integral) for extent in shape)
     check.require(whole, "shape", shape, "a list of integers", TypeError)
     check.require(min(shape, default=0) >= 0, "shape", shape, "free of negative extents", AssertionError)
@@ -114,7 +116,7 @@ def create_parameter(
     default_initializer: Initializer | None = None,
 ) -> EagerParamBase:
     """A parameter that belongs to no layer yet."""
-    known = isinstance(attr, ParamAttr | None)
+    known = isinstance(attr, ParamAttr | Initializer | None)
     Arguments("create_parameter").require(known, "attr", attr, "a ParamAttr or None", TypeError)
     scope = name or unique_name.generate("create_parameter")
     return make_parameter(scope, shape, dtype, attr or ParamAttr(name), is_bias, default_initializer)

@@ -165,9 +165,12 @@ def lerp(x: Tensor, y: Tensor, weight: Operand, name: str | None = None) -> Tens
 
 @api
 def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:
-    """The sum of tensors of one shape."""
+    """The sum of tensors of one shape. If that holds one element, some of them may be 0-D."""
     terms = as_tensors("add_n", "inputs", inputs if isinstance(inputs, list | tuple) else [inputs])
-    if not all(types.same_shape(term._type.shape, terms[0]._type.shape) for term in terms):
+    shapes = [term._type.shape for term in terms]
+    if all(term._type.size in (1, types.UNKNOWN) for term in terms):
+        shapes = [shape for shape in shapes if shape]
+    if not all(types.same_shape(shape, shapes[0]) for shape in shapes):
         raise errors.invalid_argument("add_n", f"the shapes must be equal, but are {[list(x.shape) for x in terms]}.")
     return functools.reduce(add, terms) if len(terms) > 1 else ops.copy(terms[0])
 

@@ -11,7 +11,7 @@ from sampan._engine.ops.activations import floating
 from sampan._engine.ops.basic import in_range, positions, where
 from sampan._engine.ops.extents import shape_of
 from sampan.nn.functional._arguments import check_optional
-from sampan.nn.functional._losses import check, check_rank, check_same_shape, reduced
+from sampan.nn.functional._losses import check, check_rank, check_same_shape, fixed, reduced
 from sampan.tensor import Tensor
 from sampan.tensor._arguments import as_number, check_tensor
 from sampan.tensor._promotion import converted
@@ -23,7 +23,7 @@ def log_loss(input: Tensor, label: Tensor, epsilon: float = 1e-4, name: str | No
     check_same_shape("log_loss", input, label)
     if input.ndim != 2 or not types.same_extent(input.shape[1], 1):
         raise errors.invalid_argument("log_loss", f"the input must be [rows, 1], but is {list(input.shape)}.")
-    floating("log_loss", input, label)
+    floating("log_loss", input, label := fixed(label))
     return (label - 1) * (1 - input + epsilon).log() - label * (input + epsilon).log()
 
 

@@ -38,6 +38,12 @@ def check_class_weight(call: str, weight: Any, classes: int) -> None:
         raise errors.invalid_argument(call, f"weight must be [{classes}], a value per class, but is {weight.shape}.")
 
 
+def fixed(target: Any) -> Any:
+    """A target that takes no gradient, as in Paddle. Detectors and distillation compute theirs from the model's own
+    outputs, and rely on that."""
+    return target if target is None or target.stop_gradient else target.detach()
+
+
 def as_indices(label: Tensor) -> Tensor:
     return label if label.dtype in dtypes.INDICES else ops.cast(label, dtype=dtypes.int64)
 

@@ -19,7 +19,7 @@ from sampan.nn.functional._likelihoods import (
     poisson_nll_loss,
     sigmoid_focal_loss,
 )
-from sampan.nn.functional._losses import REDUCTIONS, as_indices, check, check_class_weight, check_same_shape
+from sampan.nn.functional._losses import REDUCTIONS, as_indices, check, check_class_weight, check_same_shape, fixed
 from sampan.nn.functional._many_classes import adaptive_log_softmax_with_loss, hsigmoid_loss, margin_cross_entropy
 from sampan.nn.functional._margins import (
     cosine_embedding_loss,
@@ -82,7 +82,7 @@ def _soft_cross_entropy(
     input: Tensor, label: Tensor, weight: Any, reduction: str, axis: int, use_softmax: bool, smoothing: float
 ) -> Tensor:
     check_same_shape("cross_entropy", input, label)
-    label, weight = _cast(label, input.dtype), _cast(weight, input.dtype)
+    label, weight = _cast(fixed(label), input.dtype), _cast(weight, input.dtype)
     if smoothing:
         label = losses.label_smooth(label, None, axis=axis, epsilon=smoothing)
     return losses.soft_cross_entropy(input, label, weight, axis=axis, from_logits=use_softmax, reduction=reduction)
@@ -175,7 +175,7 @@ def nll_loss(
         return losses.nll_loss(input, label, axis=1, **options, take_log=False, reduction=how)
     check_class_weight("nll_loss", weight, input._type.shape[1])
     loss = losses.nll_loss(input, label, axis=1, **options, take_log=False, reduction="none")
-    return losses.weigh_by_label(loss, label, weight, **options, reduction=reduction)
+    return losses.weigh_by_label(loss, label, fixed(weight), **options, reduction=reduction)
 
 
 def mse_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
@@ -221,7 +221,7 @@ def binary_cross_entropy(
     check(call, input, label, reduction)
     check_optional(call, "weight", weight)
     check_same_shape(call, input, label)
-    return losses.bce_loss(input, label, _cast(weight, input.dtype), reduction=reduction)
+    return losses.bce_loss(input, fixed(label), _cast(weight, input.dtype), reduction=reduction)
 
 
 def binary_cross_entropy_with_logits(
@@ -238,8 +238,8 @@ def binary_cross_entropy_with_logits(
     check_optional(call, "weight", weight)
     check_optional(call, "pos_weight", pos_weight)
     check_same_shape(call, logit, label)
-    weights = _cast(weight, logit.dtype), _cast(pos_weight, logit.dtype)
-    return losses.bce_with_logits(logit, label, *weights, reduction=reduction)
+    weights = _cast(weight, logit.dtype), _cast(fixed(pos_weight), logit.dtype)
+    return losses.bce_with_logits(logit, fixed(label), *weights, reduction=reduction)
 
 
 def kl_div(
@@ -248,4 +248,4 @@ def kl_div(
     """label * (log(label) - input), for log-probabilities. "batchmean" gives the sum over the batch size."""
     check("kl_div", input, label, reduction, (*REDUCTIONS, "batchmean"))
     check_same_shape("kl_div", input, label)
-    return losses.kl_div(*promote("kl_div", input, label), log_target=bool(log_target), reduction=reduction)
+    return losses.kl_div(*promote("kl_div", input, fixed(label)), log_target=bool(log_target), reduction=reduction)
