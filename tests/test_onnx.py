@@ -163,3 +163,17 @@ def test_the_extra_is_named_if_onnx_is_absent(tmp_path, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(ImportError, match=r"sampan\[onnx\]"):
         paddle.onnx.export(nn.ReLU(), tmp_path / "model", [InputSpec([2])])
+
+
+def test_branches_may_resize_and_differ_in_shape(tmp_path):
+    def early(x):
+        if x.shape[2] == 4:
+            return x * 2
+        return x
+
+    def resized(x):
+        y = F.avg_pool2d(x, 2)
+        return F.interpolate(y, size=x.shape[2:]) if x.shape[2] == 4 else y
+
+    for function in (early, resized):
+        exported(tmp_path, function, [[None, 3, None, None]], [noise(1, 3, 4, 4), noise(2, 3, 6, 8)])

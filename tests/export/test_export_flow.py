@@ -155,7 +155,7 @@ def test_python_values_leave_no_trace(tmp_path):
             return None
         return x + next(counter)
 
-    assert set(round_trip(tmp_path, function, [spec(None, 3)], *INPUTS)) == {"feed", "scale", "fetch"}
+    assert set(round_trip(tmp_path, function, [spec(None, 3)], *INPUTS)) == {"feed", "scale", "assign", "fetch"}
 
 
 def test_a_layer_is_left_as_it_was(tmp_path):

@@ -100,6 +100,16 @@ def _meshgrid(*args: Any, **kwargs: Any) -> Any:
     return [expand(x, shape=shape) for x in spans]
 
 
+@_replaces(sampan.squeeze)
+def _squeeze(x: Any, axis: Any = None, name: Any = None) -> Any:
+    """An unknown extent that is named is taken to be 1, as in a Program. If it is not, the run fails."""
+    axes = [as_axis("squeeze", at, x.ndim) for at in as_ints("squeeze", "axis", () if axis is None else axis)]
+    if not x.ndim or not any(is_pending(x.shape[at]) for at in axes):
+        return NotImplemented
+    kept = [n for at, n in enumerate(x.shape) if at not in axes or not (is_pending(n) or n == 1)]
+    return ops.reshape(x, shape=tuple(kept))
+
+
 @_replaces(sampan.tile)
 def _tile(x: Any, repeat_times: Any, name: Any = None) -> Any:
     counts = as_shape("tile", repeat_times)

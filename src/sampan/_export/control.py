@@ -7,7 +7,10 @@ What differs afterwards becomes a result of the op.
 
 from __future__ import annotations
 
+import collections
 import contextlib
+import operator
+import sys
 import types
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, NoReturn
@@ -28,6 +31,7 @@ from sampan._export.tracer import emit, refusal
 from sampan._export.writer import Block, Value
 from sampan._formats.program_desc import OpDesc, VarKind
 from sampan.base._deferred import merged
+from sampan.nn.layer._members import TABLES
 from sampan.nn.layer.layers import Layer
 from sampan.tensor._promotion import _with_number, dtype_of_number, widest
 
@@ -35,6 +39,10 @@ UNSET: Any = type("Unset", (), {})()
 RETURNED, RESULT = "_sampan_returned", "_sampan_result"  # the variables of a function whose `return` was rewritten
 _NUMBERS = (bool, int, float)
 _MOST_ATTEMPTS = 20
+_MOST_COMPARED = 1 << 16  # elements of an array that a branch or a loop must leave alone
+_ITERATORS = type(iter([])) | type(iter(())) | type(iter(range(0)))
+_LAYERS_OWN = {*TABLES, "_non_persistable_buffer_names_set", "_forward_pre_hooks", "_forward_post_hooks"}
+LIBRARIES = {"sampan", "paddle", "numpy", "scipy", *sys.stdlib_module_names}
 
 
 class Clash:
@@ -42,6 +50,7 @@ class Clash:
 
     def __init__(self, name: str, a: Any, b: Any) -> None:
         shown = [x.type if isinstance(x, _Join) else x._type if isinstance(x, EngineTensor) else x for x in (a, b)]
+        shown = [list if type(x) is TensorArray else x for x in shown]
         self._what = "the result" if name == RESULT else f"the variable {name}"
         self._why = f"a tensor decides whether it is {shown[0]!r:.60} or {shown[1]!r:.60}. Give it one form and rank."
 
@@ -75,7 +84,24 @@ def cells_of(function: Callable[[], Any]) -> dict[str, types.CellType]:
     return dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
 
 
-# Places. Each is a cell, a list, a dict, or a tensor that was changed in place.
+class _Global(NamedTuple):
+    namespace: dict[str, Any]
+    name: str
+
+
+def scope_of(function: Callable[[], Any]) -> dict[str, types.CellType]:
+    """`cells_of`, and a cell that leads to each global that it mentions."""
+    names = function.__code__.co_names
+    return {name: types.CellType(_Global(function.__globals__, name)) for name in names} | cells_of(function)
+
+
+# Places. Each is a cell, a list, a dict, a layer, or a tensor that was changed in place.
+
+
+def forget_shortcuts(layer: Layer) -> None:
+    """A layer keeps the members that were asked for among its attributes too, where a copy would go stale."""
+    for table in TABLES:
+        vars(layer)[table].forget(*vars(layer)[table].shortcuts)
 
 
 def _content(place: Any) -> Any:
@@ -84,6 +110,9 @@ def _content(place: Any) -> Any:
             return place.cell_contents
         except ValueError:
             return UNSET
+    if isinstance(place, Layer):  # an attribute moves among the buffers when it is given a tensor
+        forget_shortcuts(place)
+        return {name: x for name, x in vars(place).items() if name not in _LAYERS_OWN} | dict(place._buffers)
     return (
         exporter().handle(place._value)
         if isinstance(place, Traced)
@@ -95,39 +124,77 @@ def _store(place: Any, content: Any) -> None:
     if isinstance(place, Traced):
         if type(content) is Clash:
             content.fail()
-        exporter().rebind(place, content)
+        exporter().repoint(place, content)
+    elif isinstance(place, Layer):
+        old = _content(place)
+        for name in old | content:
+            if (new := content.get(name, UNSET)) is not old.get(name, UNSET):
+                vars(place).pop(name, None)
+                place._buffers.pop(name, None)
+                if new is not UNSET:
+                    (place._buffers if isinstance(new, EngineTensor) else vars(place))[name] = new
     elif isinstance(place, list):
         place[:] = content
     elif isinstance(place, dict):
-        place.clear()
-        place.update({key: value for key, value in content.items() if value is not UNSET})
+        kept = {key: value for key, value in content.items() if value is not UNSET}
+        if _fingerprint([*kept, *kept.values()]) != _fingerprint([*place, *place.values()]):  # it may be read-only
+            place.clear()
+            place.update(kept)
     elif content is not UNSET:
         place.cell_contents = content
     elif _content(place) is not UNSET:
         del place.cell_contents
 
 
+def _is_users_function(value: Any) -> bool:
+    return type(value) is types.FunctionType and value.__globals__.get("__name__", "").split(".")[0] not in LIBRARIES
+
+
+def _behind(value: Any) -> list[Any]:
+    if isinstance(value, types.CellType):
+        return [_content(value)]
+    if isinstance(value, _Global):
+        return [value.namespace.get(value.name)]
+    if isinstance(value, Layer):
+        return [*_content(value).values(), *value._sub_layers.values()]
+    if isinstance(value, types.MethodType):
+        return [value.__self__]
+    if (items := _items(value)) is not None:
+        return items
+    ours = type(value).__module__.partition(".")[0] in LIBRARIES and not isinstance(value, types.SimpleNamespace)
+    return [] if ours or isinstance(value, type) or not hasattr(value, "__dict__") else [vars(value)]
+
+
+def _fingerprint(value: Any) -> Any:
+    if isinstance(value, _ITERATORS):
+        return operator.length_hint(value)
+    if isinstance(value, np.ndarray):
+        return value.flat[:_MOST_COMPARED].tobytes()
+    return list(map(id, _behind(value) if isinstance(value, _Global) else value))
+
+
 class _Places:
     def __init__(self, cells: Mapping[str, types.CellType]) -> None:
-        self.all: dict[int, tuple[str, Any]] = {id(cell): (name, cell) for name, cell in cells.items()}
-        for name, cell in cells.items():
-            value = _content(cell)
-            owns = isinstance(value, Layer) or not (
-                callable(value) or isinstance(value, types.ModuleType | EngineTensor)
-            )
-            if owns and type(value) not in (Clash, TensorArray) and hasattr(value, "__dict__"):
-                self._reach(name, vars(value))
-            self._reach(name, value)
+        self.all: dict[int, tuple[str, Any]] = {}
+        self._fixed: list[tuple[str, Any, Any]] = []  # what no program can carry, and how it was
+        pending, seen = list(cells.items()), {}
+        while pending:
+            name, value = pending.pop()
+            if id(value) not in seen and not isinstance(value, (*_NUMBERS, str, EngineTensor)):
+                seen[id(value)] = value
+                pending += self._reach(name, value)
+        self.all |= {id(cell): (name, cell) for name, cell in cells.items()}
         self.before = self.contents()
 
-    def _reach(self, name: str, value: Any) -> None:
-        if isinstance(value, list | dict):
-            if id(value) in self.all:
-                return
+    def _reach(self, name: str, value: Any) -> list[tuple[str, Any]]:
+        """Notes a place, and returns what can be reached from it."""
+        if isinstance(value, Layer):
+            exporter().meets(value)
+        if isinstance(value, types.CellType | list | dict | Layer):
             self.all[id(value)] = name, value
-        if isinstance(value, list | dict | tuple):
-            for item in value.values() if isinstance(value, dict) else value:
-                self._reach(name, item)
+        elif isinstance(value, np.ndarray | set | collections.deque | _Global | _ITERATORS):
+            self._fixed.append((name, value, _fingerprint(value)))
+        return list(cells_of(value).items()) if _is_users_function(value) else [(name, x) for x in _behind(value)]
 
     def contents(self) -> dict[int, Any]:
         return {key: _content(place) for key, (_, place) in self.all.items()}
@@ -153,6 +220,11 @@ class _Places:
 
     def grew(self, after: Mapping[int, Any]) -> bool:
         """Puts everything back. A list whose length changed becomes a tensor array, and the code must run again."""
+        for name, value, before in self._fixed:
+            if _fingerprint(value) != before:
+                kind = "global" if isinstance(value, _Global) else f"{type(value).__name__} in"
+                why = "a tensor decides whether it happens. Use a local variable, a tensor or a list."
+                raise refusal(f"a change to the {kind} {name}", why)
         self.store(self.before)
         lists = [key for key, (_, place) in self.all.items() if isinstance(place, list)]
         for key in (grown := [key for key in lists if len(after[key]) != len(self.before[key])]):
@@ -161,9 +233,8 @@ class _Places:
             for _, place in self.all.values():
                 if (content := _content(place)) is old:
                     _store(place, array)
-                elif isinstance(place, list | dict):
-                    for at, item in content.items() if isinstance(content, dict) else enumerate(content):
-                        place[at] = array if item is old else item
+                elif isinstance(place, list | dict | Layer) and any(x is old for x in _items(content) or ()):
+                    _store(place, _nested(content, [array if x is old else x for x in _items(content) or ()]))
         self.before = self.contents()
         return bool(grown)
 
@@ -182,7 +253,7 @@ def _writing(block: Block) -> Iterator[None]:
 
 
 def _items(value: Any) -> list[Any] | None:
-    if type(value) is _Join or not isinstance(value, list | tuple | dict):
+    if type(value) in (_Join, _Global) or not isinstance(value, list | tuple | dict):
         return None
     return list(value.values() if isinstance(value, dict) else value)
 

@@ -9,6 +9,7 @@ import functools
 import inspect
 import itertools
 import linecache
+import math
 import sys
 import threading
 import types
@@ -20,15 +21,15 @@ from sampan._engine.core import dtypes, errors
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._export import control
 from sampan._export.arrays import TensorArray
-from sampan._export.control import Clash, cells_of, is_undecided, truth
+from sampan._export.control import Clash, cells_of, is_undecided, scope_of, truth
 from sampan._export.control import cond as cond
 from sampan._export.extents import is_pending
 from sampan._export.rewriting import RUNTIME, Rewriter
 from sampan._export.symbols import Traced, for_user
+from sampan._export.tracer import Refusal
 from sampan.jit import api
 from sampan.nn.layer.layers import Layer
 
-_LIBRARIES = {"sampan", "paddle", "numpy", "scipy", *sys.stdlib_module_names}
 _MOST_UNROLLED = 32  # passes that are left of a `for` over a range, once a tensor may have ended it
 
 
@@ -47,21 +48,22 @@ def session(layer: Layer | None) -> Iterator[None]:
     _session.layers, _session.codes, _session.sources = {}, {}, {}
     try:
         if layer is not None:
-            _prepare(layer)
+            prepare(layer)
         yield
     finally:
         for each, attributes, contents in _session.layers.values():
+            for name, content in contents.items():  # first, since a table that is cleared removes its shortcuts
+                control._store(attributes[name], content)
             vars(each).clear()
             vars(each).update(attributes)
-            for name, content in contents.items():
-                control._store(attributes[name], content)
         vars(_session).clear()
 
 
-def _prepare(root: Layer) -> None:
+def prepare(root: Layer) -> None:
     """The library's own containers call their layers directly, so each is given its rewritten forward beforehand."""
     for layer in root.sublayers(include_self=True) if id(root) not in _session.layers else ():
         if id(layer) not in _session.layers:
+            control.forget_shortcuts(layer)
             attributes = dict(vars(layer))
             contents = {name: control._content(x) for name, x in attributes.items() if isinstance(x, list | dict)}
             _session.layers[id(layer)] = layer, attributes, contents
@@ -127,22 +129,24 @@ def _rebuilt(function: types.FunctionType, code: types.CodeType, /, **cells: Any
 def converted(function: Any) -> Any:
     """What to call in place of `function`."""
     if isinstance(function, Layer):
-        _prepare(function)
+        prepare(function)
     if isinstance(function, api._StaticFunction):
         return converted(function.dygraph_function)
     if isinstance(function, types.MethodType):
+        if isinstance(function.__self__, Layer):
+            prepare(function.__self__)
         return types.MethodType(converted(function.__func__), function.__self__)
     if type(function) is functools.partial:
         return functools.partial(converted(function.func), *function.args, **function.keywords)
     if isinstance(function, type | types.BuiltinFunctionType):
-        return _BUILTINS.get(function, function) if function.__module__ == "builtins" else function
+        return _BUILTINS.get(function, function) if function.__module__ in ("builtins", "math") else function
     if not isinstance(function, types.FunctionType):
         special = inspect.getattr_static(type(function), "__call__", None)
         return types.MethodType(converted(special), function) if isinstance(special, types.FunctionType) else function
     code, module = function.__code__, function.__globals__.get("__name__", "")
     if RUNTIME in code.co_freevars or function in api._left_alone or module in api._ignored_modules:
         return function
-    if module.partition(".")[0] in _LIBRARIES:  # it may be a decorator's wrapper, such as no_grad's, around a user's
+    if module.partition(".")[0] in control.LIBRARIES:  # it may wrap a user's function, as no_grad's does
         inner = getattr(function, "__wrapped__", None)
         if inner is None or (twin := converted(inner)) is inner:
             return function
@@ -159,7 +163,7 @@ def converted(function: Any) -> Any:
 
 def branches(test: Any, variables: Callable[[], Any]) -> Iterable[bool]:
     test = test.length() if type(test) is TensorArray else test
-    return control.branches(test, cells_of(variables)) if is_undecided(test) else [bool(test)]
+    return control.branches(test, scope_of(variables)) if is_undecided(test) else [bool(test)]
 
 
 def unless(name: str, variables: Callable[[], Any]) -> Iterator[bool]:
@@ -172,7 +176,7 @@ def unless(name: str, variables: Callable[[], Any]) -> Iterator[bool]:
 
 def passes(test: Callable[[], Any], stop: str, variables: Callable[[], Any]) -> Iterator[None]:
     """Python runs the loop for as long as no tensor has a say."""
-    cells = cells_of(variables)
+    cells = scope_of(variables)
 
     def goes_on() -> Any:
         return both(negated(cells[stop].cell_contents), test)
@@ -206,7 +210,7 @@ class _Counted:
 
 
 def items(sequence: Any, stop: str, variables: Callable[[], Any]) -> Iterator[Any]:
-    cells = cells_of(variables)
+    cells = scope_of(variables)
     if (counted := _Counted.of(sequence)) is None:
         rest = iter(sequence)
         for at in itertools.count():
@@ -240,7 +244,31 @@ def may_hold(test: Callable[[], Any]) -> bool:
     return True
 
 
+def surely(test: Any) -> bool:
+    """For an `if` that only raises, which is a check as `assert` is."""
+    return not (is_undecided(test) or type(test) is TensorArray) and bool(test)
+
+
+def caught() -> None:
+    """Begins each `except`. One that dealt with a refusal would export a path that eager mode never takes."""
+    if isinstance(error := sys.exc_info()[1], errors.NotKnownYet | Refusal):
+        raise error
+
+
 # Expressions
+
+
+def _selects(first: Any, other: Any, ending: bool) -> bool:
+    """Whether the value may matter and not only its truth, as in `n // 2 or 1`."""
+    if first.dtype is dtypes.bool_:
+        return False
+    if isinstance(other, EngineTensor):
+        return other.ndim == first.ndim
+    return type(other) in (int, float) and bool(ending or other)
+
+
+def _either_of(condition: Any, yes: Any, no: Any) -> Any:
+    return cond(condition, lambda: yes, lambda: no)
 
 
 def _chained(first: Any, rest: Iterable[Callable[[], Any]], ending: bool) -> Any:
@@ -250,7 +278,9 @@ def _chained(first: Any, rest: Iterable[Callable[[], Any]], ending: bool) -> Any
             if bool(first) is ending:
                 return first
             first = operand()
-        elif is_undecided(other := operand()):
+        elif _selects(first, other := operand(), ending):
+            first = _either_of(first, *((first, other) if ending else (other, first)))
+        elif is_undecided(other):
             first = truth(first) | truth(other) if ending else truth(first) & truth(other)
         elif bool(other) is ending:
             return other
@@ -268,6 +298,48 @@ def either(first: Any, *rest: Callable[[], Any]) -> Any:
 def negated(value: Any) -> Any:
     value = value.length() if type(value) is TensorArray else value
     return ~truth(value) if is_undecided(value) else not value
+
+
+def equal(a: Any, b: Any) -> Any:
+    """`==`, which also compares shapes that hold unknown extents."""
+    kind = list if isinstance(a, list) else tuple
+    if not (isinstance(a, kind) and isinstance(b, kind) and any(map(is_undecided, (*a, *b)))):
+        return a == b
+    return len(a) == len(b) and _all([equal(m, n) for m, n in zip(a, b) if m is not n])
+
+
+def unequal(a: Any, b: Any) -> Any:
+    return negated(equal(a, b)) if isinstance(a, list | tuple) and any(map(is_undecided, (*a, *_listed(b)))) else a != b
+
+
+def among(item: Any, container: Any) -> Any:
+    """`in`. A set is gone through too, since an extent that is not known has no hash to be found by."""
+    plain = isinstance(container, list | tuple | set | frozenset | range)
+    if plain and any(map(is_undecided, (item, *_listed(item), *_listed(container)))):
+        return _any(item is each or equal(item, each) for each in container)
+    return item in container
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else []
+
+
+def _all(values: Iterable[Any]) -> Any:
+    return _settling(values, False)
+
+
+def _any(values: Iterable[Any]) -> Any:
+    return _settling(values, True)
+
+
+def _settling(values: Iterable[Any], ending: bool) -> Any:
+    result: Any = not ending
+    for value in values:
+        if is_undecided(value):
+            result = truth(value) | result if ending else truth(value) & result
+        elif bool(value) is ending:
+            return ending
+    return result
 
 
 def settled(value: Any) -> Any:
@@ -326,9 +398,15 @@ def _extreme(plain: Callable[..., Any], name: str) -> Callable[..., Any]:
     return choose
 
 
+def _on_tensors(plain: Callable[[Any], Any], function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda x: function(_BUILTINS[float](x)) if is_undecided(x) else plain(x)
+
+
 _int = _number(int, dtypes.int64)
 _BUILTINS: dict[Any, Callable[..., Any]] = {
     len: _len, range: _range, enumerate: _enumerate, zip: _zip, reversed: _reversed, int: _int,
     float: _number(float, dtypes.float32), bool: _number(bool, dtypes.bool_), min: _extreme(min, "minimum"),
-    max: _extreme(max, "maximum"),
+    max: _extreme(max, "maximum"), all: _all, any: _any, math.sqrt: _on_tensors(math.sqrt, sampan.sqrt),
+    math.floor: _on_tensors(math.floor, lambda x: _int(x.floor())),
+    math.ceil: _on_tensors(math.ceil, lambda x: _int(x.ceil())),
 }  # fmt: skip

@@ -14,7 +14,7 @@ from sampan._engine.ops import activations, arithmetic, basic, elementary, logic
 from sampan._engine.ops import complex as parts
 from sampan._engine.ops.arithmetic import abs_, floor, remainder
 from sampan._engine.ops.basic import cast, scalar_like, select, where
-from sampan._engine.ops.shapes import expand
+from sampan._engine.ops.shapes import expand, reshape
 from sampan._export.extents import Extent
 from sampan._export.tracer import emit, like, lowers
 from sampan._op_names.rows import CODES, all_ops
@@ -179,6 +179,8 @@ def _binary(op: Op, type_: str, on_booleans: str | None = None) -> None:
                 return emit(
                     "scale", out, X=tensor, scale=sign if flipped else 1, bias=number * (1 if flipped else sign)
                 )
+            if number is not None and out.ndim:  # see `_divide`
+                x, y = (each if each.ndim else reshape(each, shape=(1,)) for each in (x, y))
         return emit(type_, out, X=x, Y=y)
 
 
@@ -187,7 +189,6 @@ _binary(arithmetic.subtract, "elementwise_sub", "logical_xor")
 _binary(arithmetic.multiply, "elementwise_mul", "logical_and")
 _binary(arithmetic.maximum, "elementwise_max", "logical_or")
 _binary(arithmetic.minimum, "elementwise_min", "logical_and")
-_binary(arithmetic.divide, "elementwise_div")
 _binary(arithmetic.power, "elementwise_pow")
 _binary(remainder, "elementwise_mod")
 _binary(parts.complex_, "complex")
@@ -195,6 +196,18 @@ for _op in (logic.equal, logic.not_equal, logic.less_than, logic.less_equal):
     _binary(_op, _op.name)
 for _op in (logic.bitwise_and, logic.bitwise_or, logic.bitwise_xor):
     _binary(_op, _op.name, _op.name.replace("bitwise", "logical"))
+
+
+@lowers(arithmetic.divide)
+def _divide(out: TensorType, x: Any, y: Any) -> Any:
+    """Paddle's predictors start with oneDNN on. That swaps the operands if the first is smaller, and fails on 0-D."""
+    if x.dtype is dtypes.float32:
+        if not out.ndim:
+            return reshape(reshape(x, shape=(1,)) / y, shape=())
+        y = y if y.ndim else reshape(y, shape=(1,))
+        if x.ndim < y.ndim or any(m == 1 != n for m, n in zip(x.shape[::-1], y.shape[::-1])):
+            x = expand(x, shape=types.broadcast_shapes("divide", x.shape, y.shape))
+    return emit("elementwise_div", out, X=x, Y=y)
 
 
 @lowers(logic.bitwise_not)

@@ -37,7 +37,7 @@ class Model(NamedTuple):
 def export(layer: Any, input_spec: Sequence[Any] | None = None, **options: Any) -> tuple[ProgramDesc, dict[str, Array]]:
     """A layer's `forward`, or a function, as a program and the arrays of its weights. Do not write to those."""
     desc, weights = of_function("export", layer, input_spec, **options)
-    return desc, {name: tensor._data for name, tensor in weights.items()}
+    return desc, {name: tensor._read() for name, tensor in weights.items()}
 
 
 def _input_names(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[str]:
@@ -62,15 +62,16 @@ def _feed(call: str, tracer: Exporter, name: str, type_: TensorType) -> Any:
 
 
 def _fetches(tracer: Exporter, results: Sequence[Any]) -> list[str]:
-    """Each result gets a variable of its own, named as in Paddle."""
-    scalable = (*dtypes.INDICES, dtypes.float32, dtypes.float64)
-    return [
-        tracer.renamed(
-            emit("scale" if x.dtype in scalable else "assign", erased(x._type), X=x),
-            f"save_infer_model/scale_{at}.tmp_0",
-        )
-        for at, x in enumerate(results)
-    ]
+    """Each result gets a variable of its own. Paddle 2.6's `jit.load` takes its usual name only from a `scale`."""
+    scalable = all(x.dtype in (*dtypes.INDICES, dtypes.float32, dtypes.float64) for x in results)
+    scales = [step.desc for step in tracer.writer.block.ops if step.desc.type in ("scale", "dropout")]
+    scaled, names = {op.outputs["Out"][0] for op in scales}, []
+    for at, x in enumerate(results):
+        if not scalable or tracer.value(x).name in scaled:  # of two scales after a product, oneDNN keeps the last alone
+            x = emit("assign", erased(x._type), X=x)
+        x = emit("scale", erased(x._type), X=x) if scalable else x
+        names.append(tracer.renamed(x, f"save_infer_model/scale_{at}.tmp_0" if scalable else f"fetch_name_{at}"))
+    return names
 
 
 def _finished(tracer: Exporter, feeds: Sequence[str], fetches: Sequence[str]) -> Model:
@@ -125,8 +126,6 @@ def of_function(
     function = target.forward if isinstance(target, Layer) else target
     if input_spec is None and isinstance(target, TranslatedLayer):
         input_spec = target._input_spec()
-    if input_spec is None and isinstance(target, TranslatedLayer):
-        input_spec = target._input_spec()
     nest, tracer, feeds = _arguments(call, function, input_spec), Exporter(), []
     if (owner := owner_of(target)) is not None:
         for tensor in (*owner.parameters(), *owner.buffers()):
@@ -142,6 +141,7 @@ def of_function(
         feeds.append(label)
         return _feed(call, tracer, label, leaf)
 
+    tracer.meets = conversion.prepare
     with conversion.session(owner), tracer.tracing():
         args, kwargs = _nests.rebuilt(nest, map(argument, _nests.leaves(nest), _input_names(function, *nest)))
         leaves = _nests.leaves(conversion.converted(target)(*args, **kwargs))

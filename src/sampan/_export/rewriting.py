@@ -18,6 +18,7 @@ from sampan._export.control import RESULT, RETURNED
 RUNTIME = "_sampan_runtime"
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _LOOPS = (ast.For, ast.While)
+_COMPARISONS = {ast.Eq: "equal", ast.NotEq: "unequal", ast.In: "among", ast.NotIn: "among"}
 
 
 def _within(nodes: Sequence[ast.AST], *closed: type) -> Iterator[ast.AST]:
@@ -80,6 +81,7 @@ class Rewriter(ast.NodeTransformer):
         self._receiver = receiver
         self._loops: list[_Loop] = []
         self._flags_returns = False
+        self._drops_checks = not _holds([function.body] if isinstance(function, ast.Lambda) else function.body, ast.Try)
 
     def rewritten(self) -> Any:
         function = self._function
@@ -136,7 +138,14 @@ class Rewriter(ast.NodeTransformer):
     def _unless(self, flag: str, body: list[ast.stmt]) -> ast.stmt:
         return self._choice(_runtime("unless", ast.Constant(flag), _variables(_name(flag), *body)), body, [])
 
+    def visit_ExceptHandler(self, node: ast.ExceptHandler) -> Any:
+        node = self.generic_visit(node)
+        node.body.insert(0, ast.copy_location(ast.Expr(_runtime("caught")), node))
+        return node
+
     def visit_If(self, node: ast.If) -> Any:
+        if self._drops_checks and not node.orelse and len(node.body) == 1 and isinstance(node.body[0], ast.Raise):
+            return ast.If(_runtime("surely", self.visit(node.test)), node.body, [])
         test, body, orelse = self.visit(node.test), self._block(node.body), self._block(node.orelse)
         return self._choice(_runtime("branches", test, _variables(*body, *orelse)), body, orelse)
 
@@ -234,4 +243,7 @@ class Rewriter(ast.NodeTransformer):
         node = self.generic_visit(node)
         if isinstance(node.ops[0], ast.Is | ast.IsNot):
             node.left = ast.copy_location(_runtime("settled", node.left), node)
+        elif len(node.ops) == 1 and (function := _COMPARISONS.get(type(node.ops[0]))):
+            call = ast.copy_location(_runtime(function, node.left, *node.comparators), node)
+            return ast.copy_location(_runtime("negated", call), node) if isinstance(node.ops[0], ast.NotIn) else call
         return node

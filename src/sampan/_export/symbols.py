@@ -14,6 +14,7 @@ from sampan._engine.core.modes import mode
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.core.types import UNKNOWN, Array
 from sampan._engine.ops.shapes import subscript
+from sampan._export import aliases
 from sampan._export.extents import Extent, is_pending
 from sampan._export.writer import Value
 from sampan.tensor import Tensor, _indexing
@@ -48,6 +49,7 @@ class Traced(EngineTensor):
 
     _value: Value
     _born: int  # how many branches and loops had been entered when it was made
+    _origin: Any = None  # of a view: the tensor, the op and the attributes that gave it
 
     def _become(self, value: Value) -> None:
         self._value, self._type = value, value.type
@@ -128,7 +130,7 @@ class Symbol(Traced, Tensor):
         return exporter().call(_indexing.get, (self, key), {})
 
     def __setitem__(self, key: Any, value: Any) -> None:  # type: ignore[override]
-        exporter().rebind(self, exporter().call(_indexing.replaced, (self, key, value), {}))
+        aliases.write(exporter(), self, exporter().call(_indexing.replaced, (self, key, value), {}))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         return exporter().handle(self._value)

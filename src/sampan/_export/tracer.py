@@ -19,7 +19,7 @@ from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.core.tensor import from_array
 from sampan._engine.core.types import UNKNOWN, Array, TensorType
 from sampan._engine.ops import arithmetic
-from sampan._export import signatures
+from sampan._export import aliases, signatures
 from sampan._export.extents import Extent, attempted, comparing, erased, is_pending
 from sampan._export.symbols import Symbol, Traced, exporter
 from sampan._export.writer import Value, Writer
@@ -58,10 +58,14 @@ def lowers(*which: Op, any_dtype: bool = False) -> Callable[[Function], Function
     return register
 
 
-def refusal(what: str, why: str) -> NotImplementedError:
+class Refusal(NotImplementedError):
+    """Something cannot be exported."""
+
+
+def refusal(what: str, why: str) -> Refusal:
     path, number = exporter().line or _users_line()
     place = f'File "{path}", line {number}\n    {linecache.getline(path, number).strip()}'.rstrip()
-    return errors.unimplemented("export", f"{what} cannot be exported: {why} It is at {place}\n")
+    return Refusal(*errors.unimplemented("export", f"{what} cannot be exported: {why} It is at {place}\n").args)
 
 
 def emit(type_: str, out: Any, /, **given: Any) -> Any:
@@ -110,10 +114,11 @@ class Exporter(tracing.Tracer):
         self.weights: dict[str, Any] = {}  # the tensors that are stored, by their names in the program
         self.line: tuple[str, int] | None = None  # where the op that is being replayed was made
         self.entered = 0
-        self.watchers: list[tuple[int, dict[int, tuple[Any, Value]]]] = []  # see `rebind`
+        self.watchers: list[tuple[int, dict[int, tuple[Any, Value]]]] = []  # see `repoint`
         self._held: dict[tuple[int, TensorType], tuple[Any, Value | None]] = {}
         self.norms: dict[Value, OpDesc] = {}  # batch norms that were met in training mode, by the mean that they found
         self._depth = 0
+        self.meets: Callable[[Any], None] = lambda _: None  # is shown each layer that a branch or a loop can reach
 
     @contextlib.contextmanager
     def tracing(self) -> Iterator[None]:
@@ -167,7 +172,7 @@ class Exporter(tracing.Tracer):
 
     def knows(self, tensor: Any) -> None:
         """Has any alias of a parameter or a buffer stored under that one's name."""
-        self._held.setdefault((id(tensor._data), tensor._type), (tensor, None))
+        self._held.setdefault((id(tensor._read()), tensor._type), (tensor, None))
 
     def value(self, tensor: Any) -> Value:
         if isinstance(tensor, Traced):
@@ -182,7 +187,7 @@ class Exporter(tracing.Tracer):
             return self.value(self.apply(made.node.op, (), made.node.attrs))  # an op without inputs, from a body
         if tensor._literal:
             return self.value(self.made(tensor))
-        key = id(tensor._data), tensor._type
+        key = id(tensor._read()), tensor._type
         tensor, value = self._held.get(key, (tensor, None))
         if value is None:
             name = getattr(tensor, "name", None)
@@ -195,10 +200,10 @@ class Exporter(tracing.Tracer):
         facts = {"persistable": True, "is_parameter": parameter, "stop_gradient": tensor.stop_gradient}
         self.writer.declare(name, tensor._type, self.writer.root, **facts)
         self.weights[name] = tensor
-        return Value(name, tensor._type.abstract(), self.writer.root, lambda: tensor._data)
+        return Value(name, tensor._type.abstract(), self.writer.root, tensor._read)
 
     def made(self, tensor: EngineTensor) -> Any:
-        array, dtype = np.array(tensor._data), tensor.dtype
+        array, dtype = np.array(tensor._read()), tensor.dtype
         with tracing.using(self):
             if array.ndim == 0 and dtype.kind != "c":
                 result = self.apply(ops.constant, (), (("value", array.item()), ("dtype", dtype)))
@@ -218,7 +223,17 @@ class Exporter(tracing.Tracer):
         """A random key. Paddle's ops draw for themselves, so it has no variable."""
         return self.handle(Value("", TensorType((2,), dtypes.int64), self.writer.root))
 
+    def update(self, target: Any, value: Any) -> None:
+        if (target.dtype, target.ndim) == (value.dtype, value.ndim):
+            aliases.write(self, target, value)
+        else:
+            self.rebind(target, value)
+
     def rebind(self, target: Any, value: Any) -> None:
+        self.repoint(target, value)
+        aliases.unlink(target)
+
+    def repoint(self, target: Any, value: Any) -> None:
         """Each branch and loop that is open notes what a tensor from outside it stood for."""
         if not isinstance(target, Traced):
             raise refusal("a change to a parameter, a buffer or a tensor made earlier", "a model only reads those.")
@@ -251,7 +266,7 @@ class Exporter(tracing.Tracer):
         with tracing.using(self):
             if op is ops.assign:
                 target, value = inputs
-                return self.rebind(target, ops.shapes.expand_like(value, target))
+                return aliases.write(self, target, ops.shapes.expand_like(value, target))
             if op.updates and op not in LOWERINGS:
                 raise refusal(op.name, "it changes its inputs, and a model only reads those.")
             self._depth += 1
@@ -264,6 +279,8 @@ class Exporter(tracing.Tracer):
             if op.single and values[0] is not None:
                 self._remember(op, operands, attrs, values[0])
         handles = tuple(value and self.handle(value) for value in values)
+        if op.restride and not self._depth and isinstance(inputs[0], Traced):
+            aliases.link(handles[0], inputs[0], op, attrs)
         return handles[0] if op.single else handles
 
     def _lowered(self, op: Op, inputs: list[Any], attrs: Attrs) -> Sequence[Any]:
@@ -327,7 +344,8 @@ def _last_users_line(error: BaseException) -> tuple[str, int] | None:
 
 def _evaluated(op: Op, values: Sequence[Any], attrs: Attrs) -> Array:
     with tracing.using(None), tape.recording(False):
-        return dispatch.apply(op, [value and from_array(np.array(value.constant())) for value in values], attrs)._data
+        operands = [value and from_array(np.array(value.constant())) for value in values]
+        return dispatch.apply(op, operands, attrs)._read()
 
 
 def _with_shared_extents(type_: TensorType, inputs: Sequence[Any]) -> TensorType:

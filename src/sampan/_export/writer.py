@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sampan._engine.core.types import Array, TensorType
@@ -95,7 +95,23 @@ class Writer:
                 pending += [step.block.owner] if step.block.owner else []
         return kept
 
+    def _shield_dropouts(self) -> None:
+        """Paddle 2.6's predictor removes a dropout with its result, and crashes if an inner block reads that."""
+        readers = collections.defaultdict(set)
+        for step in self._steps:
+            for name in _names(step.desc.inputs):
+                readers[name].add(step.block)
+        for step in [step for step in self._steps if step.desc.type == "dropout"]:
+            (name,), block = step.desc.outputs["Out"], step.block
+            if readers[name] - {block}:
+                step.desc.outputs["Out"] = [own := self.fresh("dropout")]
+                self.taken.add(own)
+                block.vars += [replace(var, name=own) for var in block.vars if var.name == name]
+                self._steps.append(Step(OpDesc("assign", {"X": [own]}, {"Out": [name]}), block))
+                block.ops.insert(block.ops.index(step) + 1, self._steps[-1])
+
     def finished(self, feeds: Sequence[str], fetches: Sequence[str]) -> ProgramDesc:
+        self._shield_dropouts()
         kept, program = self._needed(fetches), ProgramDesc()
 
         def written(block: Block, parent: int, used: set[str]) -> tuple[list[str], list[str]]:

@@ -78,7 +78,7 @@ class Tensor:
         """A copy of the latest value."""
         if self._value is None:
             raise errors.precondition_not_met("copy_to_cpu", f"{self._name} has no value yet. Call run() first.")
-        return exported(self._value._data.copy())
+        return exported(self._value._read().copy())
 
     def shape(self) -> list[int]:
         """It is [0] until there is a value."""

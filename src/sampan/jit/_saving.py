@@ -53,7 +53,9 @@ def save(
     check(callable(layer), "layer", layer, "a Layer or a function", TypeError)
     for name in _PRUNING:
         check(isinstance(configs.get(name), list | tuple | None), name, configs.get(name), "a list", TypeError)
-    prefix, layer = models.checked_prefix(_CALL, path), layer._layers if isinstance(layer, DataParallel) else layer
+    prefix = models.checked_prefix(_CALL, path)
+    if isinstance(layer, DataParallel) and not isinstance(layer.forward, _StaticFunction):  # else it has the specs
+        layer = layer._layers
     targets: dict[str, Any] = {} if configs.get("skip_forward") and isinstance(layer, Layer) else {prefix: layer}
     if isinstance(layer, Layer) and (others := _compiled_methods(layer)):
         check(input_spec is None, "input_spec", input_spec, f"None, since {others[0]} is a to_static method too")
@@ -64,6 +66,8 @@ def save(
         raise errors.unimplemented(_CALL, f"{option} is not supported: each program has one file of weights.")
     pruning = {name: configs.get(name) for name in _PRUNING}
     made = {stem: models.of_function(_CALL, target, input_spec, **pruning) for stem, target in targets.items()}
+    owner = models.owner_of(layer)
+    owner = owner._layers if isinstance(owner, DataParallel) else owner
     for stem, (desc, weights) in made.items():
-        arrays = [tensor._data for tensor in weights.values()]
-        models.write(_CALL, stem, desc, arrays, _facts(models.owner_of(layer), weights))
+        arrays = [tensor._read() for tensor in weights.values()]
+        models.write(_CALL, stem, desc, arrays, _facts(owner, weights))

@@ -166,6 +166,14 @@ def _input(name: str, value: Any) -> Any:
     return to_tensor(value) if isinstance(value, np.ndarray) else value
 
 
+def _is_program(stem: str, suffix: str) -> bool:
+    """A model's settings or its vocabulary may lie beside it, as `PREFIX.config.json`."""
+    if suffix not in exports.PROGRAM_SUFFIXES or not os.path.isfile(stem + suffix):
+        return False
+    with open(stem + suffix, "rb") as file:
+        return suffix != ".json" or b'"base_code"' in file.read()
+
+
 def read_methods(call: str, path: Any, model: Any = None, params: Any = None) -> tuple[dict[str, _loading.Model], Any]:
     """The program at a prefix, which is `forward`, those saved as PREFIX.METHOD, and the table of their weights."""
     Arguments(call).require(isinstance(path, str | os.PathLike), "path", path, "a str or a Path", TypeError)
@@ -175,7 +183,7 @@ def read_methods(call: str, path: Any, model: Any = None, params: Any = None) ->
         sorted(os.listdir(folder or ".")) if stem and names == [None, None] and os.path.isdir(folder or ".") else []
     )
     endings = [os.path.splitext(name[len(stem) + 1 :]) for name in listed if name.startswith(stem + ".")]
-    others = [name for name, suffix in endings if suffix in exports.PROGRAM_SUFFIXES and name.isidentifier()]
+    others = [name for name, suffix in endings if name.isidentifier() and _is_program(f"{prefix}.{name}", suffix)]
     paths = {name: _loading.locate(call, f"{prefix}.{name}") for name in others}
     if not others or any(os.path.isfile(prefix + suffix) for suffix in exports.PROGRAM_SUFFIXES):
         paths["forward"] = _loading.locate(call, prefix, *names)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from sampan._op_names.pir.rows import Unsupported
 from sampan._op_names.rows import dtype_of
@@ -135,6 +135,7 @@ class Graph:
 
     def __init__(self, opset: int, taken: set[str]) -> None:
         self.opset, self.body = opset, Body()
+        self._main = self.body
         self.arrays: dict[str, Any] = {}  # the initializers
         self.dtype: Any = np.dtype(np.float32)
         self.results: list[Name] = []  # the types of the results of the op in hand
@@ -161,9 +162,18 @@ class Graph:
             else:
                 value = value.known if isinstance(value, Name) else value
                 attrs[key] = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+        names = ["" if x is None else self._in_sight(self.value(x)) for x in inputs]
         outputs = [self.fresh(type_) for _ in range(results or 1)]
-        self.body.nodes.append(Node(type_, ["" if x is None else self.value(x) for x in inputs], outputs, attrs))
+        self.body.nodes.append(Node(type_, names, outputs, attrs))
         return outputs[0] if results is None else outputs
+
+    def _in_sight(self, x: Name) -> Name:
+        """ONNX infers the shapes in a branch or a loop without the values of outer constants, so it gets its own."""
+        if self.body is self._main or x.known is None or x.known.size > 8:
+            return x
+        own = self.fresh("constant")
+        self.body.nodes.append(Node("Constant", [], [own], {"value": numpy_helper.from_array(x.known)}))
+        return own
 
     def fresh(self, stem: str) -> Name:
         return next(Name(name) for n in self._numbers if (name := f"{stem}_{n}") not in self._taken)

@@ -165,6 +165,8 @@ class _Converter:
             body.outputs.append(_info(made, value.type))
 
     def _if(self, op: Operation, condition: Name) -> list[Name]:
+        if self.g.opset < 11:  # until then, both branches had to give the same shapes
+            raise TooOld("if")
         bodies = []
         for block in op.blocks:
             with self.g.nested() as body:

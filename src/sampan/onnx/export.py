@@ -50,8 +50,9 @@ def export(
     prefix = models.checked_prefix(_CALL, path)
     desc, weights = models.of_function(_CALL, layer, input_spec, **{name: configs.get(name) for name in _PRUNING})
     or_later = bool(configs.get("auto_update_opset", isinstance(opset_version, _AtLeast)))
+    arrays = {name: tensor._read() for name, tensor in weights.items()}
     try:
-        model, large = _model.converted(desc, {n: t._data for n, t in weights.items()}, int(opset_version), or_later)
+        model, large = _model.converted(desc, arrays, int(opset_version), or_later)
     except NotImplementedError as error:
         raise errors.unimplemented(_CALL, f"{error}.") from None
     except _model.OpsetTooOld as error:

@@ -50,7 +50,7 @@ def _exported(call: str, feed_vars: Any, fetch_vars: Any, options: dict[str, Any
 
 
 def _arrays(call: str, model: Model) -> list[Any]:
-    return [value_of(call, x) if isinstance(x, Variable) else x._data for x in model.weights.values()]
+    return [value_of(call, x) if isinstance(x, Variable) else x._read() for x in model.weights.values()]
 
 
 def save_inference_model(

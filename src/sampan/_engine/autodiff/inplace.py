@@ -86,8 +86,8 @@ def _owner(tensor: Tensor) -> Tensor:
 
 def update(call: str, target: Tensor, function: Callable[..., Tensor], *others: Any) -> None:
     """Replaces the target's values by `function(target, *others)`. A result of another dtype needs new memory."""
-    if graph.is_symbolic(target):
-        retype(call, target, lambda former: function(former, *others))
+    if graph.is_symbolic(target) and tape.mode.tracer is not None:
+        tape.mode.tracer.update(target, function(target, *others))
         return
     operands = (target, *others)
     if tape.mode.recording and [x for x in operands if isinstance(x, Tensor) and not x.stop_gradient]:

@@ -45,6 +45,10 @@ class Tracer:
         That gets two serials, between which lie those of the nodes that the repetition put on the tape.
         """
 
+    def update(self, target: Tensor, value: Tensor) -> None:
+        """`rebind`, where eager mode would write into the target's memory if the dtype allowed."""
+        self.rebind(target, value)
+
     def rebind(self, target: Tensor, value: Tensor) -> None:
         """A symbolic tensor is to stand for a value of any shape and dtype from now on."""
         raise NotImplementedError

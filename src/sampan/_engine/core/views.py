@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from sampan._engine.core import errors, tape, tracing
 from sampan._engine.core.tensor import OPS, UNSHARED, Chain, Tensor, storage_of, wrap
 from sampan._engine.core.types import Array, Shape, TensorType, dense_strides
@@ -56,6 +58,11 @@ def replay(array: Array, chain: Chain) -> Array:
         assert op.evaluate is not None
         array = op.evaluate(array, **dict(attrs))
     return array
+
+
+def may_overlap(a: Tensor, b: Tensor) -> bool:
+    """Whether their memory may overlap. It reads no values, so no tracer hears of it."""
+    return bool(np.may_share_memory(a._data, b._data))
 
 
 def is_hidden(tensor: Tensor) -> bool:

@@ -169,7 +169,7 @@ class Call:
 
 
 def _overlap(a: Tensor, b: Tensor) -> bool:
-    return not graph.is_symbolic(b) and np.may_share_memory(a._data, b._data)
+    return not graph.is_symbolic(b) and views.may_overlap(a, b)
 
 
 def nothing(_: Any) -> None:
