@@ -152,3 +152,10 @@ def test_empty_and_0d():
     assert empty.nonzero().shape == [0, 2]
     for result in (lone.sum(0), lone.max(-1), lone.cumsum(0), lone.sort(), lone.topk(1)[0], lone.squeeze(), lone.T):
         assert result.tolist() == 2
+
+
+def test_concat_takes_0d_tensors_as_vectors_of_one():
+    extent = paddle.to_tensor(7.0, stop_gradient=False)
+    joined = paddle.concat([extent // 2, extent * 3, paddle.ones([2])])
+    assert joined.tolist() == [3, 21, 1, 1]
+    assert paddle.grad(joined[1], extent)[0].tolist() == 3
