@@ -186,6 +186,16 @@ def test_layers_that_a_function_uses_are_in_evaluation_mode(tmp_path):
         np.testing.assert_allclose(run(str(tmp_path / "model"), x)[0], function(paddle.to_tensor(x)), rtol=1e-5)
 
 
+def test_batch_norm_in_a_branch_can_be_fine_tuned(tmp_path):
+    layer = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1D(4))
+    saved(tmp_path, lambda x: layer(x) if x.shape[0] > 2 else x)
+    loaded, x = paddle.jit.load(tmp_path / "model").train(), paddle.to_tensor(INPUTS[1])
+    for each in (loaded, layer.eval()):
+        each(x).square().sum().backward()
+    (weight,) = [parameter for parameter in loaded.parameters() if parameter.ndim == 2]
+    np.testing.assert_allclose(weight.grad, layer[0].weight.grad, rtol=1e-4, atol=1e-5)
+
+
 def test_a_compiled_data_parallel_layer_keeps_its_specs_and_keys(tmp_path):
     with pytest.warns(UserWarning, match="only process"):
         layer = paddle.jit.to_static(paddle.DataParallel(nn.Linear(4, 2)), [spec(None, 4)])
@@ -214,6 +224,11 @@ def test_no_inner_block_reads_a_dropouts_result(tmp_path):
     assert inner
     assert dropped not in [names for block in inner for op in block.ops for names in op.inputs.values()]
     round_trip(tmp_path, function, [spec(None, 4)], *INPUTS)
+
+
+def test_a_cast_has_the_attribute_that_its_gradient_reads(tmp_path):
+    (main,) = saved(tmp_path, lambda x: x.astype("float64")).blocks
+    assert ["use_mkldnn" in op.attrs for op in main.ops if op.type == "cast"] == [True]
 
 
 def test_a_division_has_a_whole_first_operand_and_no_0d_one(tmp_path):

@@ -34,7 +34,7 @@ bicubic_interp_v2 bilinear_interp_v2 linear_interp_v2 nearest_interp_v2 trilinea
     data_layout:s=NCHW out_d:i out_h:i out_w:i scale:F interp_method:s align_corners:b align_mode:i
 box_coder -> OutputBox ; code_type:s box_normalized:b axis:i variance:F
 brelu -> Out ; t_min:f t_max:f
-cast -> Out ; out_dtype:i in_dtype:i
+cast -> Out ; out_dtype:i in_dtype:i use_mkldnn:b
 celu elu leaky_relu -> Out ; alpha:f
 cholesky -> Out ; upper:b
 clip -> Out ; min:f max:f

@@ -151,8 +151,10 @@ class TranslatedLayer(Layer):
             replay(method_name, plan.program, values := weights | feeds, method.fetches)
             results = [values[name] for name in method.fetches]
         else:
+            # Those that it writes go in as copies, since the gradient of a branch or a loop may keep its inputs.
+            values = weights | {name: ops.copy(weights[name]) for name in plan.lasting} | feeds
             with _loading.fitting(method_name, method.program, feeds):
-                plan.main.run(values := weights | feeds, generator)
+                plan.main.run(values, generator)
             with tape.recording(False):
                 for name in plan.lasting:
                     ops.assign(weights[name], values[name])
