@@ -19,11 +19,12 @@ from typing import Any, cast
 import sampan
 from sampan._engine.core import dtypes, errors
 from sampan._engine.core.tensor import Tensor as EngineTensor
-from sampan._export import control
+from sampan._export import control, places
 from sampan._export.arrays import TensorArray
-from sampan._export.control import Clash, cells_of, is_undecided, scope_of, truth
 from sampan._export.control import cond as cond
+from sampan._export.control import is_undecided, truth
 from sampan._export.extents import is_pending
+from sampan._export.places import Clash, cells_of, scope_of
 from sampan._export.rewriting import RUNTIME, Rewriter
 from sampan._export.symbols import Traced, for_user
 from sampan._export.tracer import Refusal
@@ -53,7 +54,7 @@ def session(layer: Layer | None) -> Iterator[None]:
     finally:
         for each, attributes, contents in _session.layers.values():
             for name, content in contents.items():  # first, since a table that is cleared removes its shortcuts
-                control._store(attributes[name], content)
+                places.put(attributes[name], content)
             vars(each).clear()
             vars(each).update(attributes)
         vars(_session).clear()
@@ -63,9 +64,9 @@ def prepare(root: Layer) -> None:
     """The library's own containers call their layers directly, so each is given its rewritten forward beforehand."""
     for layer in root.sublayers(include_self=True) if id(root) not in _session.layers else ():
         if id(layer) not in _session.layers:
-            control.forget_shortcuts(layer)
+            places.forget_shortcuts(layer)
             attributes = dict(vars(layer))
-            contents = {name: control._content(x) for name, x in attributes.items() if isinstance(x, list | dict)}
+            contents = {name: places.content_of(x) for name, x in attributes.items() if isinstance(x, list | dict)}
             _session.layers[id(layer)] = layer, attributes, contents
             if (forward := converted(layer.forward)) != layer.forward:
                 vars(layer)["forward"] = forward
@@ -146,11 +147,11 @@ def converted(function: Any) -> Any:
     code, module = function.__code__, function.__globals__.get("__name__", "")
     if RUNTIME in code.co_freevars or function in api._left_alone or module in api._ignored_modules:
         return function
-    if module.partition(".")[0] in control.LIBRARIES:  # it may wrap a user's function, as no_grad's does
+    if module.partition(".")[0] in places.LIBRARIES:  # it may wrap a user's function, as no_grad's does
         inner = getattr(function, "__wrapped__", None)
         if inner is None or (twin := converted(inner)) is inner:
             return function
-        holders = [name for name, cell in cells_of(function).items() if control._content(cell) is inner]
+        holders = [name for name, cell in cells_of(function).items() if places.content_of(cell) is inner]
         return _rebuilt(function, code, **dict.fromkeys(holders, twin))
     if code not in _session.codes:
         _session.codes[code] = _rewritten(function)
@@ -186,7 +187,7 @@ def passes(test: Callable[[], Any], stop: str, variables: Callable[[], Any]) -> 
             return
         yield
     for _ in control.repeated(holds, goes_on, cells):
-        for flag in cells.keys() & {stop, control.RETURNED}:  # or the pass would not have begun
+        for flag in cells.keys() & {stop, places.RETURNED}:  # or the pass would not have begun
             cells[flag].cell_contents = False
         yield
 
@@ -221,7 +222,7 @@ def items(sequence: Any, stop: str, variables: Callable[[], Any]) -> Iterator[An
                     raise errors.NotKnownYet("a tensor ends this endless `for`. Write it with `while`.")
             elif stopped:
                 return
-            if (item := next(rest, control.UNSET)) is control.UNSET:
+            if (item := next(rest, places.UNSET)) is places.UNSET:
                 return
             yield from (item for taken in unless(stop, variables) if taken)
         counted = _Counted(len(left), lambda at: left.start + at * left.step)
@@ -231,7 +232,7 @@ def items(sequence: Any, stop: str, variables: Callable[[], Any]) -> Iterator[An
         return both(negated(cells[stop].cell_contents), lambda: position.cell_contents < counted.count)
 
     for _ in control.repeated(goes_on(), goes_on, cells):
-        for flag in cells.keys() & {stop, control.RETURNED}:
+        for flag in cells.keys() & {stop, places.RETURNED}:
             cells[flag].cell_contents = False
         yield counted.item(position.cell_contents)
         position.cell_contents += 1

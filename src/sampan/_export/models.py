@@ -13,8 +13,8 @@ from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.core.types import Array, TensorType, same_shape
 from sampan._export import conversion
 from sampan._export.arrays import TensorArray
-from sampan._export.control import Clash
 from sampan._export.extents import erased
+from sampan._export.places import Clash
 from sampan._export.programs import replay
 from sampan._export.tracer import Exporter, emit, refusal
 from sampan._formats import exports, program_desc

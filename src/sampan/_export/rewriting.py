@@ -13,7 +13,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sampan._export.control import RESULT, RETURNED
+from sampan._export.places import RESULT, RETURNED
 
 RUNTIME = "_sampan_runtime"
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
