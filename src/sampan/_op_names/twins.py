@@ -268,7 +268,7 @@ twin("conv2d", convolution.conv, "Input Filter Bias? -> Output", _write_conv, _r
 
 def _pooling(kind: str, op: Op, signature: str) -> None:
     def write(*, window: pooling.Window) -> dict[str, Any] | None:
-        if len(window.sizes) != 2 or None in window.sizes:
+        if not isinstance(window, pooling.Sliding | pooling.Adaptive) or len(window.sizes) != 2 or None in window.sizes:
             return None
         attrs: dict[str, Any] = {"pooling_type": kind, "ksize": list(window.sizes), "global_pooling": False}
         attrs["with_mask"] = kind == "max"

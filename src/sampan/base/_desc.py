@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from sampan._engine.core import errors
+from sampan._formats.program_desc import AttrType as AttrType
 from sampan._op_names import EMPTY, Description
 
 if TYPE_CHECKING:
@@ -31,20 +32,6 @@ class OpRole(enum.IntEnum):
     Forward = 0
     Backward = 1
     Optimize = 2
-
-
-class AttrType(enum.IntEnum):
-    """What kind of value an attribute holds."""
-
-    INT = 0
-    FLOAT = 1
-    STRING = 2
-    INTS = 3
-    FLOATS = 4
-    STRINGS = 5
-    BOOLEAN = 6
-    BOOLEANS = 7
-    BLOCK = 8
 
 
 def _users_line() -> tuple[str, int]:
