@@ -143,11 +143,8 @@ if _typing.TYPE_CHECKING:
     from sampan import dataset as dataset
     from sampan import decomposition as decomposition
     from sampan import distributed as distributed
-    from sampan.distributed import DataParallel as DataParallel
     from sampan import distribution as distribution
     from sampan import fft as fft
-    from sampan.framework.io import async_save as async_save
-    from sampan.framework.io import clear_async_save_task_queue as clear_async_save_task_queue
     from sampan import geometric as geometric
     from sampan import hapi as hapi
     from sampan import hub as hub
@@ -174,9 +171,12 @@ if _typing.TYPE_CHECKING:
     from sampan.amp import get_autocast_dtype as get_autocast_dtype
     from sampan.amp import get_autocast_gpu_dtype as get_autocast_gpu_dtype
     from sampan.amp import is_autocast_enabled as is_autocast_enabled
+    from sampan.distributed import DataParallel as DataParallel
     from sampan.framework.dtype import int as int
     from sampan.framework.dtype import long as long
     from sampan.framework.dtype import short as short
+    from sampan.framework.io import async_save as async_save
+    from sampan.framework.io import clear_async_save_task_queue as clear_async_save_task_queue
     from sampan.hapi import Model as Model
     from sampan.hapi import flops as flops
     from sampan.hapi import summary as summary

@@ -35,7 +35,7 @@ def export(
     first opset from there on that can express it.
     """
     if importlib.util.find_spec("onnx") is None:
-        raise ImportError(f"{_CALL}: this function needs ONNX. Install the extra: pip install 'sampan[onnx]'")
+        raise ImportError(f"{_CALL}: this function needs ONNX. Run `pip install onnx`.")
     from sampan._export import models
     from sampan.onnx import _model
 

@@ -41,7 +41,7 @@ __all__ = [
 def concat(
     x: Sequence[Tensor], axis: int | Tensor = 0, name: str | None = None, *, out: Tensor | None = None
 ) -> Tensor:
-    """Joins tensors along an axis that they have. A 0-D tensor counts as a vector of one, as it was before Paddle 2.5."""
+    """Joins tensors along an axis that they have. A 0-D tensor counts as a vector of one."""
     tensors = [each if each.ndim else ops.reshape(each, shape=(1,)) for each in as_tensors("concat", "x", x)]
     return apply(ops.concat, tensors, (("axis", as_axis("concat", axis, len(tensors[0]._type.shape))),))
 

@@ -32,8 +32,7 @@ class _Library:
 
 
 Image, ImageEnhance, ImageOps = (
-    _Library(f"PIL.{name}", "Working with image files", "'sampan[vision]'")
-    for name in ("Image", "ImageEnhance", "ImageOps")
+    _Library(f"PIL.{name}", "Working with image files", "pillow") for name in ("Image", "ImageEnhance", "ImageOps")
 )
 cv2 = _Library("cv2", "This operation on NumPy images", "opencv-python-headless")
-scipy_io = _Library("scipy.io", "Reading the labels of Flowers", "'sampan[scipy]'")
+scipy_io = _Library("scipy.io", "Reading the labels of Flowers", "scipy")

@@ -271,7 +271,7 @@ def _(x: Array) -> tuple[Array, ...]:
     try:
         from scipy.linalg import get_lapack_funcs
     except ImportError:
-        raise ImportError("lu: this function needs SciPy. Install the extra: pip install 'sampan[scipy]'") from None
+        raise ImportError("lu: this function needs SciPy. Run `pip install scipy`.") from None
     factorise, batch, steps = get_lapack_funcs("getrf", (x,)), x.shape[:-2], min(x.shape[-2:])
     if not x.size:
         return x.copy(), np.zeros((*batch, steps)), np.zeros(batch)
