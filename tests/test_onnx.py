@@ -161,7 +161,7 @@ def test_bad_options(tmp_path, options, message):
 
 def test_the_extra_is_named_if_onnx_is_absent(tmp_path, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    with pytest.raises(ImportError, match=r"sampan\[onnx\]"):
+    with pytest.raises(ImportError, match="pip install onnx"):
         paddle.onnx.export(nn.ReLU(), tmp_path / "model", [InputSpec([2])])
 
 

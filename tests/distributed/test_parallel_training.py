@@ -10,7 +10,9 @@ def test_ranks_train_as_one_process_does(job, size, scenarios):
 
 
 def test_compiled_steps_on_generated_kernels(job):
-    job.apart(2, "training.py", "compiled", "compiled_guards", "compiled_halves", SAMPAN_KERNELS="").succeeds()
+    job.apart(
+        2, "training.py", "compiled", "compiled_guards", "compiled_halves", "synchronized_batch_norm", SAMPAN_KERNELS=""
+    ).succeeds()
 
 
 @pytest.mark.parametrize("size", [2, 3])

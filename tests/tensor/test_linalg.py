@@ -165,7 +165,7 @@ def test_many_tiny_matrices_get_the_factors_of_lapack(shape, dtype):
 
 def test_lu_names_the_extra_that_it_needs(monkeypatch):
     monkeypatch.setitem(sys.modules, "scipy.linalg", None)
-    with pytest.raises(ImportError, match=r"sampan\[scipy\]"):
+    with pytest.raises(ImportError, match="pip install scipy"):
         linalg.lu(paddle.eye(2))
 
 

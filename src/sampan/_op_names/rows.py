@@ -17,12 +17,11 @@ from sampan._engine.core import dtypes, errors
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.op import Attrs, Function, Op, Types, parameters
 from sampan._engine.core.tensor import OPS
-from sampan._engine.core.types import UNKNOWN, TensorType
+from sampan._engine.core.types import STAND_INS, UNKNOWN, TensorType
 from sampan.framework._dtypes import as_dtype
 
 EMPTY = "@EMPTY@"  # holds an absent variable's place in a list slot
 GRAD = "@GRAD"
-_STAND_INS = (24, 60)
 
 Slots: TypeAlias = dict[str, list[str]]
 
@@ -113,7 +112,7 @@ def probed(types: Sequence[Any]) -> list[Types]:
         return [known]
     return [
         tuple(t and TensorType(tuple(extent if n == UNKNOWN else n for n in t.shape), t.dtype) for t in known)
-        for extent in _STAND_INS
+        for extent in STAND_INS
     ]
 
 

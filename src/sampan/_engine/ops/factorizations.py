@@ -13,7 +13,7 @@ import numpy as np
 from sampan._engine.core import blas, dtypes, errors, types
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.op import primitive
-from sampan._engine.core.types import UNKNOWN, Array, TensorType
+from sampan._engine.core.types import STAND_INS, UNKNOWN, Array, TensorType
 from sampan._engine.ops.basic import cast_like, positions, where
 from sampan._engine.ops.complex import conjugate, part_of
 from sampan._engine.ops.filling import triangle
@@ -42,7 +42,7 @@ def _each(x: TensorType, dtype: DType, *extents: int) -> TensorType:
 
 def _may_exceed(a: int, b: int) -> bool:
     """Only for leaving out terms that are known to be zero."""
-    return a > b or UNKNOWN in (a, b)
+    return a > b or not {a, b}.isdisjoint((UNKNOWN, *STAND_INS))
 
 
 def _where_finite(function: Any, x: Array) -> list[Array]:
