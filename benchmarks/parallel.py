@@ -77,7 +77,7 @@ def main():
 
     # Ranks on one host use TCP, as between hosts, when MPICH is told that none are neighbours.
     for path, settings in (("shared memory", {}), ("TCP", {"MPIR_CVAR_NOLOCAL": "1", "UCX_TLS": "self,tcp"})):
-        times = run([*sampan, "network", 1], 2, CORES, settings | {"UCX_NET_DEVICES": "lo"})
+        times = run([*sampan, "network", 1], 2, CORES, settings)
         latency, bandwidth = times["64 B"] / 2, (16 << 20) / times["16 MiB"]  # a checked call is two messages
         print(f"{path}: {latency * 1e6:.0f} us a message, {bandwidth / 1e9:.2f} GB/s")
         for workload, facts in alone.items():

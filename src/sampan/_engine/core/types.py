@@ -15,7 +15,7 @@ from sampan._engine.core.dtypes import DType
 Array: TypeAlias = "np.ndarray[Any, Any]"
 Shape: TypeAlias = tuple[int, ...]
 UNKNOWN = -1
-# Two large extents that take the place of an unknown one, to see whether an op's body depends on it.
+# Two extents that take the place of an unknown one, to see whether an op's body depends on it.
 STAND_INS = (24, 60)
 MAX_RANK = 32
 
