@@ -40,7 +40,7 @@ def _shared(model: Layer) -> dict[str, Any]:
 
 def _replicate(channel: Channel, call: str, model: Layer, root: int, **settings: Any) -> None:
     tensors = _shared(model)
-    facts = {name: f"{x._type}{', frozen' * x.stop_gradient}" for name, x in tensors.items()}
+    facts = {name: replicas.fact_of(x, x.stop_gradient) for name, x in tensors.items()}
     replicas.check_alike(channel, call, facts | {name: repr(value) for name, value in settings.items()})
     replicas.broadcast(channel, list(tensors.values()), root)
 

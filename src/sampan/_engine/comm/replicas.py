@@ -25,6 +25,11 @@ def _buckets(tensors: Sequence[Tensor], limit: float) -> list[buckets.Bucket]:
     return buckets.divide({at: x._type for at, x in enumerate(tensors)}, limit, limit)
 
 
+def fact_of(tensor: Tensor, frozen: bool) -> str:
+    """What the ranks must agree on about one of a model's tensors."""
+    return f"{tensor._type}{', frozen' * frozen}"
+
+
 def check_alike(channel: Channel, call: str, facts: Mapping[str, str]) -> None:
     """Ends the job unless all ranks have the same facts in the same order. Their names are only for the message."""
     fingerprint = np.frombuffer(hashlib.blake2b(repr(list(facts.values())).encode(), digest_size=8).digest(), np.int64)

@@ -31,7 +31,7 @@ class CollectiveOptimizer:
         main, startup = loss.block.program, startup_program or default_startup_program()
         pairs = self._inner_opt.backward(loss, startup, parameters, no_grad_set, callbacks)
         trained = {x.name for x, _ in pairs}
-        facts = {x.name: f"{x._type}{', frozen' * (x.name not in trained)}" for x in main.all_parameters()}
+        facts = {x.name: replicas.fact_of(x, x.name not in trained) for x in main.all_parameters()}
         replicas.check_alike(self._channel, "minimize()", facts)
         started = startup.global_block().vars
         with program_guard(startup):
