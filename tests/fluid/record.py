@@ -1,0 +1,67 @@
+"""Records what real PaddlePaddle 1.8.5 gives for each new snippet of cases/AREA.txt.
+
+Run it with a Python that has that release:  python tests/fluid/record.py AREA... [--all]
+"""
+
+import json
+import os
+import signal
+import sys
+import warnings
+
+from snippets import HERE, cases, outcome
+
+import paddle
+
+
+def reason(error):
+    """1.8.5 puts a native call stack before the message."""
+    return " ".join(str(error).split("Error Message Summary:")[-1].replace("--", "").split())[:200]
+
+
+def line_for(case):
+    found = outcome(case)
+    if "backward raises" in found:
+        print(f"no gradient: {case.source}: {reason(found.pop('backward raises'))}", file=sys.stderr)
+    if "raises" in found:
+        print(f"{type(found['raises']).__name__}: {case.source}: {reason(found['raises'])}", file=sys.stderr)
+        found["raises"] = next(kind for kind in type(found["raises"]).__mro__ if kind.__module__ == "builtins").__name__
+    kept = {key: value for key, value in found.items() if value or key == "gives"}
+    return json.dumps({"case": case.key, **kept}, separators=(",", ":"))
+
+
+def lines_for(pending):
+    """Runs the snippets in a child, and in another after each one that crashes or hangs Paddle."""
+    while pending:
+        reading, writing = os.pipe()
+        child = os.fork()
+        if child == 0:
+            with os.fdopen(writing, "w") as pipe:
+                for case in pending:
+                    signal.alarm(60)
+                    print(line_for(case), file=pipe, flush=True)
+            os._exit(0)
+        os.close(writing)
+        with os.fdopen(reading) as pipe:
+            lines = pipe.read().splitlines()
+        os.waitpid(child, 0)
+        yield from lines
+        for case in pending[len(lines) : len(lines) + 1]:
+            print(f"CRASHED, so not recorded: {case.source}", file=sys.stderr)
+        pending = pending[len(lines) + 1 :]
+
+
+def record(area, anew):
+    path, wanted = HERE / "recorded" / f"{area}.jsonl", cases(area)
+    lines = path.read_text().splitlines() if path.exists() and not anew else []
+    known = {json.loads(line)["case"]: line for line in lines}
+    known.update({json.loads(line)["case"]: line for line in lines_for([c for c in wanted if c.key not in known])})
+    path.write_text("".join(known[case.key] + "\n" for case in wanted if case.key in known))
+
+
+if hasattr(paddle, "__sampan_version__"):
+    sys.exit("This must run on real PaddlePaddle 1.8.5.")
+warnings.simplefilter("ignore")
+for name in sys.argv[1:]:
+    if name != "--all":
+        record(name, "--all" in sys.argv)
