@@ -90,6 +90,7 @@ _LAZY_SUBMODULES = {
     "distributed",
     "distribution",
     "fft",
+    "fluid",
     "geometric",
     "hapi",
     "hub",
@@ -145,6 +146,7 @@ if _typing.TYPE_CHECKING:
     from sampan import distributed as distributed
     from sampan import distribution as distribution
     from sampan import fft as fft
+    from sampan import fluid as fluid
     from sampan import geometric as geometric
     from sampan import hapi as hapi
     from sampan import hub as hub
