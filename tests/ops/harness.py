@@ -13,8 +13,8 @@ import pytest
 
 from ops import records
 from sampan._engine.autodiff import backward
-from sampan._engine.backends import planner, reference
-from sampan._engine.backends.cpu import assemble, lower
+from sampan._engine.backends import lowering, planner, reference
+from sampan._engine.backends.cpu import assemble
 from sampan._engine.core import dispatch, settings
 from sampan._engine.core import dtypes as dt
 from sampan._engine.core.tensor import from_array
@@ -53,7 +53,7 @@ def running(kernels, *, target=None, threads=None, guard=None, numpy_steps=True)
             patch(assemble, "SHARE_SCRATCH", False)
             patch(buffers, "allocator", lambda t: lambda: guarded(t.shape, t.dtype.numpy, t.strides, guard))
         if not numpy_steps:
-            patch(lower, "PythonStep", mock.Mock(side_effect=AssertionError("a step has no kernel")))
+            patch(lowering, "PythonStep", mock.Mock(side_effect=AssertionError("a step has no kernel")))
             patch(planner, "reference", mock.Mock(wraps=reference, plan=_views_only))
         yield
 

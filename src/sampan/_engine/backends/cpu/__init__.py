@@ -1,12 +1,12 @@
 """The CPU back end. Importing a module here registers its lowerings."""
 
+from sampan._engine.backends import moves
 from sampan._engine.backends.cpu import (
     attention,
     convolution,
     lattices,
     lstm,
     matmul,
-    moves,
     overlaps,
     pooling,
     rearranging,

@@ -6,8 +6,9 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from sampan._engine.backends.building import Origin, PythonStep
 from sampan._engine.backends.cpu.lower import lower
-from sampan._engine.backends.cpu.steps import KernelStep, Origin, PythonStep
+from sampan._engine.backends.cpu.steps import KernelStep
 from sampan._engine.compiler import memory
 from sampan._engine.compiler.layout import Buffer, Ref
 from sampan._engine.core import dtypes

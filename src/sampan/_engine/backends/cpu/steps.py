@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+from sampan._engine.backends.building import PythonStep
 from sampan._engine.compiler.layout import Buffer, Ref
-from sampan._engine.core.tensor import Chain, scalar_array
+from sampan._engine.core.tensor import scalar_array
 from sampan._engine.runtime.kernel import Compiled
-
-Origin: TypeAlias = tuple[Buffer, Chain]  # how to get a value as an ndarray: a buffer's array, then these views
 
 
 class Blocks(NamedTuple):
@@ -45,19 +42,6 @@ class KernelStep:
                 self.words.append(int.from_bytes(scalar_array(argument, detail).tobytes(), "little", signed=True))
             else:
                 self.words.append(int(argument or 0))
-
-
-@dataclass(eq=False)
-class PythonStep:
-    function: Callable[..., Any]  # gives a list of arrays
-    inputs: list[Origin | None]
-    outputs: list[Buffer | None]
-    checks = True
-
-    def __post_init__(self) -> None:
-        self.reads = {origin[0] for origin in self.inputs if origin}
-        self.writes = {buffer for buffer in self.outputs if buffer}
-        self.overwrites: list[tuple[Buffer, Buffer]] = []
 
 
 Step: TypeAlias = KernelStep | PythonStep

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from sampan._engine import ops
-from sampan._engine.backends.cpu.builder import Builder, lowering
+from sampan._engine.backends.building import PORTABLE, BaseBuilder
 from sampan._engine.compiler.layout import Ref, leading_order
 from sampan._engine.core.tensor import Chain
 from sampan._engine.core.types import Shape
 from sampan._engine.ops.shapes import Index, unsubscript
 
 
-@lowering(ops.arranged)
-def _arranged(b: Builder, x: Ref, *, order: Shape) -> Ref:
+@PORTABLE.register(ops.arranged)
+def _arranged(b: BaseBuilder, x: Ref, *, order: Shape) -> Ref:
     b.copy(x, result := b.allocate(x.shape, x.dtype, order))
     return result
 
 
-@lowering(ops.concat)
-def _concat(b: Builder, *xs: Ref, axis: int) -> Ref:
+@PORTABLE.register(ops.concat)
+def _concat(b: BaseBuilder, *xs: Ref, axis: int) -> Ref:
     widest = max(xs, key=lambda x: x.shape[axis])
     shape = (*widest.shape[:axis], sum(x.shape[axis] for x in xs), *widest.shape[axis + 1 :])
     order = leading_order(widest.shape, [widest]) if widest.shape[axis] > 1 else None
@@ -28,8 +28,8 @@ def _concat(b: Builder, *xs: Ref, axis: int) -> Ref:
     return result
 
 
-@lowering(unsubscript)
-def _unsubscript(b: Builder, x: Ref, like: Ref, *, index: Index) -> Ref:
+@PORTABLE.register(unsubscript)
+def _unsubscript(b: BaseBuilder, x: Ref, like: Ref, *, index: Index) -> Ref:
     keeps_axes = all(isinstance(entry, tuple) for entry in index) and 1 not in x.shape
     result = b.allocate(like.shape, x.dtype, leading_order(x.shape, [x]) if keeps_axes else None)
     window = result.viewed(ops.subscript, (("index", index),))
@@ -43,8 +43,8 @@ def _never_copies(*_: object, chain: Chain) -> bool:
     return all(op is not ops.reshape for op, _ in chain)
 
 
-@lowering(ops.replace_view, when=_never_copies)
-def _replace_view(b: Builder, x: Ref, value: Ref, *, chain: Chain) -> Ref:
+@PORTABLE.register(ops.replace_view, when=_never_copies)
+def _replace_view(b: BaseBuilder, x: Ref, value: Ref, *, chain: Chain) -> Ref:
     window = result = b.allocate(x.shape, x.dtype, leading_order(x.shape, [x]))
     for op, attrs in chain:
         window = window.viewed(op, attrs) or window
