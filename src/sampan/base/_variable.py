@@ -11,6 +11,7 @@ from sampan import _missing
 from sampan._engine.core import errors, tracing
 from sampan._engine.core.types import UNKNOWN, Array, TensorType
 from sampan._op_names import GRAD
+from sampan.base._levels import levels
 from sampan.base._scope import Scope, global_scope
 from sampan.base._var_desc import VarDesc, declared_shape
 from sampan.nn._parameter import EagerParamBase
@@ -31,6 +32,7 @@ class Variable(Tensor):
     _was_read = False  # whether that value has gone into other ops' attributes
     _began_as_constant = False
     _is_sparse_table = False  # whether an embedding with sparse=True reads it
+    _levels: tuple[str, ...] | None = None  # see `_levels`
     op: Operator | None = None  # the last to write it
 
     def __init__(
@@ -78,7 +80,7 @@ class Variable(Tensor):
 
     @property
     def lod_level(self) -> int:
-        return 0
+        return len(levels(self))
 
     @property
     def is_parameter(self) -> bool:
