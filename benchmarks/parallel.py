@@ -13,6 +13,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from racing import SAMPAN, add_peers
+
 RANK = Path(__file__).with_name("parallel_rank.py")
 CORES = sorted(os.sched_getaffinity(0))[:2]
 
@@ -51,12 +53,11 @@ def modelled(ranks, step, size, latency, bandwidth):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--paddle", help="a Python that has PaddlePaddle")
-    parser.add_argument("--torch", help="a Python that has PyTorch")
+    add_peers(parser, "paddle", "torch")
     parser.add_argument("--seconds", type=float, default=3)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    sampan = [sys.executable, "-m", "sampan", "run", RANK, "paddle"]
+    sampan = [*SAMPAN, RANK, "paddle"]
     contenders = {"Sampan": (sampan, {})}
     contenders |= {"Paddle": ([options.paddle, RANK, "paddle"], {"FLAGS_use_mkldnn": "1"})} if options.paddle else {}
     contenders |= {"PyTorch": ([options.torch, RANK, "torch"], {})} if options.torch else {}
