@@ -66,6 +66,8 @@ def _output(op: Op, *inputs: Value, **attrs: Any) -> Value:
 class Recorder(tracing.Tracer):
     """The run goes on as usual whatever happens here. If it cannot be recorded, `problem` says why."""
 
+    runs = True
+
     def __init__(self, known: Mapping[int, Holder], arguments: Sequence[Tensor], problem: str | None = None) -> None:
         self.problem = problem
         self.inputs: list[Value] = []

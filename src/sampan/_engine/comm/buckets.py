@@ -46,7 +46,7 @@ class Bucket:
     def lend(self, flat: Array, at: int) -> Any:
         """One gradient, on the bucket's own memory."""
         start, stop, laid, back = self._pieces[at]
-        return from_array(flat[start:stop].reshape(laid).transpose(back))
+        return from_array(flat[start:stop].reshape(laid).transpose(back), None)
 
     def unpack(self, flat: Any, at: int) -> Any:
         """One gradient, by ops that a graph can hold."""

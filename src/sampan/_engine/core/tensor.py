@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from sampan._engine.core import dtypes, errors
+from sampan._engine.core import devices, dtypes, errors
+from sampan._engine.core.devices import Device, current
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.modes import mode
 from sampan._engine.core.types import Array, Pending, TensorType
@@ -66,7 +68,7 @@ class Tensor:
     and a Python number takes the element type of the tensor beside it.
     """
 
-    _data: Any
+    _data: Any  # an ndarray, a `devices.DeviceArray` or a `graph.Value`
     _type: TensorType
     # Class-level defaults keep the making of a tensor down to two stores.
     stop_gradient: bool = True
@@ -107,14 +109,15 @@ class Tensor:
             mode.tracer.read(self)
         if self._type.strides is None:
             raise TypeError(f"this {self._type} belongs to a graph, so it has no value yet. Fetch it with an Executor.")
-        return self._data
+        return self._data if self._type.device is None else self._data.read()
 
     def _numbers(self) -> Array:
         """`_read`, for a tensor that was given in place of numbers. During an export, they may be `Pending`."""
         return self._read()
 
     def _edit(self) -> Array:
-        """The values, for Python to change with no regard for history."""
+        """The values, for Python to change with no regard for history. Only on the host."""
+        assert self._type.device is None
         if mode.tracer is not None:
             mode.tracer.refuse("writes to scattered elements of a tensor")
         storage_of(self).version += 1
@@ -157,8 +160,11 @@ def wrap(data: Any, type_: TensorType) -> Any:
     return tensor
 
 
-def from_array(array: Array) -> Any:
-    """A tensor that takes over `array`. Only an array that kernels could not address or write is copied."""
+def from_array(array: Array, device: Device | EllipsisType = ...) -> Any:
+    """A tensor on a device, by default the current one.
+
+    On the host it takes over `array`, and copies only one that kernels could not address or write.
+    """
     if array.dtype not in dtypes.BY_NUMPY:
         if array.dtype.newbyteorder() not in dtypes.BY_NUMPY:
             raise errors.invalid_argument("to_tensor", f"no tensor holds {array.dtype} data. Convert it with astype().")
@@ -167,8 +173,16 @@ def from_array(array: Array) -> Any:
     whole_steps = flags.c_contiguous or not any(stride % array.itemsize for stride in array.strides)
     if type(array) is not np.ndarray or not (flags.aligned and flags.writeable and whole_steps):
         array = np.array(array, order="C")
-    tensor = wrap(array, TensorType.of(array))
+    if (device := current.device if device is ... else device) is None or not _runs():
+        tensor = wrap(array, TensorType.of(array))
+    else:
+        tensor = wrap(data := devices.send(array, device), data.type)
     return tensor if mode.tracer is None else mode.tracer.made(tensor)
+
+
+def _runs() -> bool:
+    """Whether ops run. The constants of a Program stay on the host until it does."""
+    return mode.tracer is None or mode.tracer.runs
 
 
 def scalar_array(value: Number, dtype: DType) -> Array:
@@ -193,12 +207,22 @@ def scalar(value: Number, dtype: DType) -> Any:
     return tensor
 
 
+def scalar_on(value: Number, dtype: DType, device: Device) -> Any:
+    """`scalar`, for an op that has no other operand to tell it where to run."""
+    if device is None or isinstance(value, Pending) or not _runs():
+        return scalar(value, dtype)
+    tensor = wrap(data := devices.send(scalar_array(value, dtype), device, constant=True), data.type)
+    tensor._borrowed = tensor._literal = True
+    return tensor
+
+
 def ghost(type_: TensorType) -> Any:
-    """Zeros of a given shape and element type that take no memory. Shared, like `scalar`."""
+    """Zeros of a given shape, element type and device that take no memory. Shared, like `scalar`."""
     if type_.ghost is None:
         strides = (0,) * type_.ndim
+        spread = TensorType(type_.shape, type_.dtype, strides, type_.device)
         data = np.ndarray(type_.shape, type_.dtype.numpy, bytes(16), 0, strides)
-        type_.ghost = wrap(data, TensorType(type_.shape, type_.dtype, strides))
+        type_.ghost = wrap(data if type_.device is None else devices.zeros(spread), spread)
         type_.ghost._borrowed = type_.ghost._literal = True
     return type_.ghost
 

@@ -18,6 +18,7 @@ class Tracer:
     """Hears of everything that one thread does with tensors."""
 
     exports = False  # whether it writes a model's file: see `sampan._export`
+    runs = False  # whether ops run as it hears of them, so that tensors are made on the current device
 
     def apply(self, op: Op, inputs: Sequence[Tensor | None], attrs: Attrs) -> Any:
         """Stands in for `dispatch.apply`, which it may call: it is not the tracer meanwhile."""

@@ -51,28 +51,31 @@ class Pending:
 
 @final
 class TensorType:
-    """A shape, an element type and, for a tensor that has data, its physical strides in elements.
+    """A shape, an element type and, for a tensor that has data, its physical strides in elements and its device.
 
     Equal types are one object, which makes the look-up in `apply()` cheap. In a symbolic type an extent may be
     `UNKNOWN`, and `shape` or `dtype` may be None; type rules see only the first of these (see `Op.infer`).
     """
 
-    __slots__ = ("__weakref__", "contiguous", "dtype", "ghost", "shape", "size", "strides")
+    __slots__ = ("__weakref__", "contiguous", "device", "dtype", "ghost", "shape", "size", "strides")
     shape: Shape
     dtype: DType
     strides: Shape | None
+    device: int | None  # a GPU's number; None for the host, and in a symbolic type
     size: int
     contiguous: bool
     ghost: Any
 
-    def __new__(cls, shape: Shape | None, dtype: DType | None, strides: Shape | None = None) -> TensorType:
+    def __new__(
+        cls, shape: Shape | None, dtype: DType | None, strides: Shape | None = None, device: int | None = None
+    ) -> TensorType:
         if shape is not None and strides is not None:  # a stride that is never stepped along means nothing
             empty = 0 in shape
             strides = tuple([0 if empty or n == 1 else s for n, s in zip(shape, strides, strict=True)])
-        key: tuple[Any, ...] = (shape, dtype, strides)
+        key: tuple[Any, ...] = (shape, dtype, strides, device)
         if (reference := _interned.get(key)) is None or (self := reference()) is None:
             self = object.__new__(cls)
-            self.shape, self.dtype, self.strides = key
+            self.shape, self.dtype, self.strides, self.device = key
             self.size = UNKNOWN if shape is None or UNKNOWN in shape else math.prod(shape)
             self.size = UNKNOWN if isinstance(self.size, Pending) else self.size
             self.contiguous = strides is not None and strides == dense_strides(self.shape)
@@ -81,7 +84,9 @@ class TensorType:
         return self
 
     @staticmethod
-    def of(array: Array) -> TensorType:
+    def of(array: Any) -> TensorType:
+        if not isinstance(array, (np.ndarray, np.generic)):  # it is on a device
+            return array.type
         itemsize = array.itemsize
         return TensorType(array.shape, dtypes.BY_NUMPY[array.dtype], tuple([s // itemsize for s in array.strides]))
 
@@ -90,11 +95,14 @@ class TensorType:
         return len(self.shape)
 
     def abstract(self) -> TensorType:
-        """This type without its layout."""
+        """This type without its layout and device."""
         return self if self.strides is None else TensorType(self.shape, self.dtype)
 
     def dense(self) -> TensorType:
-        return TensorType(self.shape, self.dtype, dense_strides(self.shape))
+        return TensorType(self.shape, self.dtype, dense_strides(self.shape), self.device)
+
+    def on(self, device: int | None) -> TensorType:
+        return self if device == self.device else TensorType(self.shape, self.dtype, self.strides, device)
 
     def __repr__(self) -> str:
         return f"{getattr(self.dtype, 'label', '?')}{'[...]' if self.shape is None else list(self.shape)}"

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sampan._engine.core import errors, tape, tracing
+from sampan._engine.core.devices import DeviceArray
 from sampan._engine.core.tensor import OPS, UNSHARED, Chain, Tensor, storage_of, wrap
 from sampan._engine.core.types import Array, Shape, TensorType, dense_strides
 
@@ -53,10 +54,10 @@ def rebind(tensor: Tensor, source: Tensor) -> None:
     storage.join(tensor)
 
 
-def replay(array: Array, chain: Chain) -> Array:
+def replay(array: Any, chain: Chain) -> Any:
     for op, attrs in chain:
         assert op.evaluate is not None
-        array = op.evaluate(array, **dict(attrs))
+        array = array.viewed(op, attrs) if type(array) is DeviceArray else op.evaluate(array, **dict(attrs))
     return array
 
 

@@ -1,0 +1,227 @@
+"""Tensors' data on a GPU, and the device on which new tensors are made. A device is a number, and None is the host.
+
+Nothing here imports CUDA: memory and copies are asked of a session, which the back end opens on first use.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, TypeAlias, final
+
+import numpy as np
+
+from sampan._engine.core.types import Array, Shape, TensorType
+
+if TYPE_CHECKING:
+    from sampan._engine.core.op import Attrs, Op
+
+Device: TypeAlias = int | None
+_WAITS_UP_TO = 256  # bytes
+
+
+class hooks:
+    """The back end's part, which `sampan._engine` plugs in."""
+
+    session: Callable[[int], Any]
+    compact: Callable[[DeviceArray], DeviceArray]  # a gapless copy
+
+
+class _Current(threading.local):
+    device: Device = None
+
+
+current = _Current()
+
+
+def choose(device: Device) -> None:
+    """Makes a device current in every thread."""
+    _Current.device = device
+    if "device" in vars(current):
+        current.device = device
+
+
+@contextmanager
+def using(device: Device) -> Iterator[None]:
+    """Makes a device current in this thread for a while."""
+    previous = vars(current).copy()
+    current.device = device
+    try:
+        yield
+    finally:
+        vars(current).clear()
+        vars(current).update(previous)
+
+
+if hasattr(os, "register_at_fork"):  # CUDA does not survive a fork, and a DataLoader's workers make tensors
+    os.register_at_fork(after_in_child=lambda: choose(None))
+
+
+def label(device: Device) -> str:
+    return "cpu" if device is None else f"gpu:{device}"
+
+
+@final
+class Memory:
+    """A block on a device, which lives as long as its `owner`.
+
+    A few bytes from the host may be `known` instead, and are sent only when someone first asks for their address. So
+    extents and random keys are read back with no wait, and a compiled step sends all of its own at once.
+    """
+
+    __slots__ = ("__weakref__", "address", "constant", "known", "owner", "session")
+
+    def __init__(self, session: Any, owner: Any, address: int) -> None:
+        self.session, self.owner, self.address = session, owner, address
+        self.known: bytes | None = None
+
+    @staticmethod
+    def of(session: Any, values: bytes, constant: bool) -> Memory:
+        """A `constant` is never written, so its values stay known."""
+        memory = object.__new__(Memory)
+        memory.session, memory.known, memory.constant = session, values, constant
+        return memory
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("address", "owner"):
+            raise AttributeError(name)
+        with self.session.lock:
+            if (values := self.known) is not None:
+                sent = self.session.constant(values) if self.constant else self.session.send(values)
+                self.owner, self.address = sent.owner, sent.address
+                self.known = values if self.constant else None
+        return getattr(self, name)
+
+
+def span(type_: TensorType) -> tuple[int, int]:
+    """In bytes from the first element: where the memory that a type reaches starts, and where it ends."""
+    if not type_.size:
+        return 0, 0
+    assert type_.strides is not None
+    steps = [(extent - 1) * stride for extent, stride in zip(type_.shape, type_.strides)]
+    low, high = sum(step for step in steps if step < 0), sum(step for step in steps if step > 0) + 1
+    return low * type_.dtype.itemsize, high * type_.dtype.itemsize
+
+
+def _byte_strides(type_: TensorType) -> Shape:
+    return tuple([stride * type_.dtype.itemsize for stride in type_.strides or ()])
+
+
+@functools.lru_cache(maxsize=4096)
+def placement(type_: TensorType, op: Op, attrs: Attrs) -> tuple[TensorType, int] | None:
+    """The type of a view and its distance in bytes from its source, or None for one that takes a copy."""
+    assert op.restride is not None
+    (result,) = op.infer((type_,), attrs)
+    if result is None or (placed := op.restride(type_, **dict(attrs))) is None:
+        return None
+    return TensorType(result.shape, result.dtype, placed[0], type_.device), placed[1] * type_.dtype.itemsize
+
+
+@final
+class DeviceArray:
+    """A tensor's `_data` on a device: a window of an exact type, `offset` bytes into some memory.
+
+    It describes itself as an ndarray does, but gives up its values only through `read`.
+    """
+
+    __slots__ = ("__weakref__", "memory", "offset", "type")
+
+    def __init__(self, memory: Memory, type_: TensorType, offset: int = 0) -> None:
+        self.memory, self.type, self.offset = memory, type_, offset
+
+    @property
+    def address(self) -> int:
+        return self.memory.address + self.offset
+
+    shape = property(lambda self: self.type.shape)
+    ndim = property(lambda self: self.type.ndim)
+    size = property(lambda self: self.type.size)
+    dtype = property(lambda self: self.type.dtype.numpy)
+    itemsize = property(lambda self: self.type.dtype.itemsize)
+    nbytes = property(lambda self: self.type.size * self.type.dtype.itemsize)
+    strides = property(lambda self: _byte_strides(self.type))
+    flags = property(lambda self: SimpleNamespace(c_contiguous=self.type.contiguous))
+
+    def read(self) -> Array:
+        """The values, in host memory of their own and in any layout. It waits for the device."""
+        type_, memory = self.type, self.memory
+        low, high = span(type_)
+        if (known := memory.known) is not None:
+            block = np.frombuffer(known, np.uint8)[self.offset + low : self.offset + high].copy()
+        elif high - low > 4 * self.nbytes + (1 << 20) and type_.dtype.kind != "c":
+            return hooks.compact(self).read()
+        else:
+            block = memory.session.receive(self.address + low, high - low)
+        return np.ndarray(type_.shape, type_.dtype.numpy, block, -low, _byte_strides(type_))
+
+    def item(self, *position: int) -> Any:
+        return self.read().item(*position)
+
+    def copy(self) -> DeviceArray:
+        """In C order."""
+        if self.memory.known is not None:
+            return send(self.read().copy(), self.memory.session.device)
+        return hooks.compact(self)
+
+    def viewed(self, op: Op, attrs: Attrs) -> DeviceArray:
+        if (placed := placement(self.type, op, attrs)) is None:
+            return self.copy().viewed(op, attrs)
+        return DeviceArray(self.memory, placed[0], self.offset + placed[1])
+
+    def _overlaps(self, other: DeviceArray) -> bool:
+        ends = [span(self.type), span(other.type)]
+        if self.memory is other.memory:
+            starts = self.offset, other.offset
+        elif self.memory.known is None and other.memory.known is None:  # another library may have lent both
+            starts = self.address, other.address
+        else:
+            return False
+        return max(starts[0] + ends[0][0], starts[1] + ends[1][0]) < min(starts[0] + ends[0][1], starts[1] + ends[1][1])
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        """Answers NumPy's two questions about overlap, by bounds, so that code for the host need not test for us."""
+        if function not in (np.may_share_memory, np.shares_memory):
+            return NotImplemented
+        return type(args[0]) is type(args[1]) and args[0]._overlaps(args[1])
+
+    def __array__(self, *_: Any, **__: Any) -> Array:
+        raise TypeError(f"this {self.type} is on {label(self.type.device)}, so its values come only through read().")
+
+
+def is_gapless(type_: TensorType) -> bool:
+    """Whether the elements fill their span exactly, in some order of the axes."""
+    assert type_.strides is not None
+    step = 1
+    for stride, extent in sorted(zip(type_.strides, type_.shape)):
+        if extent > 1 and stride != step:
+            return not type_.size
+        step *= extent
+    return True
+
+
+def send(array: Array, device: int, constant: bool = False) -> DeviceArray:
+    """A copy on a device, which does not wait for it. The order of a gapless array's axes is kept."""
+    if not is_gapless(type_ := TensorType.of(array)):
+        array, type_ = np.array(array, order="C"), type_.dense()
+    session, flat = hooks.session(device), array.ravel("K").view(np.uint8)
+    memory = Memory.of(session, flat.tobytes(), constant) if flat.size <= _WAITS_UP_TO else session.send(flat)
+    return DeviceArray(memory, type_.on(device))
+
+
+def zeros(type_: TensorType) -> DeviceArray:
+    """Of a type whose strides are all 0, and never to be written."""
+    assert type_.device is not None
+    return DeviceArray(Memory.of(hooks.session(type_.device), bytes(16), True), type_)
+
+
+def on_host(data: Any) -> Array:
+    """A tensor's `_data` as an ndarray."""
+    return data.read() if type(data) is DeviceArray else data
+
+
+def address_of(data: Any) -> int:
+    return int(data.address if type(data) is DeviceArray else data.ctypes.data)
