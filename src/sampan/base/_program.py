@@ -134,6 +134,11 @@ class Block:
         earlier._type = TensorType(old.shape if new.shape is None else new.shape, new.dtype or old.dtype)
         return earlier
 
+    def _clone_variable(self, var: Variable, force_persistable: bool = True) -> Variable:
+        twin: Variable = var._twin(self)
+        twin.persistable |= force_persistable
+        return twin
+
     def create_parameter(self, *args: Any, **kwargs: Any) -> Parameter:
         """Declares a parameter in the global block. An `initializer` adds its ops to this program."""
         parameter = Parameter(self.program.global_block(), *args, **kwargs)
@@ -275,6 +280,13 @@ class Program:
                 yield
         finally:
             self._role, self.current_block_idx = previous
+
+    def _optimized_guard(self, param_and_grads: Any = None) -> contextlib.AbstractContextManager[None]:
+        """Marks the ops inside as part of the update, which a test program leaves out."""
+        return self._building(OpRole.Optimize, self.current_block())
+
+    def _lr_schedule_guard(self, is_with_opt: bool = False) -> contextlib.AbstractContextManager[None]:
+        return self._optimized_guard()
 
     def list_vars(self) -> Iterator[Variable]:
         for block in self.blocks:

@@ -33,6 +33,7 @@ class Variable(Tensor):
     _began_as_constant = False
     _is_sparse_table = False  # whether an embedding with sparse=True reads it
     _levels: tuple[str, ...] | None = None  # see `_levels`
+    _is_array = False  # whether a run gives it a tuple of tensors, each of the declared type
     op: Operator | None = None  # the last to write it
 
     def __init__(

@@ -135,13 +135,18 @@ class Executor:
             for name, value in feed.items():
                 check(isinstance(name, str), "each key of feed", name, "a variable's name", TypeError)
                 if name in variables:
-                    values[name] = _fed(variables[name], value)
+                    values[name] = self._taken(variables[name], value)
                 else:
                     warnings.warn(f"{_CALL}: the program has no variable {name}, so its feed is ignored.", stacklevel=2)
             plan = self._plan(program, tuple(values), wanted, use_prune, sequential)
             self._execute(plan, values, scope)
-            results = [values[name] for name in wanted if isinstance(name, str)]
-            return [tensor.numpy() if return_numpy else DenseTensor(ops.copy(tensor)) for tensor in results]
+            return [self._given(values[name], return_numpy) for name in wanted if isinstance(name, str)]
+
+    def _taken(self, variable: Variable, value: Any) -> Any:
+        return _fed(variable, value)
+
+    def _given(self, tensor: Any, return_numpy: bool) -> Any:
+        return tensor.numpy() if return_numpy else DenseTensor(ops.copy(tensor))
 
     def _plan(
         self, program: Program, feeds: tuple[str, ...], wanted: tuple[Any, ...], prune: bool, sequential: bool

@@ -31,7 +31,7 @@ _LAZY = {name: f"fluid.{name}" for name in _MODULES.split()}
 _LAZY |= {name: f"fluid.{home}" for home, names in _HOMES.items() for name in names.split()}
 
 __all__ = ["core", "data", "framework"]
-__all__ += sorted(_LAZY)
+__all__.extend(_LAZY)
 __getattr__ = _missing.getter(__name__, _LAZY)
 
 

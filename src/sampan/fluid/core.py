@@ -15,7 +15,7 @@ _LAZY |= dict.fromkeys(
 del globals()["LoDTensor"]  # fluid's own carries sequence lengths
 
 __all__ = ["EOFException", "EnforceNotMet", "VarBase"]
-__all__ += sorted({*_core.__all__, *_LAZY})
+__all__.extend(sorted({*_core.__all__, *_LAZY}))
 
 _own = _missing.getter(__name__, _LAZY)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from sampan import static
+from sampan.fluid import _lod
 from sampan.fluid._mode import building
 
 __all__ = ["data"]
@@ -15,7 +16,5 @@ def data(name: str, shape: Any, dtype: Any = "float32", lod_level: int = 0) -> s
     building("fluid.data")
     variable = static.data(name, shape, dtype)
     if lod_level:
-        from sampan.fluid import _lod
-
         _lod.declare(variable, lod_level)
     return variable
