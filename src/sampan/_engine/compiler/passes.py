@@ -17,7 +17,13 @@ from sampan._engine.core.types import UNKNOWN
 CHECK = False  # tests turn it on, to check the graph after every pass
 
 
-def prepare(graph: Graph, keep: Callable[[Node], bool], lends: bool, whole: bool = False) -> tuple[Graph, list[int]]:
+def prepare(
+    graph: Graph,
+    keep: Callable[[Node], bool],
+    lends: bool,
+    whole: bool = False,
+    takes_halves: Callable[[Node], bool] | None = None,
+) -> tuple[Graph, list[int]]:
     """Returns a graph for a back end to run, and which of its outputs share memory with something else.
 
     Only a `whole` program is simplified. An op's own body has little to gain, and its kernel would then depend on
@@ -33,7 +39,7 @@ def prepare(graph: Graph, keep: Callable[[Node], bool], lends: bool, whole: bool
 
     result = passed("as traced", graph)
     result = passed("after decompose", decompose(result, keep))
-    result = passed("after widen", widen(result))
+    result = passed("after widen", widen(result, takes_halves))
     if whole:
         result = passed("after simplify", simplify(result))
     result, borrowed = own_outputs(result, lends)
@@ -56,8 +62,11 @@ def decompose(graph: Graph, keep: Callable[[Node], bool]) -> Graph:
     return Graph(graph.inputs, graph.evaluate(graph.inputs, visit), graph.writes)
 
 
-def widen(graph: Graph) -> Graph:
-    """Computes float16 and bfloat16 in float32, rounding only at explicit casts and at the outputs."""
+def widen(graph: Graph, takes_halves: Callable[[Node], bool] | None = None) -> Graph:
+    """Computes float16 and bfloat16 in float32, rounding only at explicit casts and at the outputs.
+
+    A node that `takes_halves` picks keeps its dtypes, so its operands and its result are rounded too.
+    """
     if not any(value and value.type.dtype in dtypes.HALVES for n in graph.nodes for value in n.inputs + n.outputs):
         return graph
     build = Rewriter()
@@ -71,8 +80,9 @@ def widen(graph: Graph) -> Graph:
     def visit(node: Node, inputs: list[Any]) -> Sequence[Any]:
         if node.op is ops.constant and node.output.type.dtype in dtypes.HALVES:
             return [build(ops.constant, **dict(node.attrs) | {"dtype": dtypes.float32})]
-        if node.op.effects:  # another process may run the same op eagerly, and must see the same dtype and bits
-            return build.copy(node, [cast(new, old.type.dtype) for new, old in zip(inputs, node.inputs, strict=True)])
+        # Another process may run an op with effects eagerly, and must see the same dtype and bits.
+        if node.op.effects or (takes_halves and takes_halves(node)):
+            return build.copy(node, [new and cast(new, old.type.dtype) for new, old in zip(inputs, node.inputs)])
         only_moves = node.op.restride or node.op in (ops.cast, ops.copy, ops.arranged, ops.take_rows)
         return build.outputs(node.op, inputs if only_moves else map(wide, inputs), node.attrs)
 
