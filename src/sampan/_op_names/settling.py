@@ -12,7 +12,10 @@ from sampan._op_names.rows import Description
 
 # A file may also store an attribute as the names of variables. It gets a slot of its own name after this mark.
 NAMED = "@"
-_LISTS = frozenset({"dim", "axes", "ksize", "output_size", "paddings", "shape"})
+_LISTS = frozenset({
+    "axes", "dim", "ends", "expand_times", "ksize", "offsets", "out_size", "output_shape", "output_size", "paddings",
+    "shape", "starts", "strides",
+})  # fmt: skip
 
 _SHAPE = "ShapeTensorList shape*, ShapeTensor shape*"
 _BOUNDS = (

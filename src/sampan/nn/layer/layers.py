@@ -8,6 +8,7 @@ import re
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeVar
 
 from sampan._checks import Arguments
@@ -40,6 +41,9 @@ class _IncompatibleKeys(NamedTuple):
 
 def _dotted(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
+
+# What any layer was last set to. The dropout function of Paddle 1.x, which belongs to no layer, goes by this.
+latest_mode = SimpleNamespace(training=True)
 
 
 class Layer(Conversions):
@@ -121,6 +125,7 @@ class Layer(Conversions):
         Arguments("Layer.train").flag("mode", mode, ValueError)
         for layer in self.sublayers(include_self=True):
             layer.training = mode
+        latest_mode.training = mode
         return self
 
     def eval(self: _L) -> _L:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from sampan._checks import Arguments
 from sampan._engine.core import dtypes, errors, types
 from sampan.base.layer_helper import _activated
+from sampan.framework._mode import static_builder
 from sampan.nn import functional, initializer
 from sampan.nn._param_attr import ParamAttr, make_parameter
 from sampan.nn.functional._arguments import channel_axis
@@ -17,6 +19,7 @@ from sampan.nn.functional._windows import per_axis
 from sampan.static._inputs import required_builder
 from sampan.tensor import Tensor
 from sampan.tensor._calling import named
+from sampan.utils import unique_name
 
 __all__ = [
     "batch_norm", "conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose", "embedding", "fc", "group_norm",
@@ -51,8 +54,15 @@ class _Layer:
         return _activated(self.call, x, act)
 
 
+# Set for Paddle 1.x, whose layer functions also ran at once, on parameters made for the one call.
+_in_any_mode = contextvars.ContextVar("in_any_mode", default=False)
+
+
 @contextlib.contextmanager
 def _layer(call: str, name: str | None, x: Any) -> Iterator[_Layer]:
+    if _in_any_mode.get() and static_builder() is None:
+        yield _Layer(call, name or unique_name.generate(call), x)
+        return
     builder = required_builder(call)
     Arguments(call).require(isinstance(x, Tensor), "the input", x, "a Variable", TypeError)
     with builder.layer(call, name) as label:
