@@ -113,3 +113,19 @@ def has_whole_rows(nest: list[Axis]) -> bool:
     *outer, inner = nest
     limit = _LONGEST_WHOLE_ROW if math.prod(axis.extent for axis in outer) >= 8 else _LONGEST_LONE_ROW
     return inner.reduced and inner.extent <= limit and not any(axis.reduced for axis in outer)
+
+
+def overwrites(loop: Loop) -> list[tuple[Buffer, Buffer]]:
+    """The results that could take an operand's place: one sweep reads each element just before it writes it."""
+    terms = loop.terms()
+    if any(operand.reduces for term in terms for operand in term.operands):
+        return []
+    loads: dict[Buffer, set[Ref]] = {}
+    for ref in (term.ref for term in terms if term.ref is not None):
+        loads.setdefault(ref.buffer, set()).add(ref)
+    return [
+        (target.buffer, buffer)
+        for _, target in loop.stores
+        for buffer, (ref, *others) in loads.items()
+        if not others and target.shape == loop.shape and target.type is ref.type and target.offset == ref.offset
+    ]

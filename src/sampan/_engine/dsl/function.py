@@ -45,6 +45,7 @@ class Function:
         self._count = itertools.count()
         self.active: V | None = None  # in a loop's last, partial step: the lanes that hold real elements
         self.checks = False
+        self.features: tuple[str, ...] = ()  # those that it needs beyond its instruction set's
         self.status = self.variable(0)
 
     # Values
@@ -82,6 +83,10 @@ class Function:
 
     def pointer_at(self, address: V, dtype: DType) -> Pointer:
         return Pointer(self, self.assign(f"inttoptr {address} to ptr"), dtype)
+
+    def alignment(self, dtype: DType, lanes: int) -> int:
+        """What a load or a store may assume of its address, in bytes."""
+        return 1
 
     def reserve(self, type_: str) -> str:
         self._entry.append(f"{(name := f'%s{next(self._count)}')} = alloca {type_}")
@@ -185,5 +190,6 @@ class Function:
     def source(self) -> str:
         parameters = ", ".join(f"i64 {name}" for name in self._parameters)
         ending = f"ret {self.status.value}"
-        header = f'define i64 {SELF}({parameters}) nounwind "probe-stack"="inline-asm" {{'
+        extra = f' "target-features"="+{",+".join(self.features)}"' if self.features else ""
+        header = f'define i64 {SELF}({parameters}) nounwind "probe-stack"="inline-asm"{extra} {{'
         return "\n".join([header, *self._entry, *self._lines, ending, "}", *self._declarations.values(), ""])

@@ -1,4 +1,4 @@
-"""Typed pointers. Offsets count elements, and no alignment is assumed."""
+"""Typed pointers. Offsets count elements, and the function says what alignment is assumed."""
 
 from __future__ import annotations
 
@@ -48,7 +48,8 @@ class Pointer:
         """Reads `lanes` elements, adjacent or `stride` apart. Lanes that `mask` turns off read nothing and are 0."""
         zeros = self.f.constant(0, self.stored, lanes)
         if mask is None and stride is None:
-            value = self.f.value(f"load {zeros.type}, {self}, align 1", self.stored, lanes)
+            alignment = self.f.alignment(self.stored, lanes)
+            value = self.f.value(f"load {zeros.type}, {self}, align {alignment}", self.stored, lanes)
         else:
             name, place, mask = self._masked("load", "gather", lanes, mask, stride)
             value = self.f.call(name, place, mask, zeros, returns=self.stored, lanes=lanes)
@@ -58,7 +59,7 @@ class Pointer:
         assert value.dtype is self.dtype, f"storing {value.dtype} through a pointer to {self.dtype}"
         value = value.to(self.stored)
         if mask is None and stride is None:
-            self.f.line(f"store {value}, {self}, align 1")
+            self.f.line(f"store {value}, {self}, align {self.f.alignment(self.stored, value.lanes)}")
         else:
             name, place, mask = self._masked("store", "scatter", value.lanes, mask, stride)
             self.f.call(name, value, place, mask)

@@ -17,12 +17,12 @@ from sampan._engine.runtime import cache
 from sampan._engine.runtime.isa import Isa
 
 _PIPELINE = "1"  # part of the cache's key: change it whenever `object_code` changes
-_lock = threading.RLock()
+lock = threading.RLock()
 _addresses: dict[str, int] = {}
 compilations = 0  # kernels that were not in the disk cache
 
 if hasattr(os, "register_at_fork"):  # a child forked in mid-compilation would inherit LLVM's locks, held for ever
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 
 @functools.cache
@@ -50,19 +50,24 @@ def _engine() -> Any:
     return engine
 
 
+def run_passes(module: Any, machine: Any, names: Iterable[str]) -> None:
+    llvm = _llvm()
+    passes = llvm.create_new_module_pass_manager()
+    for name in names:
+        getattr(passes, f"add_{name}_pass")()
+    with llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1)) as builder:
+        passes.run(module, builder)
+        llvm.ffi.lib.LLVMPY_DisposeNewModulePassManger(passes)  # llvmlite's own close() leaks it
+        passes.detach()
+
+
 def object_code(source: str, cpu: str, triple: str | None = None) -> bytes:
     llvm, machine = _llvm(), _emitter(cpu, triple)
     with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
         # The DSL has already vectorised and hoisted, so a few clean-ups do what the full pipeline would.
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_simplify_cfg_pass()
-        with llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1)) as builder:
-            passes.run(module, builder)
-            llvm.ffi.lib.LLVMPY_DisposeNewModulePassManger(passes)  # llvmlite's own close() leaks it
-            passes.detach()
+        run_passes(module, machine, ["sroa", "simplify_cfg"])
         return machine.emit_object(module)
 
 
@@ -80,7 +85,7 @@ def load(function: Function, isa: Isa, label: str) -> int:
     """The function's address, from memory, from disk or from the compiler."""
     global compilations
     source = function.source()
-    with _lock:
+    with lock:
         llvm = _llvm()
         identity = f"{_PIPELINE} {llvm.llvm_version_info} {llvm.get_process_triple()} {isa.cpu}\n{source}"
         key = hashlib.sha256(identity.encode()).hexdigest()[:40]

@@ -19,8 +19,8 @@ from sampan._engine.backends.cpu.emitter import (
     fused,
 )
 from sampan._engine.backends.cpu.steps import KernelStep
-from sampan._engine.compiler.layout import Buffer, Ref, allocate
-from sampan._engine.compiler.terms import Axis, Loop, Term, has_whole_rows, load
+from sampan._engine.compiler.layout import Ref, allocate
+from sampan._engine.compiler.terms import Axis, Loop, Term, has_whole_rows, load, overwrites
 from sampan._engine.runtime import isa
 
 _TASK = 1 << 14  # elements
@@ -62,22 +62,6 @@ def _partials(result: Ref, axes: list[Axis], counts: list[int], operand: int, fo
 
 def _stride(step: int) -> Stride:
     return {0: Stride.ZERO, 1: Stride.UNIT}.get(step, Stride.ANY)
-
-
-def _overwrites(loop: Loop) -> list[tuple[Buffer, Buffer]]:
-    """The results that could take an operand's place: one sweep reads each element just before it writes it."""
-    terms = loop.terms()
-    if any(operand.reduces for term in terms for operand in term.operands):
-        return []
-    loads: dict[Buffer, set[Ref]] = {}
-    for ref in (term.ref for term in terms if term.ref is not None):
-        loads.setdefault(ref.buffer, set()).add(ref)
-    return [
-        (target.buffer, buffer)
-        for _, target in loop.stores
-        for buffer, (ref, *others) in loads.items()
-        if not others and target.shape == loop.shape and target.type is ref.type and target.offset == ref.offset
-    ]
 
 
 def lower(loop: Loop) -> list[KernelStep]:
@@ -142,7 +126,7 @@ def lower_nest(loop: Loop, nest: list[Axis], block: tuple[int, int] | None = Non
     group = 1 if block else max(_TASK // (min(height, rows.extent) * width), 1)
     arguments |= {"tiles": tasks, "group": group}
     steps = [KernelStep(fused(skeleton, tuple(program), tuple(stores)), -(-tasks // group), arguments)]
-    steps[0].overwrites = _overwrites(loop)
+    steps[0].overwrites = overwrites(loop)
     if unfinished:
         steps += lower(Loop(unfinished[0][0].operands[0].shape, (0, 1), (0,), unfinished))
     return steps
