@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from sampan._engine.backends.cpu import tile
 from sampan._engine.backends.cpu.builder import Builder
-from sampan._engine.backends.cpu.tile import ROWS
+from sampan._engine.backends.cpu.tile import ROWS, SHORT
 from sampan._engine.core.dtypes import DType, int64
 from sampan._engine.dsl import Pointer, V, minimum, select
 from sampan._engine.dsl.values import transpose
@@ -18,7 +18,6 @@ from sampan._engine.runtime.kernel import Kernel, Routine, routine
 Index: TypeAlias = "V | int"
 Matrix: TypeAlias = "tuple[Pointer, Index, Index]"  # its first element, and the steps between rows and between columns
 
-_SHORT = 4  # the rows of a second tile, so that few are wasted: 32 is four whole tiles and two short ones
 _PANEL_BYTES = 16 << 10  # of b at a time, which stays in L1 while the rows of a go by
 
 
@@ -40,8 +39,8 @@ def _multiply(f: Routine, dtype: DType) -> None:
         panel, adds = b + (start * b_step + column), select(start.eq(0), addend, tile.ACCUMULATE)
         with f.forever() as leave_if:
             leave_if(left.value <= 0)
-            short = (left.value <= _SHORT) | ((left.value > ROWS) & (left.value <= 2 * _SHORT))
-            height = select(short, _SHORT, ROWS)
+            short = (left.value <= SHORT) | ((left.value > ROWS) & (left.value <= 2 * SHORT))
+            height = select(short, SHORT, ROWS)
             skipped = select(left.value < height, ROWS - left.value, 0)
             origin = rows - left.value - skipped
             operand = (a + origin * a_row, a_rows + skipped, a_step, run, 1)
@@ -57,7 +56,7 @@ def product_recipe(b: Builder, dtype: DType, width: int, columns: int) -> list[i
     tiles = [
         tile.tile(dtype, -(-extent // lanes), extent % lanes != 0, *rows)
         for extent in shapes
-        for rows in ((), (_SHORT,))
+        for rows in ((), (SHORT,))
     ]
     return [_multiply(dtype), width, max(_PANEL_BYTES // (width * dtype.itemsize), 128), *tiles]
 

@@ -4,104 +4,22 @@ from __future__ import annotations
 
 import math
 
-from sampan._engine.backends.cpu import finishing, tile
-from sampan._engine.backends.cpu.axes import Axes, axes_table
+from sampan._engine.backends.cpu import dots, finishing, halves, staging, tile, tiling
+from sampan._engine.backends.cpu.axes import axes_table
 from sampan._engine.backends.cpu.builder import Builder
-from sampan._engine.backends.cpu.emitter import unravel
 from sampan._engine.backends.cpu.packing import pack, panel_width
-from sampan._engine.backends.cpu.tile import ROWS
+from sampan._engine.backends.cpu.tile import ROWS, SHORT
 from sampan._engine.compiler.frozen import Finish
 from sampan._engine.compiler.layout import Ref
-from sampan._engine.core.dtypes import DType, int64
-from sampan._engine.dsl import Pointer, V, minimum, select
-from sampan._engine.runtime.kernel import Kernel, kernel
+from sampan._engine.core.dtypes import bfloat16
 
-_DEPTH_BYTES = 1280  # of one row of a in one block: a panel of b then stays in L1 while the rows go by
-_A_BYTES = 120 << 10  # of one block of a, which stays in L2 while the panels go by
-_MAX_ROWS = 64 * ROWS
-_MAX_COLUMNS = 512
+_A_BYTES = 120 << 10  # of one block of the left operand, which stays in L2 while the panels go by
+_MAX_COLUMNS = 1024
 _TASK = 1 << 17  # multiply-adds, at least
-
-
-def _gather_rows(k: Kernel, a: Pointer, rows: Pointer, step: V, runs: Pointer, run_count: V, into: Pointer) -> None:
-    """Interleaves a tile's rows. Used when they run down a's columns, where each step would touch a new cache line."""
-    offsets = [rows[row] for row in range(ROWS)]
-    adjacent = offsets[1].eq(offsets[0] + 1)
-    for row in range(2, ROWS):
-        adjacent &= offsets[row].eq(offsets[0] + row)
-    filled = k.variable(0)
-
-    def copy(whole: bool) -> None:
-        with k.loop(0, run_count) as run, k.loop(0, runs[2 * run + 1]) as d:
-            source, target = a + (runs[2 * run] + d * step), into + filled.value
-            for row in [0] if whole else range(ROWS):
-                (target + row).store((source + offsets[row]).load(ROWS if whole else 1))
-            filled.value += ROWS
-
-    k.branch(adjacent, lambda: copy(True), lambda: copy(False))
-
-
-@kernel(flushes=True)
-def multiply(k: Kernel, dtype: DType, gathers: bool, finishes: bool = False) -> None:
-    """A task is a block of rows and panels, over one split of the depth."""
-    a, b, bias, c = k.input("a", dtype), k.input("b", dtype), k.input("bias", dtype), k.output("c", dtype)
-    batch, rows, depth = Axes(k, "batch", 4), Axes(k, "rows", 2), Axes(k, "depth", 1)
-    counts = k.integers("counts", 4)
-    row_count, columns, total = k.integers("sizes", 3)
-    block_rows, block_columns, block_depth, split_depth = k.integers("blocks", 4)
-    width, b_step, panel_step, split_step = k.integers("steps", 4)
-    full_tile, last_tile = k.integers("tiles", 2)
-    closing = k.integers("closing", 2) if finishes else []  # the same two, for the last block of the depth
-    numbers = [finishing.declare(k)] if finishes else []
-    a_rows, c_rows = k.stack(_MAX_ROWS, int64), k.stack(_MAX_ROWS, int64)
-    runs = k.stack(2 * _DEPTH_BYTES // dtype.itemsize, int64)
-    if gathers:
-        gathered, in_order, one_run = (
-            k.stack(_A_BYTES // dtype.itemsize, dtype),
-            k.stack(ROWS, int64),
-            k.stack(2, int64),
-        )
-        in_order.store(k.iota(ROWS, int64))
-
-    with k.tasks() as task:
-        item, split, column_block, row_block = unravel(task, counts)
-        a_at, b_at, c_at, bias_at = batch.offsets(item)
-        top, left, first = row_block * block_rows, column_block * block_columns, split * split_depth
-        height, last = minimum(block_rows, row_count - top), minimum(first + split_depth, total)
-        with rows.runs(top, top + height) as (position, length, offsets), k.loop(0, length) as along:
-            for table, offset, step in zip((a_rows, c_rows), offsets, rows.steps):
-                table[position - top + along] = offset + along * step
-        with k.loop(height, (height + ROWS - 1) // ROWS * ROWS) as spare:
-            a_rows[spare], c_rows[spare] = a_rows[height - 1], c_rows[height - 1]
-
-        with k.loop(first, last, block_depth) as start:
-            span, run_count = minimum(block_depth, last - start), k.variable(0)
-            with depth.runs(start, start + span) as (_, length, (offset,)):
-                runs[2 * run_count.value], runs[2 * run_count.value + 1] = offset, length
-                run_count.value += 1
-            if gathers:
-                one_run[0], one_run[1] = 0, span
-                with k.loop(0, height, ROWS) as row:
-                    _gather_rows(
-                        k, a + a_at, a_rows + row, depth.steps[0], runs, run_count.value, gathered + row * span
-                    )
-            with k.loop(left, minimum(left + block_columns, columns), width) as column:
-                code = select(column + width < columns, full_tile, last_tile)
-                if finishes:
-                    code = select(start + span < last, code, select(column + width < columns, *closing))
-                panel = b + (b_at + column // width * panel_step + start * b_step)
-                target = c + (c_at + split * split_step + column)
-                fresh = select(
-                    bias.address().ne(0) & split.eq(0), (bias + (bias_at + column)).address(), tile.OVERWRITE
-                )
-                addend = select(start.eq(first), fresh, tile.ACCUMULATE)
-                with k.loop(0, height, ROWS) as row:
-                    operand: tuple[Pointer | V | int, ...]
-                    if gathers:
-                        operand = gathered + row * span, in_order, ROWS, one_run, 1
-                    else:
-                        operand = a + a_at, a_rows + row, depth.steps[0], runs, run_count.value
-                    k.call_at(code, *operand, panel, b_step, target, c_rows + row, columns - column, addend, *numbers)
+_UNROLL_FROM = 1 << 20  # multiply-adds; a smaller product gains less than compiling another micro-kernel costs
+_FEW_ROWS = 4 * ROWS  # for these, packing the right operand would take longer than the product
+_STREAM_DEPTH = 16  # rows of an unpacked right operand that are read side by side
+_STREAM_BYTES = 1024  # of each of them in a task, at least
 
 
 def even_block(total: int, most: int, unit: int = 1) -> int:
@@ -138,60 +56,127 @@ def contract(
     batch, (*row_extents, n), depth = out.shape[:batch_rank], out.shape[batch_rank:], left.shape[out.ndim - 1 :]
     assert left.shape == (*out.shape[:-1], *depth) and (packed or right.shape == (*batch, *depth, n))
     assert n == 1 or out.strides[-1] == 1 or not out.size
-    items, m, total, dtype = math.prod(batch), math.prod(row_extents), math.prod(depth), out.dtype
     if bias is not None:
         bias = (bias if bias.strides[-1] == 1 else b.dense(bias.expanded((*bias.shape[:-1], n)))).expanded((*batch, n))
     if out.size == 0:
         return
-    if total == 0:
+    if 0 in depth:
         b.fill(out, 0) if bias is None else b.copy(bias[(..., *[None] * len(row_extents), slice(None))], out)
         return
 
+    if out.dtype is bfloat16:
+        halves.contract(b, out, left, right, bias)
+    elif packed or finish or right.buffer.frozen or not _one_side_short(b, out, left, right, bias, batch_rank):
+        _tiled(b, out, left, right, bias, batch_rank, packed, finish)
+
+
+def _one_side_short(b: Builder, out: Ref, left: Ref, right: Ref, bias: Ref | None, batch_rank: int) -> bool:
+    """Takes the products that a register tile would mostly waste itself on, and says whether this was one."""
+    batch, rows, depth = range(batch_rank), range(batch_rank, out.ndim - 1), range(batch_rank, right.ndim - 1)
+    m, n, lanes = math.prod(out.shape[batch_rank:-1]), out.shape[-1], b.isa.lanes(out.dtype)
+    if left.size * n < _TASK // 8:
+        return False
+    columns_first = right.transposed((*batch, right.ndim - 1, *depth))
+    wide_bias = bias and bias[(..., *[None] * len(rows), slice(None))].expanded(out.shape)
+    if 2 * n <= lanes and dots.suits(left, len(depth), lanes) and left.size >= 4 * lanes * n * m:
+        dots.multiply(b, out, left, columns_first, wide_bias, batch_rank)
+        return True
+    if (few := left.reshaped((*out.shape[:batch_rank], m, *right.shape[batch_rank:-1]))) is None:
+        return False
+    if (matrix := out.reshaped((*out.shape[:batch_rank], m, n))) is None:
+        return False
+    turn = (*batch, batch_rank + 1, batch_rank)
+    if m <= _FEW_ROWS and dots.suits(columns_first, len(depth), 2 * lanes * m):
+        turned_bias = bias and bias[..., None].expanded((*bias.shape, m))
+        dots.multiply(b, matrix.transposed(turn), columns_first, few, turned_bias, batch_rank)
+        return True
+    if 2 * n <= lanes <= m and few.strides[batch_rank] == 1 and len(depth) == 1 and bias is None:
+        turned = b.allocate((*out.shape[:batch_rank], n, m), out.dtype)
+        _tiled(b, turned, columns_first, few.transposed(turn), None, batch_rank, False, None)
+        b.copy(turned.transposed(turn), matrix)
+        return True
+    return False
+
+
+def _stager(b: Builder, left: Ref, rows: list[int], depth: list[int], n: int) -> int:
+    """The routine that copies blocks of the left operand, if enough columns share each to pay for it."""
+    size, row_step, (length, step) = left.dtype.itemsize, rows[2], depth[1:3]
+    if n <= 2 * b.isa.lanes(left.dtype) * tile.vectors(b.isa):
+        return 0
+    if abs(step) * size > 256:
+        return staging.turned(left.dtype) if row_step == 1 else 0
+    # Rows that lie a multiple of half a page apart crowd into a few cache sets.
+    crowded = row_step and row_step * size % 2048 == 0 and n >= 128
+    return staging.straight(left.dtype) if step == 1 and crowded and length > 1 else 0
+
+
+def _tiled(
+    b: Builder, out: Ref, left: Ref, right: Ref, bias: Ref | None, batch_rank: int, packed: bool, finish: Finish | None
+) -> None:  # fmt: skip
+    batch, (*row_extents, n), depth = out.shape[:batch_rank], out.shape[batch_rank:], left.shape[out.ndim - 1 :]
+    items, m, total, dtype = math.prod(batch), math.prod(row_extents), math.prod(depth), out.dtype
     lanes, width = b.isa.lanes(dtype), panel_width(b, dtype, n)
-    right_depth = axes_table(right.shape[batch_rank:-1], right.strides[batch_rank:-1])
-    in_place = not (packed or right.buffer.frozen) and right_depth[0] == right.strides[-1] == 1 and n % lanes == 0
-    if in_place and (m <= 4 * ROWS or 0 < right_depth[2] * dtype.itemsize <= 256):  # packing would not pay
-        b_step, panel_step = right_depth[2], width
-    else:
-        right = right if packed else pack(b, right, batch_rank)
-        b_step, panel_step = width, total * width
+    right_rank, _, b_step, *_ = axes_table(right.shape[batch_rank:-1], right.strides[batch_rank:-1])
+    readable = not (packed or right.buffer.frozen) and right_rank == right.strides[-1] == 1
+    compact = readable and n % lanes == 0 and 0 <= b_step * dtype.itemsize <= 256
+    streams = readable and not compact and m <= _FEW_ROWS and n * total >= _TASK // 8
+    panel_step = width
+    if not (compact or streams or (readable and n % lanes == 0 and m <= _FEW_ROWS)):
+        right, b_step, panel_step = right if packed else pack(b, right, batch_rank), width, total * width
 
     # A small result of a long sum has too few blocks to share out, so the sum is split, by shape alone.
-    split_depth = even_block(total, max(-(-total // max(min(64, (1 << 18) // out.size), 1)), 1024))
+    split_depth = even_block(total, max(-(-total // max(min(64, (1 << 18) // out.size), 1)), 256 if streams else 1024))
     split_depth = total if finish else split_depth
     splits = -(-total // split_depth)
     parts = out[None] if splits == 1 else b.allocate((splits, *out.shape), dtype)
-    block_depth = even_block(split_depth, _DEPTH_BYTES // dtype.itemsize)
-    left_depth = axes_table(depth, left.strides[out.ndim - 1 :])
-    gathers = abs(left_depth[2]) * dtype.itemsize > 256 and n > 2 * width
-    most_rows = min(_MAX_ROWS, _A_BYTES // (block_depth * dtype.itemsize))
-    rows, columns = _task_shape(b, items * splits, m, n, split_depth, width, most_rows)
-    counts = [items, splits, -(-n // columns), -(-m // rows)]
-    edge = (n - 1) % width + 1
+    block_depth = even_block(split_depth, _STREAM_DEPTH if streams else staging.DEPTH_BYTES // dtype.itemsize)
+    row_table = axes_table(row_extents, left.strides[batch_rank : out.ndim - 1], parts.strides[batch_rank + 1 : -1])
+    depth_table = axes_table(depth, left.strides[out.ndim - 1 :])
+    stage = 0 if streams else _stager(b, left, row_table, depth_table, n)
+    most_rows = min(tiling.STAGED_ROWS if stage else tiling.MAX_ROWS, _A_BYTES // (block_depth * dtype.itemsize))
+    unit = max(_STREAM_BYTES // dtype.itemsize, width) if streams else width
+    rows, columns = _task_shape(b, items * splits, m, n, split_depth, unit, most_rows)
+    # The groups of a convolution share cache lines, so they take each block of rows one after another.
+    inner = items if batch_rank == 1 and 0 < left.strides[0] < max(row_table[2], depth_table[2]) else 1
+    counts = [items // inner, splits, -(-n // columns), -(-m // rows), inner]
+
+    feed: tile.Feed = None
+    fetch = [panel_step, 0, 0]
+    if streams:
+        feed, fetch = tile.STREAM, [max(4 * width, 64), 0, b_step * dtype.itemsize]
+    elif out.size * total >= _UNROLL_FROM and (stage or depth_table[2] == 1) and b_step and dtype.kind == "f":
+        step = min(64, -(-tile.UNROLLED * width * dtype.itemsize // (rows // ROWS)))
+        feed, fetch = b_step, [panel_step, block_depth // tile.UNROLLED * step // dtype.itemsize, step]
+    edge, heights = (n - 1) % width + 1, (ROWS, SHORT if 0 < m % ROWS <= SHORT and m < 32 * ROWS else ROWS)
 
     def tiles(activation: finishing.Activation) -> list[int]:
-        last = tile.tile(dtype, -(-edge // lanes), edge % lanes != 0, ROWS, activation)
-        return [tile.tile(dtype, width // lanes, False, ROWS, activation) if n > width else last, last]
+        return [
+            tile.tile(dtype, -(-extent // lanes), extent % lanes != 0, height, activation, feed)
+            for extent in (width if n > width else edge, edge)
+            for height in (heights if m > SHORT else (SHORT, SHORT))
+        ]
 
-    closing = {"closing": tiles(finish.activation), **finishing.numbers_of(finish)} if finish else {}
+    codes = tiles(None) if total > block_depth or not finish else [0] * 4
     bias_strides = (0,) * batch_rank if bias is None else bias.strides
     batch_strides = [strides[:batch_rank] for strides in (left.strides, right.strides, parts.strides[1:], bias_strides)]
     b.launch(
-        multiply(dtype, gathers, finish is not None),
+        tiling.multiply(dtype, finish is not None),
         math.prod(counts),
         a=left,
         b=right,
         bias=bias,
         c=parts,
         batch=axes_table(batch, *batch_strides),
-        rows=axes_table(row_extents, left.strides[batch_rank : out.ndim - 1], parts.strides[batch_rank + 1 : -1]),
-        depth=left_depth,
+        rows=row_table,
+        depth=depth_table,
         counts=counts,
+        tiles=codes + tiles(finish.activation) if finish else codes,
+        stage=stage,
         sizes=[m, n, total],
         blocks=[rows, columns, block_depth, split_depth],
         steps=[width, b_step, panel_step, parts.strides[0]],
-        tiles=tiles(None) if total > block_depth or not finish else [0, 0],
-        **closing,
+        fetch=fetch,
+        **finishing.numbers_of(finish),
     )
     if items == splits == 1 and out.is_dense() and out.size == out.buffer.type.size:
         b.finishes(out.strided((m, n), (n, 1)), rows, columns)

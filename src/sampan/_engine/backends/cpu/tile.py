@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+from typing import TypeAlias
+
 from sampan._engine.backends.cpu.finishing import Activation, finisher
-from sampan._engine.core.dtypes import DType, int64
+from sampan._engine.core.dtypes import DType, int64, uint8
 from sampan._engine.dsl import Pointer, V, fma
 from sampan._engine.runtime.isa import Isa
 from sampan._engine.runtime.kernel import Routine, routine
 
-ROWS = 6
+ROWS, SHORT = 6, 4  # a second, short tile wastes less at the last rows
+UNROLLED = 4
 OVERWRITE, ACCUMULATE = 0, 1  # for `addend`; any other value is the address of a bias
+STREAM = "stream"
+# How b arrives. A number is its `b_step`, and promises an `a_step` of 1: the loop is then unrolled. A STREAM is a
+# matrix that is read once, where it lies, so nothing past `columns` is touched.
+Feed: TypeAlias = int | str | None
 
 
 def vectors(isa: Isa) -> int:
@@ -36,7 +43,9 @@ def _store_in_pieces(f: Routine, vectors: list[tuple[Pointer, V]], count: V) -> 
 
 
 @routine
-def tile(f: Routine, dtype: DType, width: int, masked: bool, rows: int = ROWS, activation: Activation = None) -> None:
+def tile(
+    f: Routine, dtype: DType, width: int, masked: bool, rows: int = ROWS, activation: Activation = None, feed: Feed = None
+) -> None:  # fmt: skip
     """(a, a_rows, a_step, runs, run_count, b, b_step, c, c_rows, columns, addend), with offsets in elements.
 
     c[c_rows[i] + j] = addend + the sum over depth d of a[a_rows[i] + offset(d)] * b[d * b_step + j]
@@ -44,13 +53,17 @@ def tile(f: Routine, dtype: DType, width: int, masked: bool, rows: int = ROWS, a
     The depth is a list of runs, each an (offset, length) pair, within which the offset grows by `a_step`. There
     are always `rows` rows: for fewer, repeat the last one in both tables. Each row of b must have `width` whole
     vectors that can be read. If `masked`, only the first `columns` of c, which end in the last vector, are touched.
-    With an `activation`, one more parameter points to the scale and shift that follow it.
+
+    With a `feed` or an `activation`, two more parameters give an address to prefetch and the bytes by which it moves
+    on at each turn of the loop. With an `activation`, a last one points to the scale and shift that follow it.
     """
     a, a_rows, a_step = f.pointer_at(f.parameter(), dtype), f.pointer_at(f.parameter(), int64), f.parameter()
     runs, run_count = f.pointer_at(f.parameter(), int64), f.parameter()
     b, b_step = f.variable(f.parameter()), f.parameter() * dtype.itemsize
     c, c_rows = f.pointer_at(f.parameter(), dtype), f.pointer_at(f.parameter(), int64)
     columns, addend = f.parameter(), f.parameter()
+    if feed or activation:
+        fetched, fetch_step = f.variable(f.parameter()), f.parameter()
     finished = finisher(activation, activation and f.pointer_at(f.parameter(), dtype))
     lanes = f.isa.lanes(dtype)
 
@@ -58,18 +71,38 @@ def tile(f: Routine, dtype: DType, width: int, masked: bool, rows: int = ROWS, a
     for row in range(rows):
         (c + c_rows[row]).prefetch()
     sums = [[f.variable(f.constant(0, dtype, lanes)) for _ in range(width)] for _ in range(rows)]
-    with f.loop(0, run_count) as run:
-        offset = f.variable(runs[2 * run])
-        with f.loop(0, runs[2 * run + 1]):
-            across = [(f.pointer_at(b.value, dtype) + vector * lanes).load(lanes) for vector in range(width)]
-            for start, row_sums in zip(starts, sums):
-                element = start[offset.value].splat(lanes)
-                for total, vector in zip(row_sums, across):
-                    total.value = fma(element, vector, total.value)
-            offset.value += a_step
-            b.value += b_step
-
     masks = [None] * (width - 1) + [f.first_lanes(columns - (width - 1) * lanes, lanes) if masked else None]
+    panel = feed if isinstance(feed, int) else 0
+    cramped = f.isa.family == "x86" and f.isa.registers == 16 and dtype.kind == "f"
+    offset = f.variable(0)
+
+    def advance(count: int, fetches: bool) -> None:
+        if fetches:
+            for line in range(0, width * f.isa.vector_bytes if feed == STREAM else 1, 64):
+                (f.pointer_at(fetched.value, uint8) + line).prefetch()
+            fetched.value += fetch_step
+        for ahead in range(count):
+            line = f.pointer_at(b.value, dtype) + ahead * panel
+            across = [
+                (line + at * lanes).load(lanes, mask if feed == STREAM else None) for at, mask in enumerate(masks)
+            ]
+            for start, row_sums in zip(starts, sums):
+                element = (start + offset.value)[ahead].splat(lanes)
+                for total, vector in zip(row_sums, across):
+                    more = fma(element, vector, total.value)
+                    # Left to itself, LLVM loads for several steps at once, and then spills the sums.
+                    total.value = f.settle(more, "x") if cramped and count > 1 else more
+        offset.value += count if panel else a_step
+        b.value += count * panel * dtype.itemsize if panel else b_step
+
+    with f.loop(0, run_count) as run:
+        offset.value, length = runs[2 * run], runs[2 * run + 1]
+        if panel:
+            with f.loop(0, length >> UNROLLED.bit_length() - 1):
+                advance(UNROLLED, True)
+        with f.loop(0, length & UNROLLED - 1 if panel else length):
+            advance(1, feed == STREAM)
+
     targets = [c + c_rows[row] for row in range(rows)]
     with f.when(addend.ne(OVERWRITE)):  # every load comes before any store, since rows may repeat
         for target, row_sums in zip(targets, sums):
