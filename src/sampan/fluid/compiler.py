@@ -50,7 +50,7 @@ class CompiledProgram(compiler.CompiledProgram):
         exec_strategy: ExecutionStrategy | None = None, share_vars_from: CompiledProgram | None = None,
         places: Any = None,
     ) -> CompiledProgram:  # fmt: skip
-        """Gives each place, by default CPU_NUM of them, a part of every batch. Programs share weights by their scope."""
+        """Gives each place, by default CPU_NUM of them, a part of every batch. Weights are shared by the scope."""
         check = Arguments("with_data_parallel").require
         check(not self._place_count, "the program", "parallel already", "made parallel once", AssertionError)
         known = isinstance(share_vars_from, compiler.CompiledProgram | None)

@@ -181,7 +181,7 @@ class DataLoader(io.DataLoader):
         feed_list: Sequence[Variable] | None = None, capacity: int | None = None, use_double_buffer: bool = True,
         iterable: bool = True, return_list: bool = False, use_multiprocess: bool = False, drop_last: bool = True,
     ) -> GeneratorLoader:  # fmt: skip
-        """A loader that gets its reader later. `drop_last` drops the last batches if they are too few for the places."""
+        """A loader that gets its reader later. `drop_last` drops last batches that are fewer than the places."""
         return GeneratorLoader(feed_list, capacity, use_double_buffer, iterable, return_list, drop_last)
 
     @staticmethod

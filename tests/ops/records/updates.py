@@ -63,6 +63,12 @@ def moments(g, m, v, beta1, beta2):
     return beta1 * m + (1 - beta1) * g, beta2 * v + (1 - beta2) * g**2
 
 
+def early_adam(w, g, rate, master, penalty, m, v, power1, power2, *, norm, beta1, beta2, epsilon):
+    m, v = moments(g, m, v, beta1, beta2)
+    step = m / (1 - power1[0]) * np.sqrt(1 - power2[0]) / (np.sqrt(v) + epsilon)
+    return w - rate * step, None, m, v, power1 * beta1, power2 * beta2
+
+
 def adamax(w, g, rate, master, penalty, m, peak, power, *, norm, beta1, beta2, epsilon):
     m, peak = beta1 * m + (1 - beta1) * g, np.maximum(abs(g), beta2 * peak + epsilon)
     return w - rate * m / peak / (1 - power[0]), None, m, peak, power * beta1
@@ -171,6 +177,7 @@ CASES = [
         adagrad,
     ),
     case(updates.adadelta, step_calls(lambda s: (positive(s), positive(s)), rho=0.75, epsilon=0.01), adadelta),
+    case(updates.early_adam, step_calls(lambda s: (s, positive(s), POWER, POWER), **BETAS), early_adam),
     case(updates.adamax, step_calls(lambda s: (s, positive(s), POWER), **BETAS), adamax),
     case(updates.lamb, step_calls(lambda s: (s, positive(s), POWER, POWER, COEFF), **BETAS, always_adapt=False), lamb),
     case(updates.nadam, step_calls(lambda s: (s, positive(s), *[POWER] * 3), **BETAS, momentum_decay=0.5), nadam),

@@ -92,6 +92,20 @@ def adam(
     return [*_written((param, w), (master, w), (moment1, m), (moment2, v), (peak, top)), *powers]
 
 
+@composite(updates=["param", "master", "moment1", "moment2", "power1", "power2"])
+def early_adam(
+    param: Any, grad: Any, rate: Any, master: Any, penalty: Any, moment1: Any, moment2: Any, power1: Any, power2: Any,
+    *, norm: int, beta1: float, beta2: float, epsilon: float,
+) -> Any:  # fmt: skip
+    """As Paddle 1.x had it: `epsilon` is added to the root before its bias is corrected."""
+    w, g, m, v = _read(param, grad, rate, master, moment1, moment2)
+    g = _penalized(g, w, penalty, norm)
+    m, v = _average(m, g, beta1), _average(v, g * g, beta2)
+    w = w - rate * sqrt(1 - _number(power2, rate)) / (1 - _number(power1, rate)) * (m / (sqrt(v) + epsilon))
+    powers = _flushed(power1 * beta1), _flushed(power2 * beta2)
+    return [*_written((param, w), (master, w), (moment1, m), (moment2, v)), *powers]
+
+
 @composite(updates=["param", "master", "velocity", "mean_square", "mean_grad"])
 def rmsprop(
     param: Any, grad: Any, rate: Any, master: Any, penalty: Any, velocity: Any, mean_square: Any, mean_grad: Any,

@@ -1,0 +1,21 @@
+"""Variables that count a Program's runs."""
+
+from __future__ import annotations
+
+from sampan._engine import ops
+from sampan.base._program import default_main_program
+from sampan.base._variable import Variable
+from sampan.fluid._mode import building
+
+
+def step_counter(name: str, begin: int, step: int) -> Variable:
+    """A count that the program's first ops advance, from `begin - 1`. Calls with one name share it."""
+    builder, program = building("autoincreased_step_counter"), default_main_program()
+    block = program.global_block()
+    if block.has_var(name):
+        return block.var(name)
+    counter, start = builder.state(name, [1], "int64", begin - 1, belong_to_optimizer=True), len(block.ops)
+    with program._building(program._role, block):
+        ops.assign(counter, counter + int(step))
+    block.ops[:] = block.ops[start:] + block.ops[:start]
+    return counter
