@@ -50,8 +50,9 @@ class Lowerings:
     def register(self, op: Op, *, when: Callable[..., bool] | None = None) -> Callable[[F], F]:
         """Registers `function(builder, *refs, **attrs)`, which returns a Ref (or None) for each of the op's outputs.
 
-        Inputs may have any strides, zero and negative ones too, and may be empty; halves arrive as float32. It is not
-        called if every output is empty. A result that is not the whole of a buffer from `allocate` costs a copy.
+        Inputs may have any strides, zero and negative ones too, and may be empty; halves arrive as float32 unless
+        the back end `takes_halves`. It is not called if every output is empty. A result that is not the whole of a
+        buffer from `allocate` costs a copy.
         `when(*types, **attrs)` may decline, and then a composite is opened and a primitive runs its reference.
         """
 

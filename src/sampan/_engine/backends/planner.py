@@ -45,15 +45,15 @@ def plan_graph(
 
     if settings.kernels == "reference":
         return on_numpy()
-    from sampan._engine.backends.cpu import assemble, lower  # not needed to import the package
+    from sampan._engine.backends.cpu import assemble, halves, lower  # not needed to import the package
 
-    prepared, borrowed = passes.prepare(graph, lower.has_lowering, lends, whole)
+    prepared, borrowed = passes.prepare(graph, lower.has_lowering, lends, whole, halves.takes_halves)
     for node in prepared.nodes:
         for value in node.outputs:
             if value is not None and value.type.size != UNKNOWN:
                 check_allocation(name, value.type)
     if not _suits_kernels(prepared):
-        opened = all(node.op.body is None for node in prepared.nodes)
+        opened = all(node.op.body is None and not halves.takes_halves(node) for node in prepared.nodes)
         return reference.plan(prepared, inputs, single, borrowed) if opened else on_numpy()
 
     def explain(*arrays: Any) -> None:

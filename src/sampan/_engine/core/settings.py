@@ -6,7 +6,7 @@ import os
 import sys
 from pathlib import Path
 
-ISA_NAMES = ("sse2", "avx2", "avx512", "neon")
+ISA_NAMES = ("sse2", "avx2", "avx512", "avx512-bf16", "amx", "neon")
 
 
 def _choice(variable: str, choices: tuple[str, ...]) -> str | None:
@@ -31,3 +31,5 @@ def cache_folder() -> Path | None:
 kernels = _choice("SAMPAN_KERNELS", ("reference", "generated"))
 isa = _choice("SAMPAN_ISA", ISA_NAMES)
 dump = _choice("SAMPAN_DUMP", ("graphs", "kernels"))
+# Whether a GPU may round float32 operands to TF32. These are Paddle's defaults, and its flags change them.
+tf32 = {"cublas": False, "cudnn": True}

@@ -54,9 +54,10 @@ def available() -> tuple[Isa, ...]:
 def current() -> Isa:
     if settings.isa is None:
         return available()[0]
-    cap = next(isa for isa in KNOWN if isa.name == settings.isa)
+    name = "avx512" if settings.isa in ("avx512-bf16", "amx") else settings.isa  # they add only bfloat16 products
+    cap = next(isa for isa in KNOWN if isa.name == name)
     for isa in available():
         if isa.family == cap.family and isa.vector_bytes <= cap.vector_bytes:
             return isa
     names = ", ".join(isa.name for isa in available())
-    raise ValueError(f"SAMPAN_ISA is {cap.name!r}, which is for another kind of processor. This one runs: {names}.")
+    raise ValueError(f"SAMPAN_ISA is {settings.isa!r}, which is for another kind of processor. This one runs: {names}.")
