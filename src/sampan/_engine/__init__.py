@@ -7,7 +7,10 @@ os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 from sampan._engine.autodiff import gradients
 from sampan._engine.backends import planner
+from sampan._engine.core import devices
 from sampan._engine.core.dispatch import hooks
 
 hooks.plan = planner.plan
 hooks.record = gradients.record
+devices.hooks.session = planner.session
+devices.hooks.compact = planner.compact

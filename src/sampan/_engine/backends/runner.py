@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from sampan._engine.backends import planner
-from sampan._engine.core import dispatch, tracing, views
+from sampan._engine.core import devices, dispatch, tracing, views
 from sampan._engine.core.dispatch import Plan
 from sampan._engine.core.graph import Graph
 from sampan._engine.core.tensor import Tensor, storage_of
@@ -45,14 +45,14 @@ class Runner:
 
     def __call__(self, inputs: Sequence[Tensor | None]) -> Sequence[Any]:
         """The outputs that are not write-backs. A failed check raises `planner.CheckFailed`, or the op's own error."""
-        key = tuple([None if tensor is None else tensor._type for tensor in inputs])
-        plan = self._plans.get(key) or self._plan(key)
+        key = (devices.current.device, *[None if tensor is None else tensor._type for tensor in inputs])
+        plan = self._plans.get(key) or self._plan(*key)
         results = plan.run(*[None if tensor is None else tensor._data for tensor in inputs])
         for position in self.graph.writes:
             storage_of(inputs[position]).version += 1  # type: ignore[arg-type]
         return dispatch.wrap_results(plan, results)
 
-    def _plan(self, types: tuple[Any, ...]) -> Plan:
+    def _plan(self, device: Any, *types: Any) -> Plan:
         expected = [value and value.type for value in self.graph.inputs]
         assert [type_ and type_.abstract() for type_ in types] == expected, f"{self._name} takes {expected}"
         for position in self.graph.writes:
@@ -61,7 +61,8 @@ class Runner:
             buffers.release()  # the plan will have one block of its own, and eager runs left many others
         with tracing.using(None), collector_paused():
             plan = planner.plan_graph(
-                self.graph, types, self._name, single=False, lends=self._lends, whole=True, sequential=self._sequential
-            )
-        self._plans[types] = plan
+                self.graph, types, self._name, single=False, lends=self._lends, whole=True, sequential=self._sequential,
+                device=device,
+            )  # fmt: skip
+        self._plans[(device, *types)] = plan
         return plan

@@ -33,6 +33,7 @@ class hooks:
 
 class _Current(threading.local):
     device: Device = None
+    prompt = os.environ.get("CUDA_LAUNCH_BLOCKING") == "1"  # an op that checks its values waits for the outcome
 
 
 current = _Current()
@@ -46,10 +47,10 @@ def choose(device: Device) -> None:
 
 
 @contextmanager
-def using(device: Device) -> Iterator[None]:
-    """Makes a device current in this thread for a while."""
+def using(device: Device, prompt: bool = False) -> Iterator[None]:
+    """Makes a device current in this thread for a while. A caller that will wait for results anyway is `prompt`."""
     previous = vars(current).copy()
-    current.device = device
+    current.device, current.prompt = device, prompt or current.prompt
     try:
         yield
     finally:
@@ -158,6 +159,15 @@ class DeviceArray:
             block = memory.session.receive(self.address + low, high - low)
         return np.ndarray(type_.shape, type_.dtype.numpy, block, -low, _byte_strides(type_))
 
+    def write(self, values: Any) -> None:
+        """Stores host values, which are broadcast. Where there are gaps, it first waits for what lies in them."""
+        type_, session = self.type, self.memory.session
+        low, high = span(type_)
+        block = np.empty(high, np.uint8) if is_gapless(type_) else session.receive(self.address + low, high - low)
+        np.ndarray(type_.shape, type_.dtype.numpy, block, -low, _byte_strides(type_))[...] = values
+        session.activate()
+        session.upload(self.address + low, block)
+
     def item(self, *position: int) -> Any:
         return self.read().item(*position)
 
@@ -203,13 +213,33 @@ def is_gapless(type_: TensorType) -> bool:
     return True
 
 
+def arriving(type_: TensorType, device: Device) -> TensorType:
+    """The type of a copy on another device. The order of a gapless array's axes is kept."""
+    return (type_ if is_gapless(type_) else type_.dense()).on(device)
+
+
 def send(array: Array, device: int, constant: bool = False) -> DeviceArray:
-    """A copy on a device, which does not wait for it. The order of a gapless array's axes is kept."""
+    """A copy on a device, which does not wait for it."""
     if not is_gapless(type_ := TensorType.of(array)):
         array, type_ = np.array(array, order="C"), type_.dense()
     session, flat = hooks.session(device), array.ravel("K").view(np.uint8)
     memory = Memory.of(session, flat.tobytes(), constant) if flat.size <= _WAITS_UP_TO else session.send(flat)
     return DeviceArray(memory, type_.on(device))
+
+
+def moved(data: Any, device: Device) -> Any:
+    """A copy, of the `arriving` type, of a tensor's `_data` that is elsewhere."""
+    if type(data) is not DeviceArray:
+        assert device is not None
+        return send(data, device)
+    gapless = is_gapless(data.type)
+    if device is None or data.memory.known is not None:
+        array = data.read() if gapless else np.array(data.read(), order="C")
+        return array if device is None else send(array, device)
+    data = data if gapless else data.copy()
+    return DeviceArray(
+        hooks.session(device).fetch(data.memory.session, data.address, data.nbytes), data.type.on(device)
+    )
 
 
 def zeros(type_: TensorType) -> DeviceArray:

@@ -10,6 +10,20 @@ class NotKnownYet(TypeError):
     """Python asked for a value, or for an extent, that only a run of a Program will tell."""
 
 
+class TwoDevices(ValueError):
+    """An op's operands are not in one place."""
+
+
+def late(error: Exception) -> Exception:
+    """Marks an error of an earlier call, which a device has only now reported. Running again would not repeat it."""
+    vars(error)["_late"] = True
+    return error
+
+
+def is_late(error: BaseException) -> bool:
+    return "_late" in vars(error)
+
+
 def invalid_argument(call: str, problem: str) -> ValueError:
     return ValueError(f"{call}: {problem} (InvalidArgument)")
 

@@ -1,0 +1,68 @@
+"""Puts a simulated machine where CuPy and NVIDIA's libraries would be, so that Sampan runs on it as it is."""
+
+import contextlib
+import ctypes
+import sys
+from unittest import mock
+
+from cuda import fake_cupy, grid
+from cuda.machine import Machine
+from sampan._engine.backends.cuda import driver, kernel
+from sampan._engine.core import devices, dispatch, settings, types
+
+# Each takes the machine, and is a context manager under which a library's stand-in is in place.
+LIBRARIES = []
+
+
+def _loader(machine):
+    def load(text, name):
+        assert name in text, f"the module has no kernel {name}"
+        fields = kernel.KERNELS[name].fields
+        widths = [{"integers": 1, "extents": 2}[k] * n if k in ("integers", "extents") else 1 for _, k, n in fields]
+        kinds = [field[1] for field, width in zip(fields, widths) for _ in range(width)]
+
+        def read(parameters):
+            pointers = (ctypes.POINTER(ctypes.c_int64) * len(kinds)).from_address(parameters)
+            words = [pointer[0] for pointer in pointers]
+            addresses = {word: False for word, kind in zip(words, kinds) if kind == "input"}
+            addresses |= {word: True for word, kind in zip(words, kinds) if kind in ("output", "status")}
+            blocks = [(machine.block_at(address), writable) for address, writable in addresses.items()]
+            spans = [(block.address, block.address + block.nbytes, writable) for block, writable in blocks if block]
+            return (words, spans), addresses
+
+        return read, lambda size, block, launch: grid.launch(name, size, block, *launch)
+
+    return load
+
+
+def _forget():
+    """Drops what holds the memory of a machine."""
+    driver._probe.cache_clear()
+    for reference in list(types._interned.values()):
+        if (type_ := reference()) is not None and type_.device is not None:
+            type_.ghost = None
+
+
+@contextlib.contextmanager
+def simulated(kernels="generated", **machine):
+    """Yields the Machine. With the "reference" kernels, every op goes through the host and nothing is compiled."""
+    machine = Machine(**machine)
+    with contextlib.ExitStack() as stack:
+
+        def patch(*arguments):
+            stack.enter_context(mock.patch.object(*arguments))
+
+        real = sys.modules.get("cupy")
+        sys.modules["cupy"] = fake_cupy.build(machine, _loader(machine))
+        stack.callback(lambda: sys.modules.update(cupy=real) if real else sys.modules.pop("cupy", None))
+        patch(kernel.Compiled, "ptx", lambda self, architecture: self.name)  # other tests assemble the real text
+        patch(driver, "_sessions", {})
+        patch(dispatch, "_plans", {})
+        patch(settings, "kernels", kernels)
+        for library in LIBRARIES:
+            stack.enter_context(library(machine))
+        _forget()
+        stack.callback(_forget)
+        stack.callback(devices.choose, None)
+        yield machine
+        machine.finish()
