@@ -13,6 +13,8 @@ from sampan._engine.core import errors
 from sampan._engine.core.tensor import from_array
 from sampan._op_names import Description
 
+_LONGEST = 1 << 24
+
 
 def _position(call: str, index: Any, limit: int) -> int:
     if index._type.size != 1 or not 0 <= (position := int(index._read().reshape(()))) < limit:
@@ -20,7 +22,10 @@ def _position(call: str, index: Any, limit: int) -> int:
     return position
 
 
-def _write(_: Mapping[str, Any], *, X: Any, I: Any, Array: Any) -> dict[str, Any]:  # noqa: E741
+def _write(attrs: Mapping[str, Any], *, X: Any, I: Any, Array: Any) -> dict[str, Any]:  # noqa: E741
+    if attrs.get("leaves_gaps"):
+        gap = _position("write_to_array", I, _LONGEST) - len(Array)
+        Array = (*Array, *[from_array(np.empty(0, X.dtype.numpy))] * gap)
     position = _position("write_to_array", I, len(Array) + 1)
     return {"Out": (*Array[:position], X, *Array[position + 1 :])}
 
@@ -57,6 +62,7 @@ RUN: dict[str, Callable[..., dict[str, Any]]] = {
     "create_array": lambda _: {"Out": ()},
     "assign_array": lambda _, *, X: {"Out": X},
     "slice_array": _sliced,
+    "add_array": lambda _, *, X, Y: {"Out": tuple(map(ops.add, X, Y))},
 }
 
 

@@ -20,14 +20,18 @@ from sampan._engine.core.random import Generator, generator
 from sampan._engine.core.tensor import from_array
 from sampan._op_names import GRAD, Description
 from sampan.autograd import PyLayer
-from sampan.base import _nests
-from sampan.base._meaning import CALL, CONTROLS, IF, PYLAYER
+from sampan.base import _arrays, _nests
+from sampan.base._desc import names_in
+from sampan.base._meaning import CALL, CONTROLS, IF, ON_ARRAY, PYLAYER
 
 if TYPE_CHECKING:
     from sampan.base._plan import Plan
 
 
 def gradient_descriptions(forward: Description, absent: Collection[str]) -> list[Description]:
+    if forward.type in _arrays.RUN:
+        slots = {"X": names_in(forward.inputs)}, {"Out": forward.outputs["Out"]}
+        forward = Description(ON_ARRAY, *slots, {"op": forward})
     inputs, outputs = forward.inputs["X"], forward.outputs["Out"]
     needs, seeded = ([at for at, name in enumerate(names) if name + GRAD not in absent] for names in (inputs, outputs))
     if not (needs and seeded):
@@ -91,6 +95,9 @@ def run(plan: Plan, type_: str, attrs: Mapping[str, Any], tensors: Sequence[Any]
         return _gradients(plan, type_.removesuffix("_grad"), attrs, tensors, keys)
     if type_ == CALL:
         return _call(attrs["function"], tensors, keys)
+    if type_ == ON_ARRAY:
+        op = attrs["op"]
+        return [_arrays.results_of(op, dict(zip(names_in(op.inputs), tensors)))[op.outputs["Out"][0]]]
     if type_ == PYLAYER:
         return _pylayer(plan, attrs, tensors, keys)
     reads, writes = attrs["reads"], attrs["writes"]
@@ -106,6 +113,8 @@ def run(plan: Plan, type_: str, attrs: Mapping[str, Any], tensors: Sequence[Any]
 
 def _watched(tensor: Any) -> Any:
     """The same values at a place of their own on the tape."""
+    if type(tensor) is tuple:  # a tensor array
+        return tuple(map(_watched, tensor))
     if tape.mode.recording and not tensor.stop_gradient:
         return ops.copy(tensor)
     leaf = views.detach(tensor)
@@ -115,7 +124,7 @@ def _watched(tensor: Any) -> Any:
 
 def _gradients(plan: Plan, type_: str, attrs: Mapping[str, Any], tensors: Sequence[Any], keys: Generator) -> list[Any]:
     inputs, seeds = list(tensors[: attrs["count"]]), tensors[attrs["count"] :]
-    if type_ in CONTROLS:
+    if type_ in CONTROLS and type_ != ON_ARRAY:
         keys = Generator()
         keys.state = tuple(seeds[-1]._read().view(np.uint64).tolist())
     for at in attrs["needs"]:
@@ -123,6 +132,8 @@ def _gradients(plan: Plan, type_: str, attrs: Mapping[str, Any], tensors: Sequen
     with tape.recording(True):
         outputs = run(plan, type_, attrs["forward"], inputs, keys)
     wanted, nested = [inputs[at] for at in attrs["needs"]], tape.mode.recording
-    roots = [(outputs[at], seed) for at, seed in zip(attrs["seeded"], seeds)]
-    found = backward.gradients(roots, wanted, retain_graph=nested, create_graph=nested)
-    return [ops.copy(ops.full_like(x, value=0) if dx is None else dx) for x, dx in zip(wanted, found)]
+    roots = [pair for at, seed in zip(attrs["seeded"], seeds) for pair in zip(*map(_nests.leaves, (outputs[at], seed)))]
+    sources = _nests.leaves(wanted)
+    found = backward.gradients(roots, sources, retain_graph=nested, create_graph=nested)
+    dense = (ops.copy(ops.full_like(x, value=0) if dx is None else dx) for x, dx in zip(sources, found))
+    return _nests.rebuilt(wanted, dense)  # type: ignore[no-any-return]

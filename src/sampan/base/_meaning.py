@@ -20,7 +20,8 @@ from sampan.base._desc import names_in
 VALUES, KEY, LIVE = "assign_value", "seed", "py_value"
 SOURCES = frozenset({VALUES, KEY, LIVE})
 # Python runs these: control flow, and deferred calls. The gradient of each, to any order, has "_grad" added.
-IF, WHILE, CALL, PYLAYER = CONTROLS = "if", "while", "py_call", "pylayer"
+# ON_ARRAY wraps an op on tensor arrays, and only its gradient is found in a Program.
+IF, WHILE, CALL, PYLAYER, ON_ARRAY = CONTROLS = "if", "while", "py_call", "pylayer", "on_array"
 # A stored program marks its inputs and outputs with ops, which a run passes over.
 FEED, FETCH = ENDS = "feed", "fetch"
 

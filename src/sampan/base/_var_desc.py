@@ -21,12 +21,14 @@ class VarDesc:
     """A variable, seen through methods. Changing one changes the other."""
 
     class VarType:
-        """The dtypes by their legacy names, and the one kind of variable that there is."""
+        """The dtypes by their legacy names, and the kinds of variable. Only tensors and their arrays occur here."""
 
         BOOL, UINT8, INT8, INT16 = dtypes.bool_, dtypes.uint8, dtypes.int8, dtypes.int16
         INT32, INT64, COMPLEX64, COMPLEX128 = dtypes.int32, dtypes.int64, dtypes.complex64, dtypes.complex128
         FP16, BF16, FP32, FP64 = dtypes.float16, dtypes.bfloat16, dtypes.float32, dtypes.float64
         DENSE_TENSOR = LOD_TENSOR = 7
+        DENSE_TENSOR_ARRAY = LOD_TENSOR_ARRAY = 13
+        SELECTED_ROWS, FEED_MINIBATCH, FETCH_LIST, STEP_SCOPES, READER, RAW = 8, 9, 10, 11, 15, 17
 
     def __init__(self, variable: Variable) -> None:
         self._variable = variable
@@ -38,8 +40,8 @@ class VarDesc:
     def name(self) -> str:
         return self._variable.name
 
-    def type(self) -> int:
-        return self.VarType.DENSE_TENSOR
+    def type(self) -> Any:
+        return self._variable.type
 
     def shape(self) -> list[int]:
         return list(self._variable.shape)

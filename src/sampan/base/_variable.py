@@ -77,7 +77,7 @@ class Variable(Tensor):
 
     @property
     def type(self) -> Any:
-        return VarDesc.VarType.DENSE_TENSOR
+        return VarDesc.VarType.LOD_TENSOR_ARRAY if self._is_array else VarDesc.VarType.DENSE_TENSOR
 
     @property
     def lod_level(self) -> int:

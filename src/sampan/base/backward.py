@@ -68,8 +68,23 @@ class _Sweep:
     def declare(self, name: str, like: str) -> str:
         while self.block._find_var_recursive(name) is not None:
             name = f"grad/{name}"
-        Variable(self.block, name=name)._type = self.type_of(like) or TensorType(None, None)
+        variable = Variable(self.block, name=name)
+        variable._type, variable._is_array = self.type_of(like) or TensorType(None, None), self.is_array(like)
         return name
+
+    def is_array(self, name: str) -> bool:
+        return getattr(self.block._find_var_recursive(name), "_is_array", False)
+
+    def copying(self, source: str, target: str) -> Description:
+        if self.is_array(source):
+            return Description("assign_array", {"X": [source]}, {"Out": [target]})
+        return _op_names.describe(ops.copy, (), [source], [target])
+
+    def summing(self, terms: list[str], whole: str) -> list[Description]:
+        if not self.is_array(whole):
+            return [Description("sum", {"X": terms}, {"Out": [whole]}, {})]
+        pairs = zip([terms[0], *[whole] * len(terms)], terms[1:])
+        return [Description("add_array", {"X": [a], "Y": [b]}, {"Out": [whole]}) for a, b in pairs]
 
     def value(self, version: _Version) -> str:
         """The name under which the ops at the end of the block find a version."""
@@ -108,14 +123,14 @@ class _Sweep:
                 names[at] = whole if len(parts) == 1 else self.declare(term, name)
             if len(parts) > 1:
                 terms = [names[at] for names, at in parts]
-                self.added.append((Description("sum", {"X": terms}, {"Out": [whole]}, {}), None))
+                self.added += [(description, None) for description in self.summing(terms, whole)]
         return self.totals.get(version)
 
     def visit(self, step: _Step, useful: Collection[_Version]) -> None:
         seeds = {name: total for name, version in step.writes.items() if (total := self.total(version))}
         if not seeds or step.op.type in (*_meaning.SOURCES, _meaning.FEED):
             return
-        if step.op.type in _arrays.RUN:
+        if step.op.type in _arrays.RUN and not any(map(self.is_array, (*step.reads, *step.writes))):
             raise errors.unimplemented(
                 "append_backward", "a Program has no gradients through tensor arrays. Load the model with jit.load."
             )
@@ -136,7 +151,7 @@ class _Sweep:
 
         desc = step.op.desc
         forward = Description(desc._type, renamed(desc._inputs, inputs), renamed(desc._outputs, outputs), desc._attrs)
-        if _meaning.is_control(forward.type):
+        if _meaning.is_control(forward.type) or forward.type in _arrays.RUN:
             descriptions = _control.gradient_descriptions(forward, absent)
         else:
             descriptions, _ = _op_names.gradient_descriptions(forward, absent, type_of, temporary)
@@ -171,7 +186,7 @@ class _Sweep:
                     if (saved := self.copies.get((name, written - 1))) is not None:
                         if home is not block:
                             block.vars.pop(saved)._twin(home)
-                        merged[home].append(home._add(_op_names.describe(ops.copy, (), [name], [saved])))
+                        merged[home].append(home._add(self.copying(name, saved)))
                 merged[home].append(step.op)
             for each, listed in merged.items():
                 each.ops[:] = listed

@@ -17,12 +17,12 @@ from sampan.base._var_desc import VarDesc
 from sampan.base._variable import Variable
 from sampan.fluid._mode import prefer_static
 from sampan.fluid.layer_helper import LayerHelper
+from sampan.fluid.layers import _arrays
 from sampan.fluid.layers._calls import constant, declared, into, layer, legacy, numbers, operands, shaped, varies
 from sampan.fluid.param_attr import ParamAttr
 from sampan.framework._mode import static_builder
 from sampan.tensor import Tensor
 from sampan.tensor._arguments import as_dtype
-from sampan.tensor.array import _tensor_array_to_tensor
 from sampan.utils import unique_name
 
 __all__ = [
@@ -89,7 +89,7 @@ def tensor_array_to_tensor(
     input: Any, axis: int = 1, name: str | None = None, use_stack: bool = False
 ) -> tuple[Tensor, Tensor]:
     """The tensors of an array joined or stacked, and the extent that each has along the axis."""
-    return _tensor_array_to_tensor(input, axis, use_stack)
+    return _arrays.joined(input, axis, use_stack)
 
 
 @layer
@@ -101,9 +101,13 @@ def sums(input: Any, out: Tensor | None = None) -> Tensor:
 
 def assign(input: Any, output: Tensor | None = None) -> Tensor:
     """A copy of a variable or of an array, in `output` if that is given."""
+    if getattr(input, "_is_array", False):
+        return _arrays.assign(input, output)  # type: ignore[arg-type]
     known = isinstance(input, Tensor | np.ndarray | list | tuple | int | float)
     Arguments("assign").require(known, "input", type(input), "a Variable or an array", TypeError)
-    value = input if isinstance(input, Tensor) else _tensor.assign(np.atleast_1d(input) if np.isscalar(input) else input)
+    value = (
+        input if isinstance(input, Tensor) else _tensor.assign(np.atleast_1d(input) if np.isscalar(input) else input)
+    )
     return _tensor.assign(value) if value is input and output is None else into("assign", value, output)
 
 

@@ -126,7 +126,7 @@ class LambOptimizer(AdamOptimizer):
 
 
 class AdadeltaOptimizer(Optimizer):
-    """Scales the gradient by the ratio of past steps to past gradients. As in Paddle 1.x, the rate has no part in it."""
+    """Scales the gradient by the ratio of past steps to past gradients. As in Paddle 1.x, the rate is not used."""
 
     type = "adadelta"
     _op, _attrs, _operands = updates.adadelta, modern.Adadelta._attrs, modern.Adadelta._operands

@@ -1,0 +1,2 @@
+def for_1_8(desc):
+    return desc
