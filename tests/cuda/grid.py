@@ -306,8 +306,7 @@ def _loaded(name):
     source, spans, shared = _for_host(kernel.source)
     _add(engine, source, _quick_machine())
     together = re.search(r"nvvm\.(shfl|vote|barrier)", kernel.source) is not None
-    words = re.search(r"define .*", kernel.source)[0].count("%p")
-    return engine.get_function_address(name), spans, shared, together, words
+    return engine.get_function_address(name), spans, shared, together, len(kernel.kinds)
 
 
 def launch(name, grid, block, words, spans=None):

@@ -10,15 +10,18 @@ import numpy as np
 
 from cuda import grid
 from ops import harness
+from sampan._engine import ops
 from sampan._engine.backends.building import PORTABLE, PythonStep
 from sampan._engine.backends.cpu import assemble as cpu_assemble
+from sampan._engine.backends.cpu import halves as cpu_halves
 from sampan._engine.backends.cpu import lower as cpu_lower
-from sampan._engine.backends.cuda import lower
+from sampan._engine.backends.cuda import lower, windows
 from sampan._engine.backends.cuda.builder import Builder
 from sampan._engine.backends.cuda.steps import ByValue, Launch, Supplied
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.core.dispatch import Plan
 from sampan._engine.core.views import replay
+from sampan._engine.ops.shapes import unsubscript
 
 _MARK = 77
 
@@ -83,7 +86,8 @@ def _kernels_only(node, find=Builder.lowerings.find):
     return found if found is None or found.__module__.rpartition(".")[2] in _WITH_KERNELS else PORTABLE.find(node)
 
 
-_WITH_KERNELS = {"moves", "pooling", "resampling", "rows", "scans", "sorting", "warping", "unpooling", "lattices"}
+_WITH_KERNELS = {"lattices", "moves", "rows", "scans", "sorting", "windows"}
+_KEEP_HALVES = (*windows.OPS, ops.concat, unsubscript)
 
 
 @contextlib.contextmanager
@@ -110,6 +114,7 @@ def planning(planned=None, *, by_value=True):
         harness.running("generated"),
         mock.patch.object(cpu_assemble, "plan", plan),
         mock.patch.object(cpu_lower, "has_lowering", lower.has_lowering),
+        mock.patch.object(cpu_halves, "takes_halves", lambda node: node.op in _KEEP_HALVES),
         mock.patch.object(Builder.lowerings, "find", _kernels_only),
     ):
         yield

@@ -17,9 +17,7 @@ LIBRARIES = []
 def _loader(machine):
     def load(text, name):
         assert name in text, f"the module has no kernel {name}"
-        fields = kernel.KERNELS[name].fields
-        widths = [{"integers": 1, "extents": 2}[k] * n if k in ("integers", "extents") else 1 for _, k, n in fields]
-        kinds = [field[1] for field, width in zip(fields, widths) for _ in range(width)]
+        kinds = kernel.KERNELS[name].kinds
 
         def read(parameters):
             pointers = (ctypes.POINTER(ctypes.c_int64) * len(kinds)).from_address(parameters)

@@ -113,7 +113,9 @@ def _plan_with_gpu(
 
     if device is None or settings.kernels == "reference":
         return through_host()
-    prepared, borrowed = passes.prepare(graph, lower.has_lowering, lends and None not in places.values(), whole)
+    prepared, borrowed = passes.prepare(
+        graph, lower.has_lowering, lends and None not in places.values(), whole, lower.takes_halves
+    )
     _check_sizes(prepared, name)
 
     def on_numpy() -> Plan:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -31,6 +32,10 @@ class Builder(BaseBuilder):
         """Runs a kernel on at least that many threads, in whole blocks."""
         if threads > 0:
             self.steps.append(Launch(template, [-(-threads // template(False).threads)], arguments, threads))
+
+    def cover(self, template: Template, shape: Sequence[int], /, **arguments: Any) -> None:
+        """Runs a thread for each element of a shape, which is given outermost first. See `Kernel.coordinates`."""
+        self.launch(template, count := math.prod(shape), count=count, shape=list(shape[1:]), **arguments)
 
     def call(
         self,

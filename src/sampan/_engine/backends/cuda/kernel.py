@@ -49,6 +49,27 @@ def unravel(index: V, extents: Sequence[Extent]) -> list[V]:
     return [index, *reversed(coordinates)]
 
 
+class View:
+    """A Ref of any strides, indexed by coordinates. Halves are read as float32, and rounded as they are written."""
+
+    def __init__(self, k: Kernel, first: Pointer, strides: Sequence[V]) -> None:
+        self._k, self._first, self._strides = k, first, strides
+
+    def _at(self, coordinates: Sequence[V]) -> Pointer:
+        parts = [at * stride for at, stride in zip(coordinates, self._strides, strict=True)]
+        return self._first + functools.reduce(V.__add__, parts)
+
+    def __getitem__(self, coordinates: Sequence[V]) -> V:
+        return self._k.convert(self._at(coordinates).load(), widened(self._first.dtype))
+
+    def __setitem__(self, coordinates: Sequence[V], value: V) -> None:
+        self._at(coordinates).store(self._k.convert(value, self._first.dtype))
+
+
+def widened(dtype: DType) -> DType:
+    return float32 if dtype in HALVES else dtype
+
+
 class Kernel(Function):
     """What each thread runs. The methods that take a name declare the arguments that `Builder.launch` fills in.
 
@@ -63,12 +84,14 @@ class Kernel(Function):
         self.status = self.variable(self.constant(False, bool_))
         self.threads = THREADS
         self.fields: list[tuple[str, str, Any]] = []  # name, kind, and the dtype or count
+        self.kinds: list[str] = []
         self._shared: list[str] = []
 
     # Arguments
 
     def _field(self, name: str, kind: str, detail: Any = None, words: int = 1) -> list[V]:
         self.fields.append((name, kind, detail))
+        self.kinds += [kind] * words
         return [self.parameter() for _ in range(words)]
 
     def pointer_at(self, address: V, dtype: DType) -> Pointer:
@@ -82,6 +105,10 @@ class Kernel(Function):
     def output(self, name: str, dtype: DType) -> Pointer:
         """The first element of a Ref that is written, and perhaps read too."""
         return self.pointer_at(self._field(name, "output", dtype)[0], dtype)
+
+    def view(self, name: str, dtype: DType, rank: int, *, writes: bool = False) -> View:
+        first = (self.output if writes else self.input)(name, dtype)
+        return View(self, first, [word.to(self.indices) for word in self._field(name, "strides", rank, rank)])
 
     def integer(self, name: str) -> V:
         return self._field(name, "integer")[0].to(self.indices)
@@ -119,6 +146,11 @@ class Kernel(Function):
         position = self.block() * self.threads + self.thread()
         self.leave_if(position >= count)
         return position
+
+    def coordinates(self, order: Sequence[int]) -> list[V]:
+        """This thread's element of the shape given to `Builder.cover`, whose axes are walked in `order`."""
+        walked = unravel(self.position(self.integer("count")), self.extents("shape", len(order) - 1))
+        return [walked[order.index(axis)] for axis in range(len(order))]
 
     def leave_if(self, condition: V) -> None:
         rest = self._label()
@@ -210,6 +242,7 @@ class Compiled:
     name: str  # of the PTX entry; it ends in a digest of the source
     source: str  # LLVM IR
     fields: tuple[tuple[str, str, Any], ...]
+    kinds: tuple[str, ...]  # of the field that each word belongs to
     threads: int
     checks: bool
 
@@ -231,7 +264,7 @@ def kernel(generate: Callable[..., None]) -> Callable[..., Template]:
         source = k.source()
         digest = hashlib.sha256(f"{source}{k.fields}".encode()).hexdigest()[:16]
         name = f"{generate.__name__.strip('_')}_{digest}"
-        made = Compiled(name, source.replace(SELF, f"@{name}"), tuple(k.fields), k.threads, k.checks)
+        made = Compiled(name, source.replace(SELF, f"@{name}"), tuple(k.fields), tuple(k.kinds), k.threads, k.checks)
         return KERNELS.setdefault(name, made)
 
     return lambda *parameters: functools.partial(build, parameters)

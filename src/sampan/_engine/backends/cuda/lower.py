@@ -4,23 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from sampan._engine import ops
 from sampan._engine.backends import lowering, moves
 from sampan._engine.backends.building import Origin
+from sampan._engine.backends.cuda import lattices, rows, scans, sorting, windows
 from sampan._engine.backends.cuda.builder import Builder
 from sampan._engine.backends.cuda.steps import Step
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.core.graph import Graph, Node
 from sampan._engine.core.op import Types
+from sampan._engine.ops.shapes import unsubscript
 
 __all__ = [
     "has_lowering",
+    "lattices",
     "lower",
     "moves",
+    "rows",
+    "scans",
+    "sorting",
+    "takes_halves",
 ]
 
 
 def has_lowering(node: Node) -> bool:
     return Builder.lowerings.find(node) is not None
+
+
+def takes_halves(node: Node) -> bool:
+    """Whether a node's float16 and bfloat16 stay so, which saves a cast on each side of it."""
+    return node.op in (*windows.OPS, ops.concat, unsubscript)
 
 
 def lower(

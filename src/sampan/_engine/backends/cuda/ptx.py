@@ -15,7 +15,7 @@ from sampan._engine.runtime import cache, jit
 
 _PIPELINE = "1"  # part of the cache's key: change it whenever `_emit` changes
 _TRIPLE = "nvptx64-nvidia-cuda"
-_ARCHITECTURES = (60, 70, 75, 80, 90)  # later devices take the PTX of the last
+_ARCHITECTURES = (60, 70, 75, 80)  # later ones add no instruction that is used here, and take the PTX of the last
 _WHEEL, _LIBDEVICE = "nvidia-cuda-nvcc-cu12", "nvidia/cuda_nvcc/nvvm/libdevice/libdevice.10.bc"
 _MOST_WORDS = 512  # of parameters, before PTX 8.1
 

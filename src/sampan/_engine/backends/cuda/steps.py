@@ -75,7 +75,8 @@ class Launch:
             assert argument.dtype is detail, f"{self.kernel.name} takes {detail}, not {argument.dtype}"
             (self.reads if kind == "input" else self.writes).add(argument.buffer)
             return [argument]
-        if kind in ("integers", "extents"):
+        if kind in ("integers", "extents", "strides"):
+            argument = argument.strides if kind == "strides" else argument
             assert len(argument) == detail, f"{self.kernel.name} takes {detail} {kind}, not {argument}"
             values = [int(value) for value in argument]
             return [word for n in values for word in ((n, Extent.magic_of(n)) if kind == "extents" else (n,))]
