@@ -20,12 +20,15 @@ _TABLE: dict[str, dict[str, str]] = {
     "C++ extensions": {
         "utils": "cpp_extension",
         "base.core.eager": "_run_custom_op",
+        "fluid": "load_op_library",
+        "fluid.framework": "load_op_library",
         "sysconfig": "get_include get_lib",
     },
     "CUDA's runtime": {
         "cuda": "check_error cudart get_stream_from_external ipc_collect",
         "device": "get_stream_from_external ipc_collect",
         "device.cuda": "cuda_graphed_layer graphs",
+        "fluid.profiler": "cuda_profiler",
         "incubate.tensor": "manipulation",
         "linalg": "fp8_fp8_half_gemm_fused",
     },
@@ -47,6 +50,7 @@ _TABLE: dict[str, dict[str, str]] = {
     "quantisation": {
         "": "quantization",
         "_legacy_C_ops": "fake_channel_wise_quantize_dequantize_abs_max fake_quantize_dequantize_abs_max",
+        "fluid.contrib": "QuantizeTranspiler quantize slim",
         "nn": "quant",
         "static": "quantization",
     },
@@ -56,6 +60,13 @@ _TABLE: dict[str, dict[str, str]] = {
         "distributed.fleet": """InMemoryDataset MultiSlotDataGenerator MultiSlotStringDataGenerator QueueDataset
             UserDefinedRoleMaker data_generator dataset init_server init_worker load_one_table run_server runtime
             save_one_table server_endpoints server_index server_num stop_worker""",
+        "fluid": """DataFeedDesc DistMultiTrainer DistributeTranspiler DistributeTranspilerConfig HashName MultiTrainer
+            PipelineTrainer RoundRobin TrainerDesc communicator data_feed_desc device_worker distribute_lookup_table
+            distributed trainer_desc trainer_factory transpiler""",
+        "fluid.contrib": "HDFSClient utils",
+        "fluid.incubate.fleet": "parameter_server utils",
+        "fluid.incubate.fleet.base.role_maker": """GeneralRoleMaker MPISymetricRoleMaker Role
+            UserDefinedCollectiveRoleMaker UserDefinedRoleMaker""",
         "incubate": "distributed",
         "static.Executor": "flush infer_from_dataset split_program_by_device start_heter_trainer train_from_dataset",
         "static.nn": "sparse_embedding",
@@ -73,6 +84,18 @@ _TABLE: dict[str, dict[str, str]] = {
             moe_gate_dispatch_permute""",
         "nn.functional": "moe_permute moe_unpermute",
     },
+    "the internals and the abandoned experiments of Paddle 1.x": {
+        "fluid": "ComplexVariable debugger default_scope_funcs evaluator graphviz learning_rate_decay net_drawer op proto",
+        "fluid.clip": "ErrorClipByValue",
+        "fluid.contrib": """BeamSearchDecoder Compressor InitState StateCell TrainingDecoder decoder inferencer model_stat
+            op_freq_statistic trainer""",
+        "fluid.contrib.layers": """batch_fc ctr_metric_bundle fused_elemwise_activation fused_embedding_seq_pool
+            match_matrix_tensor multiclass_nms2 partial_concat partial_sum rank_attention search_pyramid_hash
+            sequence_topk_avg_pooling shuffle_batch tdm_child tdm_sampler tree_conv var_conv_2d""",
+        "fluid.core": "save_op_compatible_info",
+        "fluid.dataloader": "dataloader_iter",
+        "fluid.framework": "ComplexVariable IrGraph OpProtoHolder",
+    },
     "remote procedure calls": {"distributed": "rpc"},
     "tensor, pipeline or sharded parallelism": {
         "_legacy_C_ops": "coalesce_tensor",
@@ -82,6 +105,7 @@ _TABLE: dict[str, dict[str, str]] = {
         "distributed.fleet.model": "PipelineParallel TensorParallel",
         "distributed.fleet.utils": """mix_precision_utils sequence_parallel_utils tensor_fusion_helper
             tensor_parallel_utils timer_helper""",
+        "fluid.optimizer": "DGCMomentumOptimizer PipelineOptimizer",
         "optimizer.AdamW": "sharded_state_dict",
         "optimizer.Optimizer": "need_refuse reset_need_refuse set_merged_model_params use_fusion_storage",
     },

@@ -226,6 +226,7 @@ class Program:
         self.blocks = [Block(self, 0)]
         self.current_block_idx = 0
         self._seed = 0
+        self._operators: Any = None  # takes over Python's operators on the variables, for fluid
         self._lowered_for_training = False  # whether a dropout or a batch norm has been turned into primitives
         self._optimizers: dict[str, Any] = {}  # those that train it, by the name of Paddle's variable for the rate
 
@@ -308,7 +309,7 @@ class Program:
                 "clone", "a dropout or a batch norm has been lowered to primitives. Make the test program before that."
             )
         twin = Program()
-        twin._lowered_for_training = self._lowered_for_training
+        twin._lowered_for_training, twin._operators = self._lowered_for_training, self._operators
         twin._optimizers = {} if for_test else dict(self._optimizers)
         twin._seed, twin.blocks = self._seed, [Block(twin, block.idx) for block in self.blocks]
         for block, copied in zip(self.blocks, twin.blocks):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -188,6 +189,22 @@ class Parameter(Variable, EagerParamBase):
             raise ValueError(f"Parameter: it needs a dtype and a known shape, but was given {dtype} and {shape}.")
         self.stop_gradient = not kwargs.get("trainable", True)
         self._take_options(kwargs)
+
+
+class _Operator:
+    """A tensor's operator, unless the variable's program has others. It adds no frame, since dialects look at those."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, variable: Variable | None, owner: type) -> Any:
+        usual = getattr(super(Variable, owner if variable is None else variable), f"__{self._name}__")  # type: ignore[arg-type]
+        rule = None if variable is None else variable.block.program._operators
+        return usual if rule is None else functools.partial(rule, self._name, usual, variable)
+
+
+for _name in "bool add sub mul truediv floordiv mod pow lt le gt ge eq ne".split():  # noqa: SIM905
+    setattr(Variable, f"__{_name}__", _Operator(_name))
 
 
 def _is_instance(cls: type, value: object) -> bool:

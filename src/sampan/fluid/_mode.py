@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from sampan._engine.core import errors
+from sampan.base._program import default_main_program
 from sampan.base._variable import Variable
+from sampan.fluid import _operators
 from sampan.framework import _mode
 from sampan.tensor import Tensor
 
@@ -29,6 +31,7 @@ def prefer_static() -> None:
     """Enters static mode, unless the script is inside `dygraph.guard`."""
     if not _choice.eager and _mode.in_dynamic_mode():
         _mode.enable_static()
+        _operators.adopt(default_main_program())
 
 
 def building(call: str = "fluid") -> Builder:

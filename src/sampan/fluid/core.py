@@ -1,5 +1,6 @@
 """All of `paddle.base.core`, and what the native library of Paddle 1.x had besides."""
 
+import importlib as _importlib
 import typing as _typing
 
 from sampan import _missing
@@ -29,4 +30,6 @@ EnforceNotMet = Exception
 
 
 def __getattr__(name: str) -> _typing.Any:
+    if name == "ops":
+        return _importlib.import_module("sampan._legacy_C_ops")
     return getattr(_core, name) if name not in _LAZY and hasattr(_core, name) else _own(name)

@@ -11,7 +11,7 @@ from sampan.base.framework import *  # noqa: F403
 from sampan.base.framework import EagerParamBase as ParamBase
 from sampan.base.framework import Program, Variable
 from sampan.device import is_compiled_with_cuda, is_compiled_with_xpu
-from sampan.fluid import _mode, core  # type: ignore[no-redef]
+from sampan.fluid import _mode, _operators, core  # type: ignore[no-redef]
 from sampan.fluid._mode import disable_dygraph as disable_imperative
 from sampan.fluid._mode import enable_dygraph as enable_imperative
 from sampan.static import cpu_places, cuda_places, device_guard, name_scope
@@ -32,6 +32,7 @@ def program_guard(main_program: Program, startup_program: Program | None = None)
     """Changes the default programs inside the block. Outside `dygraph.guard`, it also enters static mode for good."""
     with _framework.program_guard(main_program, startup_program):
         _mode.prefer_static()
+        _operators.adopt(main_program)
         yield
 
 

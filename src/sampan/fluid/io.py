@@ -14,6 +14,7 @@ from sampan.base._variable import Parameter, Variable
 from sampan.fluid import _mode
 from sampan.fluid.executor import _fetch_var
 from sampan.fluid.reader import DataLoader, PyReader, default_collate_fn
+from sampan.io import BatchSampler, Dataset
 from sampan.reader import (
     ComposeNotAligned,
     buffered,
@@ -31,8 +32,8 @@ from sampan.static import _exporting, is_persistable, load_program_state, load_v
 from sampan.static._variables import checked_program
 
 __all__ = [
-    "ComposeNotAligned", "DataLoader", "PyReader", "batch", "buffered", "cache", "chain", "compose",
-    "default_collate_fn", "firstn", "get_parameter_value", "get_parameter_value_by_name", "get_program_parameter",
+    "BatchSampler", "ComposeNotAligned", "DataLoader", "Dataset", "PyReader", "batch", "buffered", "cache", "chain",
+    "compose",    "default_collate_fn", "firstn", "get_parameter_value", "get_parameter_value_by_name", "get_program_parameter",
     "get_program_persistable_vars", "is_belong_to_optimizer", "is_parameter", "is_persistable", "load",
     "load_inference_model", "load_params", "load_persistables", "load_program_state", "load_vars", "map_readers",
     "multiprocess_reader", "save", "save_inference_model", "save_params", "save_persistables", "save_vars",
