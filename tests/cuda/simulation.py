@@ -5,13 +5,13 @@ import ctypes
 import sys
 from unittest import mock
 
-from cuda import fake_cupy, grid
+from cuda import fake_cupy, fake_libraries, grid
 from cuda.machine import Machine
 from sampan._engine.backends.cuda import driver, kernel
 from sampan._engine.core import devices, dispatch, settings, types
 
 # Each takes the machine, and is a context manager under which a library's stand-in is in place.
-LIBRARIES = []
+LIBRARIES = [fake_libraries.installed]
 
 
 def _loader(machine):

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from sampan._engine.core import settings
 from sampan.framework import _numerics, _prim
 
 __all__ = ["get_flags", "set_flags"]
@@ -50,6 +51,10 @@ def _hint(default: Any) -> _Flag:
     return _Flag(_like(default), lambda: held["value"], lambda value: held.update(value=value))
 
 
+def _tf32(library: str) -> _Flag:
+    return _Flag(_prim.truth, lambda: settings.tf32[library], lambda on: settings.tf32.update({library: on}))
+
+
 def _fixed(only: bool, way_out: str) -> _Flag:
     def parse(flag: str, value: Any) -> bool:
         if _prim.truth(flag, value) is not only:
@@ -87,6 +92,7 @@ _VALUED_HINTS = {
 _FLAGS = {
     "FLAGS_check_nan_inf": _Flag(_prim.truth, _numerics.is_on, _numerics.turn),
     "FLAGS_check_nan_inf_level": _Flag(_like(0), lambda: _numerics.level, _numerics.set_level),
+    **{f"FLAGS_{library}_allow_tf32": _tf32(library) for library in settings.tf32},
     "FLAGS_set_to_1d": _fixed(False, "For results of shape [1], use `sampan run --paddle 2.4`."),
     "FLAGS_use_stride_kernel": _fixed(True, "Views always share memory; use clone() for a copy."),
     **{f"FLAGS_{name}": _hint(default) for default, names in _HINTS.items() for name in names.split()},

@@ -28,6 +28,13 @@ def cache_folder() -> Path | None:
         return None
 
 
+def own_gpu() -> int:
+    """The GPU that "gpu" stands for: the one that the launcher gave this rank, or else the first."""
+    first = os.environ.get("FLAGS_selected_gpus", "").split(",")[0].strip()  # noqa: SIM112
+    return int(first) if first.isdecimal() else 0
+
+
+device = own_gpu() if _choice("SAMPAN_DEVICE", ("cpu", "gpu")) == "gpu" else None
 kernels = _choice("SAMPAN_KERNELS", ("reference", "generated"))
 isa = _choice("SAMPAN_ISA", ISA_NAMES)
 dump = _choice("SAMPAN_DUMP", ("graphs", "kernels"))

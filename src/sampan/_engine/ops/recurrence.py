@@ -27,7 +27,7 @@ def _thirds(gates: Any) -> Any:
     return split(gates, sizes=(gates.shape[-1] // 3,) * 3, axis=gates.ndim - 1)
 
 
-def _step(sums: Any, echoes: Any, hidden: Any, mode: str) -> tuple[Any, tuple[Any, ...], Any]:
+def recurrence_step(sums: Any, echoes: Any, hidden: Any, mode: str) -> tuple[Any, tuple[Any, ...], Any]:
     """The new state, the gates and the last gate's echo."""
     if mode != "gru":
         new = (tanh if mode == "tanh" else relu)(sums + echoes)
@@ -41,7 +41,7 @@ def _step(sums: Any, echoes: Any, hidden: Any, mode: str) -> tuple[Any, tuple[An
 @composite()
 def gru_cell(sums: Any, echoes: Any, hidden: Any) -> Any:
     """One step, after its matrix products."""
-    return _step(sums, echoes, hidden, "gru")[0]
+    return recurrence_step(sums, echoes, hidden, "gru")[0]
 
 
 @composite(outputs=["out", "last_hidden", "gates", "echoes", "hiddens"])
@@ -60,7 +60,7 @@ def recurrence(
         return nothing, hidden, projected, nothing, nothing
     history = []
     for step, sums in list(enumerate(unbind(projected, axis=time_axis)))[:: -1 if reverse else 1]:
-        new, gates, echo = _step(sums, matmul(hidden, swapped(w_hh), b_hh), hidden, mode)
+        new, gates, echo = recurrence_step(sums, matmul(hidden, swapped(w_hh), b_hh), hidden, mode)
         history.append((if_running(lengths, step, new, 0), concat(*gates, axis=1), echo, hidden))
         hidden = if_running(lengths, step, new, hidden)
     out, *saved = (stack(*steps, axis=time_axis) for steps in zip(*history[:: -1 if reverse else 1], strict=True))
@@ -105,15 +105,15 @@ def _(
     return matmul(dsums, w_ih, None), dhidden, *dweights, *dbiases
 
 
-def _step_back(dnew: Any, gates: Any, echo: Any, hidden: Any, mode: str) -> tuple[Any, Any, Any]:
-    """The gradients of the input's sums and of the echoes, and what reaches the old state by no weight."""
+def recurrence_step_back(dnew: Any, gates: Any, echo: Any, hidden: Any, mode: str) -> tuple[Any, Any, Any]:
+    """The gradients of each gate's sum of inputs and of its echo, and what reaches the old state by no weight."""
     if mode != "gru":
         dsums = dnew * (1 - gates * gates) if mode == "tanh" else where(gates > 0, dnew, 0)
-        return dsums, dsums, 0
+        return (dsums,), (dsums,), 0
     reset, keep, candidate = _thirds(gates)
     dcandidate = dnew * (1 - keep) * (1 - candidate * candidate)
     shared = dcandidate * echo * reset * (1 - reset), dnew * (hidden - candidate) * keep * (1 - keep)
-    return concat(*shared, dcandidate, axis=1), concat(*shared, dcandidate * reset, axis=1), dnew * keep
+    return (*shared, dcandidate), (*shared, dcandidate * reset), dnew * keep
 
 
 @composite(outputs=["dsums", "dechoes", "dfirst_hidden"])
@@ -128,7 +128,8 @@ def recurrence_backward(
         now = along(time_axis, step)
         dnew = dhidden if dy is None else dhidden + subscript(dy, index=now)
         opened, echo, hidden = (subscript(saved, index=now) for saved in (gates, echoes, hiddens))
-        *parts, direct = _step_back(dnew, opened, echo, hidden, mode)
+        *by_gate, direct = recurrence_step_back(dnew, opened, echo, hidden, mode)
+        parts = [concat(*each, axis=1) if mode == "gru" else each[0] for each in by_gate]
         history.append([if_running(lengths, step, part, 0) for part in parts])
         dhidden = if_running(lengths, step, matmul(history[-1][1], w_hh, None) + direct, dhidden)
     if not history:

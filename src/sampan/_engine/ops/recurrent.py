@@ -21,7 +21,7 @@ def _quarters(gates: Any) -> Any:
     return split(gates, sizes=(gates.shape[-1] // 4,) * 4, axis=gates.ndim - 1)
 
 
-def _step(sums: Any, cell: Any) -> tuple[Any, Any, tuple[Any, ...]]:
+def lstm_step(sums: Any, cell: Any) -> tuple[Any, Any, tuple[Any, ...]]:
     """The new hidden state, the new cell and the gates, from the gates' weighted sums."""
     admit, keep, candidate, show = _quarters(sums)
     gates = admit, keep, candidate, show = sigmoid(admit), sigmoid(keep), tanh(candidate), sigmoid(show)
@@ -45,7 +45,7 @@ def check_shape(call: str, name: str, operand: TensorType | None, shape: Shape, 
 @composite(outputs=["new_hidden", "new_cell"])
 def lstm_cell(sums: Any, cell: Any) -> Any:
     """One step, after its matrix products."""
-    return _step(sums, cell)[:2]
+    return lstm_step(sums, cell)[:2]
 
 
 @composite(outputs=["out", "last_hidden", "last_cell", "gates", "hiddens", "cells"])
@@ -63,7 +63,7 @@ def lstm(
         return nothing, hidden, cell, projected, nothing, nothing
     history = []
     for step, sums in list(enumerate(unbind(projected, axis=time_axis)))[:: -1 if reverse else 1]:
-        new_hidden, new_cell, gates = _step(sums + matmul(hidden, swapped(w_hh), None), cell)
+        new_hidden, new_cell, gates = lstm_step(sums + matmul(hidden, swapped(w_hh), None), cell)
         history.append((if_running(lengths, step, new_hidden, 0), concat(*gates, axis=1), hidden, cell))
         hidden, cell = if_running(lengths, step, new_hidden, hidden), if_running(lengths, step, new_cell, cell)
     out, *saved = (stack(*steps, axis=time_axis) for steps in zip(*history[:: -1 if reverse else 1], strict=True))
@@ -120,6 +120,20 @@ def _(
     return matmul(dsums, w_ih, None), *dstates, *dweights, None if bias is None else sum_like(dsums, bias)
 
 
+def lstm_step_back(dshown: Any, dcell: Any, gates: Any, cell: Any) -> tuple[tuple[Any, ...], Any]:
+    """The gradients of each gate's sum and of the old cell, from those of the new hidden state and the new cell."""
+    admit, keep, candidate, show = _quarters(gates)
+    squashed = tanh(keep * cell + admit * candidate)
+    dnew = dcell + dshown * show * (1 - squashed * squashed)
+    parts = (
+        dnew * candidate * admit * (1 - admit),
+        dnew * cell * keep * (1 - keep),
+        dnew * admit * (1 - candidate * candidate),
+        dshown * squashed * show * (1 - show),
+    )
+    return parts, dnew * keep
+
+
 @composite(outputs=["dsums", "dfirst_hidden", "dfirst_cell"])
 def lstm_backward(
     dy: Any, dhidden: Any, dcell: Any, w_hh: Any, lengths: Any, gates: Any, cells: Any, *, time_axis: int, reverse: bool
@@ -130,19 +144,11 @@ def lstm_backward(
     dsums = {}
     for step in range(cells.shape[time_axis])[:: 1 if reverse else -1]:
         now = along(time_axis, step)
-        (admit, keep, candidate, show), cell = _quarters(subscript(gates, index=now)), subscript(cells, index=now)
-        squashed = tanh(keep * cell + admit * candidate)
         dshown = dhidden if dy is None else dhidden + subscript(dy, index=now)
-        dnew = dcell + dshown * show * (1 - squashed * squashed)
-        parts = (
-            dnew * candidate * admit * (1 - admit),
-            dnew * cell * keep * (1 - keep),
-            dnew * admit * (1 - candidate * candidate),
-            dshown * squashed * show * (1 - show),
-        )
+        parts, dold = lstm_step_back(dshown, dcell, subscript(gates, index=now), subscript(cells, index=now))
         dsums[step] = concat(*[if_running(lengths, step, part, 0) for part in parts], axis=1)
         dhidden = if_running(lengths, step, matmul(dsums[step], w_hh, None), dhidden)
-        dcell = if_running(lengths, step, dnew * keep, dcell)
+        dcell = if_running(lengths, step, dold, dcell)
     return stack(*[dsums[step] for step in sorted(dsums)], axis=time_axis) if dsums else gates, dhidden, dcell
 
 

@@ -157,9 +157,7 @@ class Session:
         self._functions: dict[Any, Any] = {}
         self._constants: dict[bytes, Memory] = {}
         self._in_flight: collections.deque[tuple[Any, Any, int]] = collections.deque()  # an event, what it keeps, bytes
-        self._staged = self._most_scratch = 0
-        self._graph_scratch: dict[tuple[int, int], Memory] = {}  # by stream and size; kept, as graphs point there
-        self._lent: Memory | None = None
+        self._staged = 0
         self._loans: set[_Loan] = set()
         self._returned: collections.deque[_Loan] = collections.deque()
         self.activate()
@@ -272,14 +270,6 @@ class Session:
             f"Out of memory on gpu:{self.device} for {what} ({nbytes:,} bytes). Of its {total:,} bytes, tensors hold "
             f"{self._pool.used_bytes():,} and {free:,} are free. Use a smaller batch, amp or recompute.",
         ) from None
-
-    def scratch(self, nbytes: int) -> Memory:
-        """A workspace for one call of a library. A capture must follow a plain run, which shows how much it needs."""
-        if self._lent is not None and self.stream == self._capturing.ptr:
-            assert nbytes <= self._most_scratch
-            return self._lent
-        self._most_scratch = max(self._most_scratch, 1 << (nbytes - 1).bit_length())
-        return self.allocate(nbytes, "a library's workspace")
 
     def usage(self) -> tuple[int, int]:
         """The bytes in use, and the bytes that the pool holds."""

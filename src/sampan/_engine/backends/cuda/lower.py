@@ -7,7 +7,17 @@ from collections.abc import Collection
 from sampan._engine import ops
 from sampan._engine.backends import lowering, moves
 from sampan._engine.backends.building import Origin
-from sampan._engine.backends.cuda import lattices, rows, scans, sorting, windows
+from sampan._engine.backends.cuda import (
+    attention,
+    convolution,
+    lattices,
+    products,
+    recurrent,
+    rows,
+    scans,
+    sorting,
+    windows,
+)
 from sampan._engine.backends.cuda.builder import Builder
 from sampan._engine.backends.cuda.steps import Step
 from sampan._engine.compiler.layout import Ref
@@ -16,10 +26,13 @@ from sampan._engine.core.op import Types
 from sampan._engine.ops.shapes import unsubscript
 
 __all__ = [
+    "attention",
+    "convolution",
     "has_lowering",
     "lattices",
     "lower",
     "moves",
+    "recurrent",
     "rows",
     "scans",
     "sorting",
@@ -33,7 +46,7 @@ def has_lowering(node: Node) -> bool:
 
 def takes_halves(node: Node) -> bool:
     """Whether a node's float16 and bfloat16 stay so, which saves a cast on each side of it."""
-    return node.op in (*windows.OPS, ops.concat, unsubscript)
+    return node.op in (*windows.OPS, ops.concat, unsubscript) or products.takes_halves(node)
 
 
 def lower(
