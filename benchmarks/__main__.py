@@ -15,7 +15,7 @@ BENCHMARKS = {
     "training": ([], ["paddle", "torch"]),
     "inference": (["paddle", "model"], []),
     "roofline": ([], []),
-    "products": ([], ["torch"]),
+    "products": (["torch"], []),
     "calls": (["paddle"], []),
     "scaling": ([], []),
     "schedule": ([], []),

@@ -154,7 +154,8 @@ def test_epilogues_cover_every_block(rows, columns, bias):
         return tanh(matmul(x, w, None)) * other
 
     rng = np.random.default_rng(0)
-    sizes = (rows, 70), (70, columns), (columns,) if bias else (rows, columns)
+    depth = 70 if columns > 2 else 7  # long sums into so few columns are not taken in blocks
+    sizes = (rows, depth), (depth, columns), (columns,) if bias else (rows, columns)
     arrays = [laid_out(rng.uniform(-1, 1, size).astype(np.float32), "end") for size in sizes]
     assert kernel_names(function, *sizes)[-1] == "block_by_block"
     with running("generated", threads=1, guard="end"):

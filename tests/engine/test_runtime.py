@@ -1,6 +1,8 @@
 """The kernel cache, the thread pool and the buffer pool."""
 
+import contextlib
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -15,7 +17,7 @@ from sampan._engine.core import dtypes
 from sampan._engine.core.tensor import from_array
 from sampan._engine.core.types import TensorType
 from sampan._engine.ops import products, transcendental
-from sampan._engine.runtime import buffers, cache, isa, jit, pool, stretch, threads
+from sampan._engine.runtime import buffers, cache, isa, jit, stretch, threads
 from sampan._engine.runtime.kernel import kernel
 
 PROGRAM = """
@@ -126,19 +128,47 @@ def meet(k):
             leave_if(arrivals.atomic_load() >= count)
 
 
+@kernel(most=1)
+def nap(k):
+    """Counts its tasks, of a hundredth of a second each. The first sends Ctrl-C."""
+    count = k.output("count", dtypes.int64)
+    with k.tasks():
+        with k.when(count.atomic("add", 1).eq(0)):
+            k.call("kill", f"i32 {os.getpid()}", f"i32 {signal.SIGINT.value}", returns=dtypes.int32)
+        k.call("usleep", "i32 10000", returns=dtypes.int32)
+
+
+@contextlib.contextmanager
+def handling_ctrl_c(handler):
+    before = signal.signal(signal.SIGINT, handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def naps(count, tasks):
+    return stretch.bind([stretch.Launch(nap(), tasks, [(0, 0)], [])], brief=False)(count)
+
+
 @pytest.mark.parametrize("thread_count", [1, 2])
-def test_cancelling_stops_the_steps_that_have_not_begun(thread_count):
-    arrivals = np.zeros(1, np.int64)
-    with running("generated", threads=thread_count), ThreadPoolExecutor(1) as caller:
-        launches = [stretch.Launch(meet(), 2, [(0, 0), 100], after) for after in ([], [0])]
-        status = caller.submit(stretch.bind(launches, brief=False), arrivals)
-        while not arrivals[0]:
-            threading.Event().wait(0.001)
-        pool.cancel()
-        threading.Event().wait(0.05)
-        arrivals[0] = 100
-        assert status.result() != 0
-    assert arrivals[0] <= 101
+@pytest.mark.parametrize("tasks", [3, 3000], ids=["a short call finishes", "a long one stops"])
+def test_ctrl_c(thread_count, tasks):
+    count = np.zeros(1, np.int64)
+    with (
+        running("generated", threads=thread_count),
+        handling_ctrl_c(signal.default_int_handler),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        naps(count, tasks)
+    assert count[0] == 3 if tasks == 3 else count[0] < 100 * thread_count
+
+
+def test_a_programs_own_handler_runs_once_the_call_is_whole():
+    count, seen = np.zeros(1, np.int64), []
+    with running("generated", threads=1), handling_ctrl_c(lambda *_: seen.append(int(count[0]))):
+        assert naps(count, 100) == 0
+    assert seen == [100]
 
 
 @pytest.mark.parametrize("tasks", [[2], [1, 1], [1, *[0] * 100, 1]], ids=["one step", "two steps", "far apart"])

@@ -79,9 +79,10 @@ class Compiled:
     fields: tuple[tuple[str, str, Any], ...]
     checks: bool  # it may return a failure
     flushes: bool  # denormals count as zero while it runs
+    most: int  # tasks in one call, so that Ctrl-C is noticed in time
 
 
-def kernel(*, flushes: bool = False) -> Callable[[Callable[..., None]], Callable[..., Compiled]]:
+def kernel(*, flushes: bool = False, most: int = 0) -> Callable[[Callable[..., None]], Callable[..., Compiled]]:
     """Wraps `generate(k, *parameters)`. The parameters are hashable, and never extents: each set is compiled."""
 
     def wrap(generate: Callable[..., None]) -> Callable[..., Compiled]:
@@ -89,7 +90,9 @@ def kernel(*, flushes: bool = False) -> Callable[[Callable[..., None]], Callable
         def build(target: isa.Isa, *parameters: Any, **named: Any) -> Compiled:
             generate(k := Kernel(target), *parameters, **named)
             name = generate.__name__
-            return Compiled(name, jit.load(k, target, name), tuple(k.fields), k.checks, flushes)
+            return Compiled(
+                name, jit.load(k, target, name), tuple(k.fields), k.checks, flushes, most or (4 if flushes else 256)
+            )
 
         return lambda *parameters, **named: build(isa.current(), *parameters, **named)
 

@@ -8,7 +8,7 @@ import os
 import threading
 from typing import Any
 
-from sampan._engine.runtime import scheduler, threads
+from sampan._engine.runtime import interrupts, scheduler, threads
 from sampan._engine.runtime.scheduler import Pool, Worker
 
 _lock = threading.Lock()
@@ -21,6 +21,10 @@ def python_function(name: str, result: Any, *arguments: Any) -> Any:
     return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
 
 
+def _watch_main_thread(state: Any) -> None:
+    state[Pool.INTERRUPTS : Pool.INTERRUPTS + len(interrupts.Setup)] = interrupts.setup_words()
+
+
 @functools.cache
 def _state() -> Any:
     """Never freed: workers outlive the interpreter."""
@@ -29,6 +33,7 @@ def _state() -> Any:
     )
     state = (ctypes.c_int64 * scheduler.POOL_WORDS).from_address(address + -address % (8 * scheduler.LINE))
     state[Pool.THREADS], state[Pool.RUN] = 1, scheduler.run_tasks()
+    _watch_main_thread(state)
     return state
 
 
@@ -72,15 +77,12 @@ def _start_worker(state: Any, number: int) -> bool:
     return bool(start(scheduler.serve(), ctypes.addressof(state) + 8 * first) != -1)
 
 
-def cancel() -> None:
-    """Stops every call that is running, once the tasks in hand are done."""
-    _state()[Pool.CANCELS] += 1
-
-
 def _after_fork() -> None:
     """A child has none of its parent's threads, and none of their jobs."""
     global _lock, _started
     _lock, had_workers, _started = threading.Lock(), _started > 1, 1
+    if _state.cache_info().currsize:
+        _watch_main_thread(_state())
     if had_workers:
         state = _state()
         state[Pool.SLEEPERS] = 0

@@ -13,7 +13,8 @@ from contextlib import contextmanager
 from enum import IntEnum
 
 from sampan._engine.core.dtypes import int32, int64
-from sampan._engine.dsl import Pointer, V, maximum, select
+from sampan._engine.dsl import Pointer, V, maximum, minimum, select
+from sampan._engine.runtime import interrupts
 from sampan._engine.runtime.kernel import Routine, routine
 from sampan._engine.runtime.threads import MAX_THREADS
 
@@ -27,19 +28,20 @@ _DATA = object.__basicsize__ // 8  # the word of an ndarray that holds its addre
 
 
 # The words of each structure.
-Pool = IntEnum("Pool", ["THREADS", "SLEEPERS", "WORK", "SHARE", "RUN", "CANCELS", "BUSY"], start=0)
+Pool = IntEnum("Pool", ["THREADS", "SLEEPERS", "WORK", "SHARE", "RUN", "BUSY", "INTERRUPTS"], start=0)
 Slot = IntEnum("Slot", ["TAKEN", "JOB", "VISITORS"], start=0)
 Worker = IntEnum("Worker", ["ASLEEP", "LOCK", "POOL", "NUMBER"], start=0)
-Job = IntEnum("Job", ["STRETCH", "ARRAYS", "STATUS", "CANCELS", "PROGRESS", "READY", "ENDS"], start=0)
+Job = IntEnum("Job", ["STRETCH", "ARRAYS", "STATUS", "PROGRESS", "READY", "ENDS"], start=0)
 Progress = IntEnum("Progress", ["CLAIMED", "DONE", "ARRIVED"], start=0)
 Stretch = IntEnum("Stretch", ["POOL", "STEPS", "PARALLEL", "UNLOCKS", "READY", "ENDS"], start=0)
 Step = IntEnum(
-    "Step", ["KERNEL", "TASKS", "ROUND", "FLUSHES", "WORDS", "WORD_COUNT", "AWAITS", "NEXT", "NEXT_COUNT"], start=0
+    "Step",
+    ["KERNEL", "TASKS", "ROUND", "FLUSHES", "MOST", "WORDS", "WORD_COUNT", "AWAITS", "NEXT", "NEXT_COUNT"],
+    start=0,
 )
 FIRST_SLOT = LINE
 FIRST_WORKER = FIRST_SLOT + SLOTS * LINE
 POOL_WORDS = FIRST_WORKER + MAX_THREADS * LINE
-CANCELLED = -1
 
 
 def _words(f: Routine, address: V) -> Pointer:
@@ -133,7 +135,7 @@ class _Labour:
         count, far = word & (1 << _COUNT_BITS) - 1, word >> _COUNT_BITS
         left = round_ - count % round_
         with f.when((count < tasks) & (self.progress(number, Progress.DONE).atomic_load() >= count + left - round_)):
-            share = maximum(left // (2 * self.pool[Pool.THREADS]), 1)
+            share = minimum(maximum(left // (2 * self.pool[Pool.THREADS]), 1), step[Step.MOST])
             backwards = self.from_far_end & (round_ < 1 << 63 - _COUNT_BITS)
             farther = select(share.eq(left), 0, select(backwards, far + share, far))
             with f.when(claimed.swap_if(word, count + share | farther << _COUNT_BITS)):
@@ -191,9 +193,13 @@ class _Labour:
 
 @routine
 def work(f: Routine) -> None:
-    """(job, patience, thread): runs tasks until the job ends, or none was ready so many times. Says if it ran any."""
+    """(job, patience, thread, watch): runs tasks until the job ends, or none was ready so many times.
+
+    It says whether it ran any. Only the job's caller has a watch.
+    """
     job, patience = _words(f, f.parameter()), f.parameter()
     labour, waited = _Labour(f, job, (f.parameter() & 1).ne(0)), f.variable(0)
+    watch = _words(f, f.parameter())
 
     def busy() -> None:
         labour.run()
@@ -204,8 +210,8 @@ def work(f: Routine) -> None:
         _relax(f, waited.value, _SPINS)
 
     with f.forever() as leave_if:
-        with f.when((labour.pool + Pool.CANCELS).atomic_load().ne(job[Job.CANCELS])):
-            (job + Job.STATUS).swap_if(0, CANCELLED)
+        with f.when(watch.address().ne(0)), f.when(interrupts.check(f, watch).ne(0)):
+            (job + Job.STATUS).swap_if(0, interrupts.CANCELLED)
         over = (job + Job.ENDS).atomic_load().eq(0) | (job + Job.STATUS).atomic_load().ne(0)
         leave_if(over | (waited.value > patience))
         with f.when(labour.number.value < 0):
@@ -232,7 +238,7 @@ def serve(f: Routine) -> None:
                 (slot + Slot.VISITORS).atomic("add", 1)  # the job lies on its caller's stack, which waits for us
                 job = (slot + Slot.JOB).atomic_load()
                 with f.when(job.ne(0)):
-                    worked = f.call_at(pool[Pool.WORK], job, 16, worker[Worker.NUMBER])
+                    worked = f.call_at(pool[Pool.WORK], job, 16, worker[Worker.NUMBER], 0)
                     waited.value = select(worked.ne(0), 0, waited.value)
                 (slot + Slot.VISITORS).atomic("sub", 1)
         _relax(f, waited.value, _SPINS)
@@ -240,8 +246,8 @@ def serve(f: Routine) -> None:
 
 @routine
 def share(f: Routine) -> None:
-    """(stretch, arrays, slot number) -> status: runs a stretch as a job."""
-    stretch, arrays, number = _words(f, f.parameter()), f.parameter(), f.parameter()
+    """(stretch, arrays, slot number, watch) -> status: runs a stretch as a job."""
+    stretch, arrays, number, watch = _words(f, f.parameter()), f.parameter(), f.parameter(), f.parameter()
     pool, steps = _words(f, stretch[Stretch.POOL]), stretch[Stretch.STEPS]
     slot = pool + (number * LINE + FIRST_SLOT)
     job, ready = f.stack(len(Job), int64), f.stack(MAX_STEPS // 64, int64)
@@ -252,12 +258,12 @@ def share(f: Routine) -> None:
         ready[position] = stretch[stretch[Stretch.READY] + position]
     job[Job.READY], job[Job.ENDS] = ready.address(), stretch[Stretch.ENDS]
     job[Job.STRETCH], job[Job.ARRAYS], job[Job.PROGRESS] = stretch.address(), arrays, progress.address()
-    job[Job.STATUS], job[Job.CANCELS] = 0, (pool + Pool.CANCELS).atomic_load()
+    job[Job.STATUS] = 0
     with f.when((pool + Pool.BUSY).atomic_load() <= number):
         (pool + Pool.BUSY).atomic("max", number + 1)
     (slot + Slot.JOB).atomic("xchg", job.address())
     _wake(f, pool)
-    f.call_at(pool[Pool.WORK], job, sys.maxsize, 0)
+    f.call_at(pool[Pool.WORK], job, sys.maxsize, 0, watch)
     (slot + Slot.JOB).atomic("xchg", 0)
     waited = f.variable(0)
     with f.forever() as leave_if:
@@ -276,6 +282,7 @@ def enter(f: Routine) -> None:
     pool, thread, status = _words(f, stretch[Stretch.POOL]), f.variable(0), f.variable(0)
     with f.when(stretch[Stretch.UNLOCKS].ne(0)):
         thread.value = f.call("PyEval_SaveThread", returns=int64)
+    watch = interrupts.start(f, pool + Pool.INTERRUPTS, thread.value)
 
     slot = f.variable(select(stretch[Stretch.PARALLEL].ne(0) & (pool[Pool.THREADS] > 1), 0, SLOTS))
     with f.forever() as leave_if:
@@ -284,15 +291,14 @@ def enter(f: Routine) -> None:
         slot.value += 1
 
     def together() -> None:
-        status.value = f.call_at(pool[Pool.SHARE], stretch, arrays, slot.value)
+        status.value = f.call_at(pool[Pool.SHARE], stretch, arrays, slot.value, watch)
 
     def alone() -> None:
-        cancels = (pool + Pool.CANCELS).atomic_load()
         with f.loop(0, stretch[Stretch.STEPS]) as number:
-            status.value = select((pool + Pool.CANCELS).atomic_load().ne(cancels), CANCELLED, status.value)
-            with f.when(status.value.eq(0)):
-                tasks = _step(stretch, number)[Step.TASKS]
-                status.value = f.call_at(pool[Pool.RUN], stretch, arrays, number, 0, tasks)
+            tasks, most = _step(stretch, number)[Step.TASKS], _step(stretch, number)[Step.MOST]
+            with f.loop(0, tasks, most) as begin, f.when(status.value.eq(0)):
+                status.value = f.call_at(pool[Pool.RUN], stretch, arrays, number, begin, minimum(begin + most, tasks))
+                status.value |= interrupts.check(f, watch)
 
     f.branch(slot.value < SLOTS, together, alone)
     with f.when(thread.value.ne(0)):

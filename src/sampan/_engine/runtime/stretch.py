@@ -78,7 +78,8 @@ def bind(launches: Sequence[Launch], *, brief: bool, wide: bool = False) -> Call
         inward += [start + position for position in pointing]
         table += [*pairs, *followers[number]]
         first = len(Stretch) + len(Step) * number
-        step = [kernel.address, launch.tasks * launch.rounds, launch.tasks, kernel.flushes, start, len(launch.words)]
+        step = [kernel.address, launch.tasks * launch.rounds, launch.tasks, kernel.flushes, kernel.most]
+        step += [start, len(launch.words)]
         table[first : first + len(Step)] = [*step, len(launch.after), start + len(pairs), len(followers[number])]
     array = np.array(table, np.int64)
     if inward:

@@ -185,7 +185,7 @@ def attend(k: Kernel, dtype: DType) -> None:
         s.give(totals, total, 1)
 
 
-@kernel(flushes=True)
+@kernel(flushes=True, most=1)
 def attend_backward(k: Kernel, dtype: DType) -> None:
     """A task is one head of keys, with every so many of the blocks of queries that look at it."""
     s = _Blocks(k, dtype)

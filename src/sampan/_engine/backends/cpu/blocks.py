@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from sampan._engine.backends.cpu import tile
 from sampan._engine.backends.cpu.builder import Builder
-from sampan._engine.backends.cpu.tile import ROWS, SHORT
+from sampan._engine.backends.cpu.tile import ROWS, SHORT, UNROLLED
 from sampan._engine.core.dtypes import DType, int64
 from sampan._engine.dsl import Pointer, V, minimum, select
 from sampan._engine.dsl.values import transpose
@@ -18,6 +18,7 @@ from sampan._engine.runtime.kernel import Kernel, Routine, routine
 Index: TypeAlias = "V | int"
 Matrix: TypeAlias = "tuple[Pointer, Index, Index]"  # its first element, and the steps between rows and between columns
 
+_LINE = 64  # bytes
 _PANEL_BYTES = 16 << 10  # of b at a time, which stays in L1 while the rows of a go by
 
 
@@ -45,18 +46,24 @@ def _multiply(f: Routine, dtype: DType) -> None:
             origin = rows - left.value - skipped
             operand = (a + origin * a_row, a_rows + skipped, a_step, run, 1)
             result = (c + (origin * c_row + column), c_rows + skipped, columns - column, adds)
-            f.call_at(tiles[short.to(int64)], *operand, panel, b_step, *result)
+            # Packed weights come from beyond L2, so each tile fetches a share of the block that follows.
+            share = block * (_LINE // dtype.itemsize) // UNROLLED
+            following = panel + (block * b_step + (rows - left.value + SHORT) // ROWS * share)
+            f.call_at(tiles[short.to(int64)], *operand, panel, b_step, *result, following, _LINE)
             left.value -= height
 
 
-def product_recipe(b: Builder, dtype: DType, width: int, columns: int) -> list[int]:
-    """The table for a `Product` in panels of `width`. Every call's columns must leave the same remainder, or none."""
+def product_recipe(b: Builder, dtype: DType, width: int, columns: int, packed: bool = False) -> list[int]:
+    """The table for a `Product` in panels of `width`. Every call's columns must leave the same remainder, or none.
+
+    `packed` promises that the rows of b are `width` apart, and that the columns of a are adjacent.
+    """
     lanes, edge = b.isa.lanes(dtype), columns % width or width
     shapes = [(width if columns >= width else edge), edge]
     tiles = [
-        tile.tile(dtype, -(-extent // lanes), extent % lanes != 0, *rows)
+        tile.tile(dtype, -(-extent // lanes), extent % lanes != 0, rows, None, width if packed else None)
         for extent in shapes
-        for rows in ((), (SHORT,))
+        for rows in (ROWS, SHORT)
     ]
     return [_multiply(dtype), width, max(_PANEL_BYTES // (width * dtype.itemsize), 128), *tiles]
 

@@ -12,14 +12,17 @@ from sampan._engine.backends.cpu.tile import ROWS, SHORT
 from sampan._engine.compiler.frozen import Finish
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.core.dtypes import bfloat16
+from sampan._engine.core.types import Shape
 
 _A_BYTES = 120 << 10  # of one block of the left operand, which stays in L2 while the panels go by
 _MAX_COLUMNS = 1024
 _TASK = 1 << 17  # multiply-adds, at least
+LONGEST_TASK = 1 << 30  # and at most, so that Ctrl-C is noticed
 _UNROLL_FROM = 1 << 20  # multiply-adds; a smaller product gains less than compiling another micro-kernel costs
-_FEW_ROWS = 4 * ROWS  # for these, packing the right operand would take longer than the product
-_STREAM_DEPTH = 16  # rows of an unpacked right operand that are read side by side
-_STREAM_BYTES = 1024  # of each of them in a task, at least
+_FEW_ROWS = 32  # for these, packing the right operand would take longer than the product
+_SHALLOW, _SHALLOW_BYTES = 32, 48 << 10  # so short a sum is mostly stores, and a flat block keeps them in order
+_STREAM_DEPTHS = 8, 32  # rows of an unpacked right operand that are read side by side, by a flat tile and a full one
+_STREAM_COLUMNS = 512, 4096  # of each of them in a task, at least and at most
 
 
 def even_block(total: int, most: int, unit: int = 1) -> int:
@@ -28,11 +31,13 @@ def even_block(total: int, most: int, unit: int = 1) -> int:
     return -(-units // -(-units // max(most // unit, 1))) * unit
 
 
-def _task_shape(b: Builder, items: int, m: int, n: int, depth: int, width: int, most_rows: int) -> tuple[int, int]:
+def _task_shape(b: Builder, items: int, m: int, n: int, depth: int, width: int, most: Shape) -> tuple[int, int]:
     """Shrinks the block until there are tasks enough to keep every thread busy to the end."""
-    rows, columns = even_block(m, most_rows, ROWS), even_block(n, _MAX_COLUMNS, width)
+    rows, columns = even_block(m, most[0], ROWS), even_block(n, most[1], width)
     wanted = 1 if b.threads == 1 else 8 * b.threads
-    while items * -(-m // rows) * -(-n // columns) < wanted and rows * columns * depth >= 2 * _TASK:
+    while (work := rows * columns * depth) >= 2 * _TASK:
+        if work <= LONGEST_TASK and items * -(-m // rows) * -(-n // columns) >= wanted:
+            break
         if columns > width and (columns > 2 * rows or rows == ROWS):
             columns = even_block(n, columns * 3 // 4, width)
         elif rows > ROWS:
@@ -120,22 +125,28 @@ def _tiled(
     readable = not (packed or right.buffer.frozen) and right_rank == right.strides[-1] == 1
     compact = readable and n % lanes == 0 and 0 <= b_step * dtype.itemsize <= 256
     streams = readable and not compact and m <= _FEW_ROWS and n * total >= _TASK // 8
+    heights = ROWS, SHORT if 0 < m % ROWS <= SHORT and m < 32 * ROWS else ROWS
+    if streams and m <= 2:  # a flat tile, since there is hardly more to do than to read
+        heights, width = (m, m), 8 // m * lanes
     panel_step = width
     if not (compact or streams or (readable and n % lanes == 0 and m <= _FEW_ROWS)):
-        right, b_step, panel_step = right if packed else pack(b, right, batch_rank), width, total * width
+        right = right if packed else pack(b, right, batch_rank)
+        b_step, panel_step = width, right.strides[-3]
 
     # A small result of a long sum has too few blocks to share out, so the sum is split, by shape alone.
-    split_depth = even_block(total, max(-(-total // max(min(64, (1 << 18) // out.size), 1)), 256 if streams else 1024))
+    split_depth = even_block(total, max(-(-total // max(min(64, (1 << 18) // out.size), 1)), 128 if streams else 1024))
     split_depth = total if finish else split_depth
     splits = -(-total // split_depth)
     parts = out[None] if splits == 1 else b.allocate((splits, *out.shape), dtype)
-    block_depth = even_block(split_depth, _STREAM_DEPTH if streams else staging.DEPTH_BYTES // dtype.itemsize)
+    block_depth = even_block(split_depth, _STREAM_DEPTHS[m > 2] if streams else staging.DEPTH_BYTES // dtype.itemsize)
     row_table = axes_table(row_extents, left.strides[batch_rank : out.ndim - 1], parts.strides[batch_rank + 1 : -1])
     depth_table = axes_table(depth, left.strides[out.ndim - 1 :])
     stage = 0 if streams else _stager(b, left, row_table, depth_table, n)
     most_rows = min(tiling.STAGED_ROWS if stage else tiling.MAX_ROWS, _A_BYTES // (block_depth * dtype.itemsize))
-    unit = max(_STREAM_BYTES // dtype.itemsize, width) if streams else width
-    rows, columns = _task_shape(b, items * splits, m, n, split_depth, unit, most_rows)
+    if total <= _SHALLOW and m * n > _A_BYTES:
+        most_rows = min(most_rows, _SHALLOW_BYTES // (min(n, _MAX_COLUMNS) * dtype.itemsize))
+    unit, most_columns = _STREAM_COLUMNS if streams else (width, _MAX_COLUMNS)
+    rows, columns = _task_shape(b, items * splits, m, n, split_depth, unit, (most_rows, most_columns))
     # The groups of a convolution share cache lines, so they take each block of rows one after another.
     inner = items if batch_rank == 1 and 0 < left.strides[0] < max(row_table[2], depth_table[2]) else 1
     counts = [items // inner, splits, -(-n // columns), -(-m // rows), inner]
@@ -143,17 +154,17 @@ def _tiled(
     feed: tile.Feed = None
     fetch = [panel_step, 0, 0]
     if streams:
-        feed, fetch = tile.STREAM, [max(4 * width, 64), 0, b_step * dtype.itemsize]
+        feed, fetch = tile.STREAM, [max(4 * width, 64) if m > 2 else width, 0, b_step * dtype.itemsize]
     elif out.size * total >= _UNROLL_FROM and (stage or depth_table[2] == 1) and b_step and dtype.kind == "f":
         step = min(64, -(-tile.UNROLLED * width * dtype.itemsize // (rows // ROWS)))
         feed, fetch = b_step, [panel_step, block_depth // tile.UNROLLED * step // dtype.itemsize, step]
-    edge, heights = (n - 1) % width + 1, (ROWS, SHORT if 0 < m % ROWS <= SHORT and m < 32 * ROWS else ROWS)
+    edge = (n - 1) % width + 1
 
     def tiles(activation: finishing.Activation) -> list[int]:
         return [
             tile.tile(dtype, -(-extent // lanes), extent % lanes != 0, height, activation, feed)
             for extent in (width if n > width else edge, edge)
-            for height in (heights if m > SHORT else (SHORT, SHORT))
+            for height in (heights[m <= SHORT], heights[1])
         ]
 
     codes = tiles(None) if total > block_depth or not finish else [0] * 4

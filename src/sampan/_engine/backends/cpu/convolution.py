@@ -12,8 +12,10 @@ from sampan._engine.backends.cpu.builder import Builder, lowering, none_empty
 from sampan._engine.backends.cpu.contraction import contract
 from sampan._engine.backends.cpu.finishing import once
 from sampan._engine.backends.cpu.images import new_image, padded, pixels
+from sampan._engine.backends.cpu.packing import pack
 from sampan._engine.compiler.frozen import Finish, finished_conv, finished_spread
 from sampan._engine.compiler.layout import Ref
+from sampan._engine.core.dtypes import HALVES, float32
 from sampan._engine.ops import convolution as ops
 from sampan._engine.ops.windows import Slide
 
@@ -53,28 +55,63 @@ def _is_depthwise(w: Ref, groups: int, *images: Ref) -> bool:
     return groups > 1 and w.shape[1] == 1 and w.shape[0] < 8 * groups and all(image.size for image in images)
 
 
+def _slides(w: Ref, groups: int, walks: list[Slide]) -> bool:
+    return w.dtype is float32 and sliding.suits(w.shape, groups, walks[-1].stride, walks[-1].dilation)
+
+
 def _is_pointwise(x: Ref, walks: list[Slide]) -> bool:
     """Such a convolution is a plain product, which is quicker to plan."""
     return x.strides[1] == 1 and all(walk[1:] == (walk.extent, 1, 1, 1, 0) for walk in walks)
+
+
+def _by_winograd(b: Builder, size: int, out: Ref, x: Ref, filters: Ref, *rest: Any) -> None:
+    if winograd_blocks.suits(b, size, filters):
+        winograd_blocks.convolve(b, pixels(out), pixels(x), filters, *rest)
+    else:
+        winograd.convolve(b, size, pixels(out), pixels(x), filters, *rest)
+
+
+def _bands(walk: Slide) -> list[tuple[slice, slice]]:
+    """The stretches of steps in which the same taps meet the image, and those taps."""
+    counts, first, _ = depthwise.taps_inside(walk, False)
+    bands = []
+    for (start, count), group in itertools.groupby(range(walk.steps), lambda step: (first[step], counts[step])):
+        steps = list(group)
+        bands.append((slice(steps[0], steps[-1] + 1), slice(int(start), int(start + count))))
+    return bands
+
+
+def _directly(
+    b: Builder, out: Ref, x: Ref, w: Ref, bias: Ref | None, walks: list[Slide], groups: int, finish: Finish | None
+) -> None:  # fmt: skip
+    left, right = _input_windows(b, x, walks, groups), _grouped(_filters(w), groups)
+    target, bias, walk = _grouped(pixels(out), groups), bias and _grouped(bias, groups), walks[0]
+    if walk.dilation < 4 or 4 * walk.before < walk.steps or not left.size or w.dtype in HALVES:
+        contract(b, target, left, right, bias, finish=finish)
+        return
+    # Widely spread taps spend much of their time on the padding, so each band of rows leaves out those that do.
+    panels, each = pack(b, right, 1), math.prod(w.shape[1:]) // walk.taps
+    for steps, taps in _bands(walk):
+        taps = taps if taps.stop > taps.start else slice(0, 1)  # the activation still needs a product to follow
+        windows = left[(slice(None), slice(None), steps, *[slice(None)] * (len(walks) - 1), taps)]
+        part = panels[:, :, taps.start * each : taps.stop * each]
+        contract(b, target[:, :, steps], windows, part, bias, packed=True, finish=finish)
 
 
 @lowering(ops.conv)
 def _conv(b: Builder, x: Ref, w: Ref, bias: Ref | None, finish: Finish | None = None, **attrs: Any) -> Ref:
     walks, groups = ops.walks_of(x.shape, w.shape, **attrs), attrs["groups"]
     out = new_image(b, (x.shape[0], w.shape[0], *[walk.steps for walk in walks]), x.dtype)
-    if _is_depthwise(w, groups, x):
+    if _is_depthwise(w, groups, x) and _slides(w, groups, walks):
+        sliding.convolve(b, out, x, _filters(w)[..., 0, :], bias and b.dense(bias), walks, finish)
+    elif _is_depthwise(w, groups, x):
         depthwise.forward(b, out, x, _filters(w)[..., 0, :], bias, walks)
     elif groups == 1 and _is_pointwise(x, walks):
         contract(b, pixels(out), pixels(x), w.strided(w.shape[1::-1], w.strides[1::-1]), bias, finish=finish)
     elif size := winograd.tile_size(b, w, x.shape[0], walks, groups):
-        before = walks[0].before, walks[1].before
-        if winograd_blocks.suits(b, size, w):
-            winograd_blocks.convolve(b, pixels(out), pixels(x), _filters(w), bias, before, finish)
-        else:
-            winograd.convolve(b, size, pixels(out), pixels(x), _filters(w), bias, before, finish)
+        _by_winograd(b, size, out, x, _filters(w), bias, (walks[0].before, walks[1].before), finish)
     else:
-        left, right = _input_windows(b, x, walks, groups), _grouped(_filters(w), groups)
-        contract(b, _grouped(pixels(out), groups), left, right, bias and _grouped(bias, groups), finish=finish)
+        _directly(b, out, x, w, bias, walks, groups, finish)
     return out
 
 
@@ -86,12 +123,7 @@ def _can_finish(x: Any, w: Any, bias: Any, *, groups: int, **attrs: Any) -> bool
 
 @lowering(finished_conv, when=_can_finish)
 def _finished_conv(b: Builder, x: Ref, w: Ref, bias: Ref | None, *, finish: Finish | None, **attrs: Any) -> Ref:
-    if not _is_depthwise(w, attrs["groups"], x):
-        return _conv(b, x, w, bias, finish, **attrs)
-    walks = ops.walks_of(x.shape, w.shape, **attrs)
-    out = new_image(b, (x.shape[0], w.shape[0], *[walk.steps for walk in walks]), x.dtype)
-    sliding.convolve(b, out, x, _filters(w)[..., 0, :], bias, walks, finish)
-    return out
+    return _conv(b, x, w, bias, finish, **attrs)
 
 
 def _along_rows(b: Builder, source: Ref, shape: tuple[int, ...]) -> Ref:
@@ -185,13 +217,16 @@ def _conv_input_grad(b: Builder, dy: Ref, w: Ref, like: Ref, **attrs: Any) -> Re
     dx = new_image(b, like.shape, dy.dtype)
     if not dy.size:
         b.fill(dx, 0)
+    elif _is_depthwise(w, groups, dy) and _slides(w, groups, walks) and all(walk.stride == 1 for walk in walks):
+        flipped = filters[(*[slice(None, None, -1)] * len(walks), 0)]
+        sliding.convolve(b, dx, dy, flipped, None, [next(_phases(walk)).walk for walk in walks], None)
     elif _is_depthwise(w, groups, dy):
         depthwise.input_gradient(b, dx, dy, filters[..., 0, :], walks)
-    elif groups == 1 and walks[-1].taps > 1 and w.shape[1] <= b.isa.lanes(w.dtype):
+    elif groups == 1 and walks[-1].taps > 1 and w.shape[1] <= b.isa.lanes(w.dtype) and w.dtype not in HALVES:
         _by_row_taps(b, dx, dy, filters, walks)
     elif size := winograd.tile_size(b, w, dy.shape[0], walks, groups):
         flipped, before = filters[::-1, ::-1].transposed((0, 1, 3, 2)), (2 - walks[0].before, 2 - walks[1].before)
-        winograd.convolve(b, size, pixels(dx), pixels(dy), flipped, None, before)
+        _by_winograd(b, size, dx, dy, flipped, None, before, None)
     else:
         _by_phases(b, dx, dy, filters, walks, groups)
     return dx

@@ -76,7 +76,7 @@ def _sources(walk: Slide, transposed: bool) -> Array:
     return np.where((positions >= 0) & (positions < walk.extent), positions, -1)
 
 
-def _taps_inside(walk: Slide, transposed: bool) -> tuple[Array, Array, Array]:
+def taps_inside(walk: Slide, transposed: bool) -> tuple[Array, Array, Array]:
     """For each target position: how many taps meet the source, the first that does, and where."""
     if not transposed:
         origins = np.arange(walk.steps) * walk.stride - walk.before
@@ -94,7 +94,7 @@ def _taps_inside(walk: Slide, transposed: bool) -> tuple[Array, Array, Array]:
 
 def _runs(walk: Slide, transposed: bool) -> tuple[Array, ...]:
     """Runs of evenly spaced targets with the same taps: (pixels, taps, first target, its source, its first tap)."""
-    (taps, first, sources), spacing = _taps_inside(walk, transposed), walk.stride if transposed else 1
+    (taps, first, sources), spacing = taps_inside(walk, transposed), walk.stride if transposed else 1
     targets = np.argsort(np.arange(len(taps)) % spacing, kind="stable")
     joined = (np.diff(taps[targets]) == 0) & (np.diff((first * (taps > 0))[targets]) == 0)
     starts = np.flatnonzero(np.concatenate([[True], ~joined | (np.diff(targets) != spacing)]))

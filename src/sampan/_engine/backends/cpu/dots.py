@@ -33,11 +33,11 @@ def dot_rows(k: Kernel, dtype: DType, block: int) -> None:
         many_at, few_at, out_at, bias_at = batch.offsets(item)
         with (
             rows.runs(part * share, minimum((part + 1) * share, row_count)) as (_, height, offsets),
-            k.loop(0, height, _MANY) as top,
+            k.loop(0, apart := (height + _MANY - 1) // _MANY) as top,
             k.loop(0, few_count, block) as first,
         ):
-            # A short block repeats its last row.
-            down = [minimum(top + row, height - 1) for row in range(_MANY)]
+            # Rows that lie far apart make steady streams, however short each is. A short block repeats its last row.
+            down = [minimum(top + apart * row, height - 1) for row in range(_MANY)]
             across = [minimum(first + row, few_count - 1) for row in range(block)]
             lines = [many + (many_at + offsets[0] + row * rows.steps[0]) for row in down]
             others = [few + (few_at + row * few_step) for row in across]
@@ -48,7 +48,6 @@ def dot_rows(k: Kernel, dtype: DType, block: int) -> None:
                 def accumulate(at: V, mask: V | None) -> None:
                     factors = [(other + packed + at).load(lanes, mask) for other in others]
                     for line, totals in zip(lines, sums):
-                        (line + start + at + _MANY * rows.steps[0]).prefetch()
                         vector = (line + start + at).load(lanes, mask)
                         for total, factor in zip(totals, factors):
                             total.value = fma(vector, factor, total.value)

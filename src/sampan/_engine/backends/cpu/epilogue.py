@@ -12,7 +12,7 @@ from sampan._engine.runtime.kernel import Kernel, kernel
 _MAX_STREAMS = 3
 
 
-@kernel()
+@kernel(most=4)
 def block_by_block(k: Kernel) -> None:
     """The words of the product's arguments follow this kernel's own, and then the loop's."""
     product, loop, product_words, down, across = k.integers("plan", 5)

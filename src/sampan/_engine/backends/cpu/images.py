@@ -91,7 +91,8 @@ def vector_pair(first: V, channels: V, lanes: int) -> list[V]:
 
 
 @kernel()
-def pad_rows(k: Kernel, dtype: DType) -> None:
+def pad_rows(k: Kernel, dtype: DType, planes: int) -> None:
+    """`planes` is the number of channels if they are few and each has adjacent pixels, as in a photograph, else 0."""
     source, target, rows = k.input("source", dtype), k.output("target", dtype), Rows(k)
     head, count, width, channels, pixel_step, channel_step = k.integers("row", 6)
     lanes = k.isa.lanes(dtype)
@@ -106,7 +107,16 @@ def pad_rows(k: Kernel, dtype: DType) -> None:
             move(at, 1)
 
     def gather(into: Pointer, start: Pointer) -> None:
-        with k.loop(0, channels) as channel, k.loop(0, count) as pixel:
+        whole = count & -lanes if planes else 0
+        if planes:
+            with k.loop(0, whole, lanes) as pixel:
+                colours = [(start + (pixel + plane * channel_step)).load(lanes) for plane in range(planes)]
+                halves = [
+                    colours[at].shuffle(range(2 * lanes), colours[min(at + 1, planes - 1)]) for at in (0, 2 % planes)
+                ]
+                picks = [plane * lanes + lane for lane in range(lanes) for plane in range(planes)]
+                (into + pixel * planes).store(halves[0].shuffle(picks, halves[1]))
+        with k.loop(0, channels) as channel, k.loop(whole, count) as pixel:
             into[pixel * channels + channel] = start[pixel * pixel_step + channel * channel_step]
 
     adjacent = pixel_step.eq(channels) & channel_step.eq(1)
@@ -137,5 +147,6 @@ def padded(b: Builder, image: Ref, befores: Sequence[int], extents: Sequence[int
     table = row_table(members, source.shape[1:-2], source.strides[1:-2])
     tasks, rows = Rows.arguments(batch, table, source.strides[0], math.prod(shape[-2:]))
     row = [max(befores[-1], 0), sizes[-1], extents[-1], channels, source.strides[-2], channel_step]
-    b.launch(pad_rows(image.dtype), tasks, source=source, target=target, row=row, **rows)
+    planes = channels if 1 < channels <= 4 and source.strides[-2] == 1 else 0
+    b.launch(pad_rows(image.dtype, planes), tasks, source=source, target=target, row=row, **rows)
     return target

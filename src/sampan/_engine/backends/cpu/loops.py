@@ -21,10 +21,14 @@ from sampan._engine.backends.cpu.emitter import (
 from sampan._engine.backends.cpu.steps import KernelStep
 from sampan._engine.compiler.layout import Ref, allocate
 from sampan._engine.compiler.terms import Axis, Loop, Term, has_whole_rows, load, overwrites
+from sampan._engine.ops.reductions import reduce_max, reduce_min
+from sampan._engine.ops.transcendental import erf, exp, log, sigmoid, tanh
 from sampan._engine.runtime import isa
 
 _TASK = 1 << 14  # elements
 _SHORT_ROW = 32
+_LARGE = 1 << 19  # elements; a smaller loop gains less than compiling another kernel costs
+_CHAINS = (exp, erf, log, sigmoid, tanh, reduce_max, reduce_min)
 
 
 def _blocks(rows: Axis, columns: Axis, whole_rows: bool) -> tuple[int, int]:
@@ -62,6 +66,11 @@ def _partials(result: Ref, axes: list[Axis], counts: list[int], operand: int, fo
 
 def _stride(step: int) -> Stride:
     return {0: Stride.ZERO, 1: Stride.UNIT}.get(step, Stride.ANY)
+
+
+def _waits(terms: list[Term]) -> bool:
+    """Whether a chain of steps, each waiting for the last, sets the pace. Two vectors at a time then gain a fifth."""
+    return any(term.op in _CHAINS for term in terms)
 
 
 def lower(loop: Loop) -> list[KernelStep]:
@@ -119,6 +128,8 @@ def lower_nest(loop: Loop, nest: list[Axis], block: tuple[int, int] | None = Non
     # Lanes follow the widest float; wider integers, as in random bits, take two registers.
     sizes = [term.dtype.itemsize for term in terms if term.dtype.kind == "f"] or [t.dtype.itemsize for t in terms]
     lanes = isa.current().vector_bytes // max(4, *sizes)
+    if _waits(terms) and columns.extent >= 16 * lanes and math.prod(axis.extent for axis in axes) >= _LARGE:
+        lanes *= 2
     ragged = bool(columns.extent % lanes or min(width, columns.extent) % lanes)
     skeleton = Skeleton(len(batch), lanes, bool(down), columns.extent >= lanes, ragged)
     tasks = math.prod(axis.extent for axis in batch) * row_blocks * column_blocks

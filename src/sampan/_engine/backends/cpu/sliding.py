@@ -1,4 +1,4 @@
-"""Depthwise convolution for frozen models. The taps along a row are unrolled, so they share each load."""
+"""The usual depthwise convolutions, in float32. The taps along a row are unrolled, so they share each load."""
 
 from __future__ import annotations
 

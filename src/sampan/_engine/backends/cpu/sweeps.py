@@ -8,6 +8,7 @@ from typing import Any
 
 from sampan._engine.backends.cpu.blocks import Product, product_recipe
 from sampan._engine.backends.cpu.builder import Builder
+from sampan._engine.backends.cpu.contraction import LONGEST_TASK
 from sampan._engine.backends.cpu.emitter import unravel
 from sampan._engine.backends.cpu.tile import ROWS
 from sampan._engine.compiler.layout import Ref
@@ -121,13 +122,13 @@ def launch(
     batch, steps, size, dtype = like.shape[1 - time_axis], like.shape[time_axis], like.shape[2], like.dtype
     lanes, weights = b.isa.lanes(dtype), arguments["weights"]
     rows, columns = _task_shape(b, batch, size, weights)
-    span = positions if columns >= size else 1
+    span = positions if columns >= size and positions * rows * 4 * size * size < LONGEST_TASK else 1
     counts = [positions // span, -(-size // columns), -(-batch // rows)]
     b.launch(
         code(dtype, size % lanes != 0),
         counts[1] * counts[2],
         counts[0],
-        product=product_recipe(b, dtype, weights.shape[-1], -(-size // lanes) * lanes),
+        product=product_recipe(b, dtype, weights.shape[-1], -(-size // lanes) * lanes, packed=True),
         sizes=[batch, steps, size],
         walk=[*((steps, 1) if time_axis else (1, batch)), *((steps - 1, -1) if reverse else (0, 1))],
         counts=counts,

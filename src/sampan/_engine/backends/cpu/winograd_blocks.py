@@ -1,4 +1,4 @@
-"""Winograd's method with the planes on the stack, for frozen filters that are few enough to stay in cache.
+"""Winograd's method with the planes on the stack, for filters that are few enough to stay in cache.
 
 A task takes a block of tiles through all three stages, so the planes never reach main memory.
 """
@@ -19,6 +19,7 @@ from sampan._engine.dsl import Pointer, V, minimum, select
 from sampan._engine.runtime.kernel import Kernel, kernel
 
 _SIZE, _SIDE, _PLANES = 4, 6, 36
+_LINE = 16  # elements in a cache line
 _TILES = 12  # in a block
 _ROOM = 128  # channels and filters of one tile that are in hand at once
 _MOST_FILTERS, _MOST_WEIGHTS = 64, 1 << 13  # and channels times filters
@@ -96,12 +97,15 @@ def winograd_blocks(k: Kernel, activation: finishing.Activation) -> None:
             piece = _TILES * _SIZE // _SIDE * channels
             with k.loop(0, _PLANES) as plane:
                 ahead = following + (plane // _SIDE * width * channels + plane % _SIDE * piece)
-                with k.loop(0, piece, 16) as at:
+                with k.loop(0, piece, _LINE) as at:
                     (ahead + at).prefetch()
+                fetched = k.variable((plane + 1) * filter_step + first * wide)  # each tile fetches a part of these
                 with k.loop(0, wide, panel) as column, k.loop(0, held, rows) as row:
                     a, b = patches + plane * _PLANE, filters + (plane * filter_step + first * wide + column)
                     c, code = products + (plane * _PLANE + column), select(column + panel < wide, full_tile, last_tile)
-                    k.call_at(code, a, a_rows + row, 1, run, 1, b, wide, c, c_rows + row, panel, addend)
+                    fetch = filters + fetched.value, _LINE * float32.itemsize
+                    k.call_at(code, a, a_rows + row, 1, run, 1, b, wide, c, c_rows + row, panel, addend, *fetch)
+                    fetched.value += length * _LINE // tile.UNROLLED
         with k.loop(0, held) as row:
             locate(task * _TILES + row, _SIZE, target, (out_height, out_width, 0, 0, count), spare)
             to_pixels(row)
@@ -121,9 +125,9 @@ def _depth(b: Builder, channels: int, count: int) -> int:
     return even_block(channels, _ROOM - -(-count // lanes) * lanes, lanes)
 
 
-def suits(b: Builder, size: int, w: Ref) -> bool:
-    (count, channels), lanes = w.shape[:2], b.isa.lanes(float32)
-    if size != _SIZE or not w.buffer.frozen or not lanes <= count <= _MOST_FILTERS:
+def suits(b: Builder, size: int, filters: Ref) -> bool:
+    (channels, count), lanes = filters.shape[2:], b.isa.lanes(float32)
+    if size != _SIZE or not lanes <= count <= _MOST_FILTERS:
         return False
     return count * channels <= _MOST_WEIGHTS and (channels - 1) % _depth(b, channels, count) + 1 >= lanes
 
@@ -137,13 +141,14 @@ def convolve(
     vectors = planes.shape[-1] // lanes
     # Three vectors would leave a narrow tile of one, so they take fewer rows instead.
     rows, panel = (4, 3) if vectors % 3 == 0 and tile.vectors(b.isa) < 3 else (tile.ROWS, tile.vectors(b.isa))
-    codes = [tile.tile(float32, width, False, rows) for width in (min(panel, vectors), (vectors - 1) % panel + 1)]
+    widths = min(panel, vectors), (vectors - 1) % panel + 1
+    codes = [tile.tile(float32, width, False, rows, None, vectors * lanes) for width in widths]
     b.launch(
         winograd_blocks(finishing.activation_of(finish)),
         -(-math.prod(grid) // _TILES),
         source=b.dense(x),
         filters=planes,
-        bias=bias,
+        bias=bias and b.dense(bias),
         target=out,
         grid=grid,
         sizes=[math.prod(grid), channels, count, vectors * lanes, _depth(b, channels, count)],
