@@ -30,7 +30,8 @@ from sampan.device import (
     set_stream,
     synchronize,
 )
-from sampan.device._absent import query as _query
+from sampan.device._gpus import mem_get_info
+from sampan.framework._places import open_sessions as _open_sessions
 
 __all__ = [
     "Event", "Stream", "StreamContext", "current_device", "current_stream", "device", "device_count", "empty_cache",
@@ -40,9 +41,12 @@ __all__ = [
     "reset_peak_memory_stats", "set_device", "set_rng_state", "set_stream", "stream", "synchronize",
 ]  # fmt: skip
 
-mem_get_info = _query("mem_get_info", RuntimeError)
-is_initialized = is_available
 __getattr__ = _missing.getter(__name__, _CONSTRUCTORS)
+
+
+def is_initialized() -> bool:
+    """Whether the process has used a GPU."""
+    return bool(_open_sessions())
 
 
 def stream(stream: Stream | None) -> StreamContext:

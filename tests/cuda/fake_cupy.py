@@ -232,7 +232,8 @@ def _memory(machine, current_stream):
     shelves = collections.defaultdict(list)
 
     class MemoryPool:
-        _total = collections.Counter()
+        def __init__(self):
+            self._total = collections.Counter()
 
         def malloc(self, size):
             _integers(size)

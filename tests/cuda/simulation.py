@@ -2,14 +2,19 @@
 
 import contextlib
 import ctypes
+import os
 import sys
 from unittest import mock
+
+import pytest
 
 from cuda import fake_cupy, fake_libraries, grid
 from cuda.machine import Machine
 from sampan._engine.backends.cuda import driver, kernel
 from sampan._engine.core import devices, dispatch, settings, types
 
+EVERYTHING = bool(os.environ.get("SAMPAN_TEST_ALL"))  # else the simulated machine gets a sample of the long suites
+REAL = pytest.param("real", marks=pytest.mark.gpu)
 # Each takes the machine, and is a context manager under which a library's stand-in is in place.
 LIBRARIES = [fake_libraries.installed]
 
@@ -64,3 +69,28 @@ def simulated(kernels="generated", **machine):
         stack.callback(devices.choose, None)
         yield machine
         machine.finish()
+
+
+@contextlib.contextmanager
+def gpus(kind, kernels="generated", **machine):
+    """A "simulated" machine, which it yields, or the "real" GPUs, which always use their kernels. TF32 is off."""
+    with mock.patch.dict(settings.tf32, cudnn=False):
+        if kind == "simulated":
+            with simulated(kernels, **machine) as found:
+                yield found
+            return
+        if driver.count() < (needed := machine.get("gpus", 1)):
+            pytest.skip(driver.absence() or f"it needs {needed} GPUs")
+        try:
+            yield None
+        finally:
+            devices.choose(None)
+
+
+def sampled(cases, step, name=str):
+    """Parameters (kind, case): every case for a real GPU, and one in `step` for the simulated machine."""
+    cases = list(cases)
+    chosen = cases if EVERYTHING else cases[::step]
+    return [pytest.param("simulated", case, id=f"simulated-{name(case)}") for case in chosen] + [
+        pytest.param("real", case, id=f"real-{name(case)}", marks=pytest.mark.gpu) for case in cases
+    ]

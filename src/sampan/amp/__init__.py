@@ -12,6 +12,7 @@ from sampan.amp.auto_cast import autocast as autocast
 from sampan.amp.grad_scaler import AmpScaler as AmpScaler
 from sampan.amp.grad_scaler import GradScaler
 from sampan.amp.grad_scaler import OptimizerState as OptimizerState
+from sampan.device import get_device_capability as _get_device_capability
 from sampan.framework._places import as_place as _as_place
 
 __all__ = [
@@ -24,11 +25,10 @@ get_autocast_cpu_dtype = get_autocast_gpu_dtype = get_autocast_dtype
 
 def is_float16_supported(device: _Any = None) -> bool:
     """Whether the device computes in float16. A CPU does not: it rounds float32 results, which gains no speed."""
-    _as_place("is_float16_supported", device)
-    return False
+    return _as_place("is_float16_supported", device).is_gpu_place()
 
 
 def is_bfloat16_supported(device: _Any = None) -> bool:
     """Whether the device computes in bfloat16. A CPU does not: it rounds float32 results, which gains no speed."""
-    _as_place("is_bfloat16_supported", device)
-    return False
+    place = _as_place("is_bfloat16_supported", device)
+    return place.is_gpu_place() and _get_device_capability(place) >= (8, 0)

@@ -11,7 +11,7 @@ from sampan._engine.autodiff import backward as walk
 from sampan._engine.autodiff import leaves
 from sampan._engine.core import errors, modes, tape
 from sampan._engine.core.tensor import Tensor as EngineTensor
-from sampan._engine.core.tensor import scalar
+from sampan._engine.core.tensor import scalar_on
 from sampan.framework._mode import in_dynamic_mode
 
 if TYPE_CHECKING:
@@ -29,12 +29,13 @@ def _listed(call: str, name: str, value: Any, optional: bool = False) -> list[An
 def _seed(call: str, output: Tensor, gradient: Tensor | None) -> Any:
     shape, dtype = output._type.shape, output._type.dtype
     if gradient is None:
-        return ops.expand(scalar(1, dtype), shape=shape) if shape else scalar(1, dtype)
+        one = scalar_on(1, dtype, output._type.device)
+        return ops.expand(one, shape=shape) if shape else one
     if gradient._type.shape != shape:
         raise AssertionError(
             f"{call}: the gradient given for a tensor of shape {list(shape)} has shape {list(gradient._type.shape)}."
         )
-    return gradient if gradient.dtype is dtype else ops.cast(gradient, dtype=dtype)
+    return gradient if gradient._type.dtype is dtype else ops.cast(gradient, dtype=dtype)
 
 
 def _roots(call: str, outputs: Any, gradients: Any, dump_path: str | None) -> walk.Roots:
@@ -42,6 +43,8 @@ def _roots(call: str, outputs: Any, gradients: Any, dump_path: str | None) -> wa
         raise AssertionError(f"{call}: in static mode, use optimizer.minimize or paddle.static.gradients.")
     if dump_path is not None:
         raise errors.unimplemented(call, "dump_backward_graph_path is not supported.")
+    if isinstance(outputs, EngineTensor) and (gradients is None or isinstance(gradients, EngineTensor)):
+        return [(outputs, _seed(call, outputs, gradients))]  # type: ignore[arg-type, list-item]
     outputs = _listed(call, "what is differentiated", outputs)
     given = [None] * len(outputs) if gradients is None else _listed(call, "the gradient", gradients, optional=True)
     if len(given) != len(outputs):
@@ -64,6 +67,9 @@ def backward(
     roots = _roots("backward", tensors, grad_tensors, dump_backward_graph_path)
     if len(roots) > 1 and len({id(tensor) for tensor, _ in roots}) < len(roots):
         raise AssertionError("backward: a tensor is listed twice. List it once, with the sum of its gradients.")
+    if modes.mode.autocast is None:
+        walk.backward(roots, retain_graph=retain_graph)
+        return
     with _in_recorded_dtypes():
         walk.backward(roots, retain_graph=retain_graph)
 

@@ -8,7 +8,8 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from sampan import _op_names
-from sampan._engine.core import errors, views
+from sampan._engine.autodiff.transfer import moved
+from sampan._engine.core import devices, errors, views
 from sampan._engine.core.modes import mode
 from sampan._engine.core.random import Generator, generator
 from sampan._engine.core.tensor import from_array
@@ -26,8 +27,11 @@ def _source(desc: OpDesc) -> Source:
     if desc.type() == _meaning.LIVE:
         return lambda _: desc.attr("produce")()
     if desc.type() == _meaning.VALUES:
-        tensor = _meaning.given_values(desc._attrs)
-        return lambda _: tensor if mode.tracer is None else from_array(tensor._data)  # to_static must see it made
+        with devices.at(None):
+            tensor = _meaning.given_values(desc._attrs)
+        placed = functools.cache(functools.partial(moved, tensor))
+        # to_static must see it made.
+        return lambda _: placed(devices.current.device) if mode.tracer is None else from_array(tensor._data)
     return Generator.next_key
 
 

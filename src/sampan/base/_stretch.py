@@ -10,7 +10,7 @@ from typing import Any
 from sampan import _op_names
 from sampan._engine.backends import planner
 from sampan._engine.backends.runner import Runner
-from sampan._engine.core import dispatch, dtypes, errors, graph, tape
+from sampan._engine.core import devices, dispatch, dtypes, errors, graph, tape
 from sampan._engine.core.graph import Graph, Value
 from sampan._engine.core.op import Op
 from sampan._engine.core.types import UNKNOWN, check_allocation
@@ -184,9 +184,12 @@ class Stretch:
         else:
             values.update(zip(names, results))
             return
-        self._find_fault(dict(values))
+        if errors.is_late(failure):
+            raise failure
+        with devices.using(devices.current.device, prompt=True):
+            self._find_fault(dict(values))
         if isinstance(failure, planner.CheckFailed):
-            raise errors.precondition_not_met("Executor.run", "it was cancelled, or its inputs changed as it ran.")
+            raise errors.precondition_not_met("Executor.run", "its inputs changed as it ran.")
         raise failure
 
     def _find_fault(self, values: Values) -> None:

@@ -25,6 +25,7 @@ from sampan.device import (
 )
 from sampan.framework import CPUPlace, CUDAPinnedPlace, CUDAPlace, CustomPlace, IPUPlace, XPUPinnedPlace, XPUPlace
 from sampan.framework._places import Place
+from sampan.framework.random import Generator as _Generator
 from sampan.framework.random import Generator as default_cpu_generator
 from sampan.tensor._constructors import frombuffer
 from sampan.tensor._dense import SelectedRows
@@ -74,14 +75,17 @@ __all__ += _composite.__all__
 
 LoDTensor = DenseTensor
 is_compiled_with_dist = is_compiled_with_distribute
-is_compiled_with_mkldnn = is_compiled_with_onednn = is_compiled_with_nccl = is_compiled_with_cuda
+is_compiled_with_mkldnn = is_compiled_with_onednn = is_compiled_with_rocm
+is_compiled_with_nccl = is_compiled_with_cuda
 op_proto_and_checker_maker = _types.SimpleNamespace(OpRole=_OpRole, kOpRoleAttrName=lambda: "op_role")
 __getattr__ = _missing.getter(__name__)
 
 
-def default_cuda_generator(device: object, /) -> _typing.NoReturn:
-    """The random stream of an accelerator. There is none, so it raises."""
-    raise _errors.permission_denied("default_cuda_generator", "this build has no accelerator. Use paddle.seed().")
+def default_cuda_generator(device: int, /) -> _Generator:
+    """The random stream of a GPU, which is that of the process."""
+    if not is_compiled_with_cuda():
+        raise _errors.permission_denied("default_cuda_generator", "this build has no accelerator. Use paddle.seed().")
+    return _Generator(CUDAPlace(device))
 
 
 default_custom_device_generator = default_cuda_generator

@@ -11,7 +11,8 @@ import numpy as np
 from sampan import _missing
 from sampan._checks import Arguments
 from sampan._engine import ops
-from sampan._engine.core import errors, tape, tracing, types
+from sampan._engine.autodiff.transfer import moved
+from sampan._engine.core import devices, errors, tape, tracing, types
 from sampan._engine.core.random import Generator, generator
 from sampan._engine.core.tensor import from_array
 from sampan.base._desc import OpDesc, OpRole
@@ -130,7 +131,8 @@ class Executor:
         check(isinstance(scope, Scope), "scope", scope, "a Scope", TypeError)
         wanted = () if fetch_list is None else tuple(_flattened(fetch_list))
 
-        with tracing.using(None), tape.recording(False):
+        device = self.place._gpu
+        with tracing.using(None), tape.recording(False), devices.using(device, prompt=bool(return_numpy and wanted)):
             values, variables = {}, program.global_block().vars
             for name, value in feed.items():
                 check(isinstance(name, str), "each key of feed", name, "a variable's name", TypeError)
@@ -143,7 +145,7 @@ class Executor:
             return [self._given(values[name], return_numpy) for name in wanted if isinstance(name, str)]
 
     def _taken(self, variable: Variable, value: Any) -> Any:
-        return _fed(variable, value)
+        return moved(_fed(variable, value), self.place._gpu)
 
     def _given(self, tensor: Any, return_numpy: bool) -> Any:
         return tensor.numpy() if return_numpy else DenseTensor(ops.copy(tensor))
@@ -172,7 +174,7 @@ class Executor:
             if (entry := scope.find_var(name)) is None or entry._tensor is None:
                 _report_missing(plan, name)
             else:
-                values[name] = entry._tensor
+                values[name] = entry._tensor = moved(entry._tensor, self.place._gpu)
         keys = generator
         if plan.program.random_seed:
             keys = Generator()

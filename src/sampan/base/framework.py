@@ -23,6 +23,7 @@ from sampan.framework._flags import get_flags, set_flags
 from sampan.framework._mode import dygraph_only, in_pir_mode, static_only, use_pir_api
 from sampan.framework._mode import in_dynamic_mode as in_dygraph_mode
 from sampan.framework._places import as_place as _as_place
+from sampan.framework._places import choose as _choose
 from sampan.framework._places import current_place as _current_expected_place
 from sampan.nn._parameter import EagerParamBase
 from sampan.tensor import Tensor as _Tensor
@@ -58,7 +59,8 @@ def _get_paddle_place(place: _typing.Any) -> core.Place | None:
     return None if place is None else _as_place("place", place)
 
 
-_set_expected_place = _get_paddle_place
+def _set_expected_place(place: _typing.Any) -> None:
+    _choose(_as_place("place", place))
 
 
 def _create_tensor(

@@ -1,4 +1,4 @@
-"""Choosing a device. Sampan answers as Paddle's CPU build does. As there, calling this module makes a `Device`."""
+"""Choosing a device. As in Paddle, calling this module makes a `Device`."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ import types as _types
 import typing as _typing
 
 from sampan import _missing
+from sampan._engine.core import devices as _devices
 from sampan.device import cuda as cuda
 from sampan.device import xpu as xpu
-from sampan.device._absent import (
+from sampan.device._gpus import (
     device_count,
     empty_cache,
     get_device_capability,
@@ -21,6 +22,7 @@ from sampan.device._absent import (
     memory_reserved,
     reset_max_memory_allocated,
     reset_max_memory_reserved,
+    reset_peak_memory_stats,
 )
 from sampan.device._streams import Event, Stream, current_stream, device_guard, set_stream, stream_guard
 from sampan.framework import _places
@@ -45,35 +47,38 @@ _CONSTRUCTORS = {f"{kind}Tensor": "tensor" for kind in _TYPED}
 __getattr__ = _missing.getter(__name__, _CONSTRUCTORS)
 
 StreamContext = stream_guard
-reset_peak_memory_stats = reset_max_memory_allocated
 
 
 def set_device(device: _places.PlaceLike) -> _places.Place:
-    """Chooses where new tensors live. Anything but the CPU is an error."""
+    """Chooses where new tensors live: "cpu", "gpu" or "gpu:1"."""
+    _places.choose(place := _places.as_place("set_device", device))
+    return place
+
+
+def _convert_to_place(device: _places.PlaceLike) -> _places.Place:
     return _places.as_place("set_device", device)
-
-
-_convert_to_place = set_device
 
 
 def set_default_device(device: _places.PlaceLike | None = None) -> None:
     """Like `set_device`."""
-    _places.as_place("set_default_device", device)
+    _places.choose(_places.as_place("set_default_device", device))
 
 
 def get_device(input: object = None) -> str | int:
     """The current device's name or, given a tensor, the number of its device (-1 for the CPU)."""
-    return "cpu" if input is None else -1
+    if input is None:
+        return _devices.label(_devices.current.device)
+    return int(input.get_device()) if hasattr(input, "get_device") else -1
 
 
 def get_default_device() -> Device:
     """The current device."""
-    return Device("cpu")
+    return Device(_places.current_place())
 
 
 def current_device() -> int:
     """The number of the current device."""
-    return 0
+    return _devices.current.device or 0
 
 
 def device(device: _places.PlaceLike | None = None) -> device_guard:
@@ -82,8 +87,11 @@ def device(device: _places.PlaceLike | None = None) -> device_guard:
 
 
 def synchronize(device: _places.PlaceLike | None = None) -> None:
-    """Waits for the device. An op on the CPU has finished when its call returns, so this only checks `device`."""
-    _places.as_place("synchronize", device)
+    """Waits for a device, and raises any error that its kernels have found. With the CPU current, for every GPU."""
+    if (number := _places.as_device("synchronize", device)) is not None:
+        _devices.hooks.session(number).wait()
+    for session in _places.open_sessions() if device is None and number is None else ():
+        session.wait()
 
 
 def manual_seed(seed: int) -> None:
@@ -107,11 +115,21 @@ def set_rng_state(new_state: _typing.Sequence[int], device: _places.PlaceLike | 
 
 
 def get_all_device_type() -> list[str]:
-    """The accelerators that are installed."""
+    """The kinds of accelerator that can be used."""
+    return ["gpu"] if device_count() else []
+
+
+def get_available_device() -> list[str]:
+    """The names of the accelerators that can be used."""
+    return list(map(_devices.label, range(device_count())))
+
+
+def get_all_custom_device_type() -> list[str]:
+    """The plug-in devices that are installed."""
     return []
 
 
-get_all_custom_device_type = get_available_device = get_available_custom_device = get_all_device_type
+get_available_custom_device = get_all_custom_device_type
 
 
 def is_compiled_with_custom_device(device_type: str) -> bool:
@@ -120,12 +138,22 @@ def is_compiled_with_custom_device(device_type: str) -> bool:
 
 
 def is_compiled_with_cuda() -> bool:
-    """Whether this build has what the name asks about. Sampan has no accelerator, nor Paddle's CINN compiler."""
+    """Whether a GPU can be used: the extra `cuda` is installed, and the driver finds one."""
+    return device_count() > 0
+
+
+def is_compiled_with_rocm() -> bool:
+    """Whether this build has what the name asks about. Sampan has no other accelerator, nor Paddle's CINN compiler."""
     return False
 
 
-is_compiled_with_rocm = is_compiled_with_xpu = is_compiled_with_ipu = is_compiled_with_cinn = is_compiled_with_cuda
-is_available = is_current_stream_capturing = is_compiled_with_cuda
+def is_current_stream_capturing() -> bool:
+    """False: no code of the program's runs while a compiled step is captured."""
+    return False
+
+
+is_compiled_with_xpu = is_compiled_with_ipu = is_compiled_with_cinn = is_compiled_with_rocm
+is_available = is_compiled_with_cuda
 
 
 def is_compiled_with_distribute() -> bool:
@@ -135,12 +163,16 @@ def is_compiled_with_distribute() -> bool:
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:
     """Whether there is an accelerator that computes in bfloat16."""
-    return False
+    return is_available() and (including_emulation or get_device_capability() >= (8, 0))
 
 
 def get_cudnn_version() -> int | None:
     """The version of cuDNN, or None where there is none."""
-    return None
+    if not is_available():
+        return None
+    from sampan._engine.backends.cuda import dnn
+
+    return int(dnn.library.GetVersion())
 
 
 class _CallableModule(_types.ModuleType):

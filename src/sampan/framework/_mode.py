@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from sampan._engine.core.modes import mode
 from sampan.framework._flags import get_flags
-from sampan.framework._places import PlaceLike, as_place
+from sampan.framework._places import PlaceLike, as_place, choose, current_place
 
 if TYPE_CHECKING:
     from sampan.base._builder import Builder
@@ -46,7 +46,8 @@ def enable_static() -> None:
 
 def disable_static(place: PlaceLike | None = None) -> None:
     """From now on, ops run as they are called. That is how a program starts."""
-    as_place("disable_static", place)
+    if place is not None:
+        choose(as_place("disable_static", place))
     if static_builder() is not None:
         mode.tracer = None
 
@@ -54,12 +55,14 @@ def disable_static(place: PlaceLike | None = None) -> None:
 @contextlib.contextmanager
 def guard(place: PlaceLike | None = None) -> Iterator[None]:
     """Eager mode inside the block."""
-    was_static = static_builder() is not None
+    was_static, previous = static_builder() is not None, current_place()
     disable_static(place)
     try:
         yield
     finally:
-        enable_static() if was_static else disable_static()
+        disable_static(None if place is None else previous)
+        if was_static:
+            enable_static()
 
 
 def use_pir_api() -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sampan._engine.core import dispatch, dtypes, errors
+from sampan._engine.core import devices, dispatch, dtypes, errors
 from sampan._engine.core.op import Op
 
 level = 0  # above 0, a finding is only a warning
@@ -16,7 +16,7 @@ level = 0  # above 0, a finding is only a warning
 
 def _count(test: Callable[[Any], Any], arrays: Iterable[Any]) -> int:
     floats = (array for array in arrays if array is not None and dtypes.BY_NUMPY[array.dtype].inexact)
-    return sum(int(np.count_nonzero(test(array))) for array in floats)
+    return sum(int(np.count_nonzero(test(devices.on_host(array)))) for array in floats)
 
 
 def check(name: str, inputs: Sequence[Any], results: Sequence[Any]) -> None:

@@ -1,39 +1,71 @@
-"""Where tensors live. The processor is the only place."""
+"""Where tensors live: the processor, or a GPU. CUDA is loaded only once a program asks about one."""
 
 from __future__ import annotations
 
-from typing import TypeAlias
+import importlib.util
+import sys
+from numbers import Integral
+from typing import Any, TypeAlias
 
-from sampan._engine.core import errors
+from sampan._engine.core import devices, errors, settings, tracing
 
 PlaceLike: TypeAlias = "Place | str"
+
+_DRIVER = "sampan._engine.backends.cuda.driver"
+
+
+def cuda_driver() -> Any:
+    return importlib.import_module(_DRIVER)
+
+
+def gpu_count() -> int:
+    """The number of GPUs that can be used."""
+    return cuda_driver().count() if "cupy" in sys.modules or importlib.util.find_spec("cupy") else 0
+
+
+def open_sessions() -> list[Any]:
+    """One for each GPU that the process has used."""
+    return sys.modules[_DRIVER].sessions() if _DRIVER in sys.modules else []
 
 
 class Place:
     """A device that holds tensors."""
 
+    _gpu: int | None = None
+    _pinned = False
+
     def is_cpu_place(self) -> bool:
-        return True
+        return self._gpu is None and not self._pinned
 
     def is_gpu_place(self) -> bool:
+        return self._gpu is not None
+
+    def is_cuda_pinned_place(self) -> bool:
+        return self._pinned
+
+    def is_xpu_place(self) -> bool:
         return False
 
-    is_cuda_pinned_place = is_xpu_place = is_xpu_pinned_place = is_custom_place = is_ipu_place = is_gpu_place
+    is_xpu_pinned_place = is_custom_place = is_ipu_place = is_xpu_place
+
+    def gpu_device_id(self) -> int:
+        return self._gpu or 0
 
     def set_place(self, place: Place) -> None:
-        as_place("set_place", place)
+        place = as_place("set_place", place)
+        self._gpu, self._pinned = place._gpu, place._pinned
 
     def _equals(self, other: object) -> bool:
         return self == other
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Place)
+        return isinstance(other, Place) and (self._gpu, self._pinned) == (other._gpu, other._pinned)
 
     def __hash__(self) -> int:
-        return hash("cpu")
+        return hash(repr(self))
 
     def __repr__(self) -> str:
-        return "Place(cpu)"
+        return f"Place({'gpu_pinned' if self._pinned else devices.label(self._gpu)})"
 
 
 class CPUPlace(Place):
@@ -41,17 +73,26 @@ class CPUPlace(Place):
 
 
 class CUDAPlace(Place):
-    """A GPU. Making one is an error, as in Paddle's CPU build, but programs also use the class in isinstance."""
+    """A GPU, by its number among those that the process sees."""
 
     def __init__(self, device_id: int, /) -> None:
-        raise _no_device("CUDAPlace", f"gpu:{device_id}")
+        if not isinstance(device_id, Integral):
+            raise errors.invalid_type("CUDAPlace", f"the device's number must be an integer, but is {device_id!r}.")
+        cuda_driver().check("CUDAPlace", int(device_id))
+        self._gpu = int(device_id)
+
+    def get_device_id(self) -> int:
+        return self.gpu_device_id()
 
 
 class CUDAPinnedPlace(Place):
-    """Page-locked memory for a GPU. Making one is an error, as in Paddle's CPU build."""
+    """Main memory that is locked in place, so that a GPU can copy it while the program goes on."""
+
+    _pinned = True
 
     def __init__(self) -> None:
-        raise errors.permission_denied("CUDAPinnedPlace", "this build has no CUDA support. Use CPUPlace().")
+        if not gpu_count():
+            raise errors.permission_denied("CUDAPinnedPlace", f"{no_gpu()} Or use CPUPlace().")
 
 
 class XPUPlace(Place):
@@ -88,7 +129,8 @@ class Device(str):
     __slots__ = ()
 
     def __new__(cls, type: PlaceLike | int | None = None, index: int | None = None) -> Device:
-        name = "cpu" if type is None or isinstance(type, Place) else f"cuda:{type}" if isinstance(type, int) else type
+        given = type._gpu if isinstance(type, Place) else type
+        name = "cpu" if given is None else f"cuda:{given}" if isinstance(given, int) else given
         kind, colon, number = str(name).lower().partition(":")
         if kind not in ("cpu", "cuda", "gpu", "xpu") or (colon and not number.isdecimal()):
             raise ValueError(f"device: {type!r} is not a device's name, such as 'cpu' or 'cuda:0'.")
@@ -103,28 +145,74 @@ class Device(str):
         return int(number) if (number := self.partition(":")[2]) else None
 
     def __enter__(self) -> Device:
-        as_place("device", self)
+        previous = current_place()
+        choose(as_place("device", self))
+        _entered.append(previous)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        """The CPU was current before, too."""
+        choose(_entered.pop())
 
 
 CPU = CPUPlace()
+_entered: list[Place] = []
+
+
+def no_gpu() -> str:
+    """A sentence that says why no GPU can be used."""
+    return f"it needs a GPU, but {cuda_driver().absence()}."
 
 
 def _no_device(call: str, device: object) -> ValueError:
     return errors.invalid_argument(
-        call, f"there is no device {device!r}, since this build is not compiled with CUDA or the like. Use 'cpu'."
+        call, f"there is no device {device!r}: this build is not compiled with it. Use 'cpu', or 'gpu:0' and so on."
     )
 
 
-def as_place(call: str, place: PlaceLike | None) -> Place:
-    if place is None or isinstance(place, Place) or (isinstance(place, str) and place.lower() in ("cpu", "cpu:0")):
-        return CPU
-    raise _no_device(call, place)
+def place_for(device: int | None) -> Place:
+    if device is None:
+        return CPUPlace()
+    place = object.__new__(CUDAPlace)
+    place._gpu = device
+    return place
+
+
+def as_place(call: str, place: PlaceLike | int | None) -> Place:
+    """None is the current place, and a number is a GPU's."""
+    if place is None or isinstance(place, Place):
+        return current_place() if place is None else place
+    name = f"gpu:{place}" if type(place) is int else place.lower() if isinstance(place, str) else ""
+    if name in ("cpu", "cpu:0", "gpu_pinned"):
+        return CUDAPinnedPlace() if name == "gpu_pinned" else CPUPlace()
+    kind, colon, number = name.partition(":")
+    if kind not in ("gpu", "cuda") or (colon and not number.removeprefix("-").isdecimal()):
+        raise _no_device(call, place)
+    cuda_driver().check(call, device := int(number) if colon else settings.own_gpu(), name)
+    return place_for(device)
+
+
+def as_device(call: str, place: PlaceLike | int | None) -> int | None:
+    """A GPU's number, or None for the host."""
+    return devices.current.device if place is None else as_place(call, place)._gpu
+
+
+def place_of(tensor: Any) -> Place:
+    if tensor._type.strides is None:  # a variable of a Program
+        return current_place()
+    if tensor._type.device is None and any(session.is_pinned(tensor._data) for session in open_sessions()[:1]):
+        return CUDAPinnedPlace()
+    return place_for(tensor._type.device)
 
 
 def current_place() -> Place:
     """Where new tensors live."""
-    return CPU
+    return place_for(devices.current.device)
+
+
+def choose(place: Place) -> None:
+    """Makes a place current. A GPU is started now, so that whatever is wrong with it shows at this line."""
+    if place._gpu != devices.current.device:
+        tracing.refuse("changes the current device")
+    if place._gpu is not None:
+        devices.hooks.session(place._gpu).activate()
+    devices.choose(place._gpu)

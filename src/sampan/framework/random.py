@@ -88,12 +88,14 @@ def set_rng_state(state_list: _typing.Sequence[_State], device: str | None = Non
 
 
 def get_cuda_rng_state() -> list[_State]:
-    """The position of each GPU's stream. With no GPU, the list is empty."""
-    return []
+    """The position of each GPU's stream. All devices draw from one, so the entries are equal."""
+    return [_generator.get_state() for _ in range(_places.gpu_count())]
 
 
 def set_cuda_rng_state(state_list: _typing.Sequence[_State]) -> None:
     """Restores each GPU's stream. With no GPU there is none, so a checkpoint that holds some still loads."""
+    if state_list and _places.gpu_count():
+        _generator.set_state(state_list[0])
 
 
 def _manual_program_seed(seed: int) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 
 from sampan._checks import Arguments
 from sampan._engine.core import errors
+from sampan.framework._places import CUDAPlace, gpu_count, no_gpu
 from sampan.inference._kinds import PrecisionType
 
 
@@ -120,7 +121,7 @@ def _hint(self: Config, *args: Any, **kwargs: Any) -> None:
 
 def _needs(what: str, error: Callable[[str, str], Exception] = errors.precondition_not_met) -> Callable[..., None]:
     def method(self: Config, *args: Any, **kwargs: Any) -> None:
-        raise error("Config", f"{what} is not available: the predictor runs on the CPU. Leave this call out.")
+        raise error("Config", f"{what} is not available. Leave this call out.")
 
     method.__doc__ = f"Raises, as in Paddle's CPU build: there is no {what}."
     return method
@@ -133,7 +134,7 @@ def _unavailable(call: str, problem: str) -> Exception:
 class Config:
     """`Config(program, params)`, `Config(folder, prefix)`, `Config(folder)`, `Config(other)`, or an empty one.
 
-    Switches that tune Paddle are accepted and change nothing. Asking for a GPU warns and stays on the CPU.
+    Switches that tune Paddle are accepted and change nothing. The predictor runs on the CPU until `enable_use_gpu`.
     """
 
     Precision = PrecisionType
@@ -193,8 +194,17 @@ class Config:
     def enable_use_gpu(
         self, memory_pool_init_size_mb: int, device_id: int = 0, precision_mode: PrecisionType = PrecisionType.Float32
     ) -> None:
-        """Warns and stays on the CPU, as Paddle's CPU build does."""
-        warnings.warn("enable_use_gpu: the predictor has no GPU back end, so it will run on the CPU.", stacklevel=2)
+        """Where there is no GPU, it warns and stays on the CPU. The pool grows as needed, whatever size is given."""
+        if not gpu_count():
+            warnings.warn(f"enable_use_gpu: the predictor will run on the CPU: {no_gpu()}", stacklevel=2)
+            return
+        if precision_mode != PrecisionType.Float32:
+            warnings.warn("enable_use_gpu: the model runs in the dtypes that it was saved with.", stacklevel=2)
+        device = CUDAPlace(device_id).get_device_id()
+        self._settings |= {"use_gpu": True, "gpu_device_id": device, "memory_pool_mb": memory_pool_init_size_mb}
+
+    def disable_gpu(self) -> None:
+        self._settings.pop("use_gpu", None)
 
     def enable_custom_device(
         self, device_type: str, device_id: int = 0, precision: PrecisionType = PrecisionType.Float32
@@ -219,8 +229,9 @@ class Config:
         """Not available: NativeConfig belongs to the predictor that Paddle 2 replaced."""
         raise NotImplementedError("to_native_config is not available. Pass the Config itself to create_predictor.")
 
-    use_gpu = use_xpu = tensorrt_engine_enabled = onnxruntime_enabled = _reports("use_accelerator")
-    gpu_device_id = xpu_device_id = _reports("device_id", 0)
+    use_gpu, gpu_device_id = _reports("use_gpu"), _reports("gpu_device_id", 0)
+    use_xpu = tensorrt_engine_enabled = onnxruntime_enabled = _reports("use_accelerator")
+    xpu_device_id = _reports("device_id", 0)
     fraction_of_gpu_memory_for_pool = _reports("gpu_memory_fraction", 0.0)
     memory_pool_init_size_mb = _reports("memory_pool_mb", 100)
     tensorrt_precision_mode = _reports("tensorrt_precision", PrecisionType.Float32)
@@ -244,9 +255,9 @@ class Config:
     set_tensorrt_optimization_level = _takes("tensorrt_level", default=3)
     tensorrt_optimization_level = _reports("tensorrt_level", 3)
     enable_tensorrt_dla, tensorrt_dla_enabled = _takes("dla_core", "dla_core", 0), _reports("use_accelerator")
-    tensorrt_dynamic_shape_enabled = tuned_tensorrt_dynamic_shape = trt_allow_build_at_runtime = use_gpu
-    tensorrt_explicit_quantization_enabled = tensorrt_inspector_enabled = tensorrt_varseqlen_enabled = use_gpu
-    openvino_engine_enabled = use_gpu
+    tensorrt_dynamic_shape_enabled = tuned_tensorrt_dynamic_shape = trt_allow_build_at_runtime = use_xpu
+    tensorrt_explicit_quantization_enabled = tensorrt_inspector_enabled = tensorrt_varseqlen_enabled = use_xpu
+    openvino_engine_enabled = use_xpu
     collect_shape_range_info = _takes("shape_range_path", default="")
     shape_range_info_path = _reports("shape_range_path", "")
 
@@ -279,7 +290,7 @@ class Config:
 
     # Hints that leave no trace
 
-    disable_gpu = disable_mkldnn_fc_passes = disable_onednn_fc_passes = enable_cinn = enable_custom_passes = _hint
+    disable_mkldnn_fc_passes = disable_onednn_fc_passes = enable_cinn = enable_custom_passes = _hint
     enable_mkldnn_bfloat16 = enable_onednn_bfloat16 = set_bfloat16_op = set_mkldnn_op = set_onednn_op = _hint
     enable_onnxruntime = disable_onnxruntime = enable_ort_optimization = enable_openvino_engine = _hint
     enable_profile = enable_save_optim_model = use_optimized_model = set_optim_cache_dir = switch_ir_debug = _hint

@@ -13,7 +13,7 @@ import numpy as np
 from sampan._checks import Arguments
 from sampan._engine import ops
 from sampan._engine.backends.runner import collector_paused
-from sampan._engine.core import dtypes, errors, tape, tracing
+from sampan._engine.core import devices, dtypes, errors, tape, tracing
 from sampan._engine.core.tensor import wrap
 from sampan._engine.core.types import Array, TensorType
 from sampan._engine.runtime import buffers
@@ -72,7 +72,7 @@ class Tensor:
 
     def share_external_data_by_ptr_name(self, data: Any, shape: Any, dtype: Any, place: Any) -> None:
         """Not available: it shares a GPU's memory between processes."""
-        raise errors.unimplemented("share_external_data_by_ptr_name", "it needs a GPU. Use share_external_data.")
+        raise errors.unimplemented("share_external_data_by_ptr_name", "it is not supported. Use share_external_data.")
 
     def copy_to_cpu(self) -> Array:
         """A copy of the latest value."""
@@ -118,8 +118,8 @@ class Predictor:
     """Runs an exported model. Give each thread a `clone()`, since a predictor has one set of handles."""
 
     def __init__(self, config: Config, /) -> None:
-        with tracing.using(None), collector_paused():
-            self._session = Session(_model_of(config))
+        with tracing.using(None), collector_paused(), devices.at(None):
+            self._session = Session(_model_of(config), config.gpu_device_id() if config.use_gpu() else None)
         self._state = dict(self._session.model.weights)
         self._start()
 
@@ -194,6 +194,10 @@ class Predictor:
     def try_shrink_memory(self) -> int:
         """Gives memory that was kept for reuse back to the system, and says how many bytes that was."""
         idle = buffers.held()[1]
+        if self._session.device is not None:
+            before = (session := devices.hooks.session(self._session.device)).usage()[1]
+            session.trim()
+            idle += before - session.usage()[1]
         buffers.release()
         return idle
 

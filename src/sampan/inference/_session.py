@@ -8,10 +8,11 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from sampan._engine.autodiff.transfer import moved
 from sampan._engine.backends import freezing
 from sampan._engine.backends.runner import Runner, collector_paused
 from sampan._engine.compiler.frozen import Frozen
-from sampan._engine.core import errors, tape, tracing
+from sampan._engine.core import devices, errors, tape, tracing
 from sampan._engine.core.graph import Graph
 from sampan._engine.core.random import generator
 from sampan.base._desc import names_in
@@ -67,8 +68,8 @@ class _WatchedStretch(Stretch):
 
 
 class Session:
-    def __init__(self, model: Model) -> None:
-        self.model, program = model, model.program
+    def __init__(self, model: Model, device: devices.Device = None) -> None:
+        self.model, self.device, program = model, device, model.program
         set_testing(program, True)
         written = {name for block in program.blocks for op in block.ops for name in names_in(op.desc._outputs)}
         self._frozen: dict[str, Frozen] = {}
@@ -89,8 +90,12 @@ class Session:
 
     def run(self, plan: Plan, state: Values, feeds: Values) -> Values:
         """The outputs by name. `state` has the weights, and takes the new values of any that the program writes."""
-        values = state | feeds
         with tracing.using(None), tape.recording(False), fitting("run", self.model.program, feeds):
-            plan.main.run(values, generator)
+            if self.device is not None:  # a frozen stretch holds its own copy of the weights that never change
+                needed = [name for name in state if plan is not self.plan or name not in self._frozen]
+                state.update({name: moved(state[name], self.device) for name in needed})
+            values = state | {name: moved(tensor, self.device) for name, tensor in feeds.items()}
+            with devices.using(self.device, prompt=True):
+                plan.main.run(values, generator)
         state.update((name, values[name]) for name in plan.lasting)
         return {name: values[name] for name in self.model.fetches}

@@ -8,11 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from sampan._engine.core import devices
 from sampan._engine.core.tensor import Tensor
+from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan.framework._adopt import adopt
+from sampan.framework._places import Place, current_place
 from sampan.io.dataloader.batch_sampler import _batched
 from sampan.io.dataloader.collate import _map_fields, default_collate_fn
 from sampan.io.dataloader.dataset import IterableDataset, TensorDataset
+from sampan.tensor._moving import to_place
 
 
 class EndOfStream(Exception):
@@ -72,10 +76,15 @@ class Fetcher:
             raise EndOfStream from None
 
 
-def as_tensors(batch: Any, copy: bool) -> Any:
-    """`batch` with a tensor for each array."""
+def as_tensors(batch: Any, copy: bool, place: Place | None = None) -> Any:
+    """`batch` with a tensor for each array, and every tensor at a place, by default the current one."""
+    place = place or current_place()
+    copy = copy and place.is_cpu_place()  # else it is copied anyway
 
     def convert(field: Any) -> Any:
-        return adopt(np.array(field, order="C") if copy else field) if isinstance(field, np.ndarray) else field
+        if isinstance(field, np.ndarray):
+            field = adopt(np.array(field, order="C") if copy else field)
+        return to_place("DataLoader", field, place) if isinstance(field, EngineTensor) else field
 
-    return _map_fields(convert, batch)
+    with devices.at(place._gpu):
+        return _map_fields(convert, batch)

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 import sampan
+from sampan._engine.core import devices
 from sampan._engine.runtime import pool as thread_pool
 from sampan.io._channel import Blocks, Channel, Encoded, encode
 from sampan.io._failure import Failure
@@ -42,6 +43,7 @@ def serve(
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the training loop's to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # an inherited handler might write a checkpoint from here
     thread_pool.resize(1)  # the workers are the parallelism, and training wants the other cores
+    devices.choose(None)  # the main process sends each batch on
     worker._worker_info = info
     _seed(info)
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from sampan._checks import Arguments
+from sampan.framework._places import Place, as_place, gpu_count
 from sampan.io._fetch import EndOfStream, Fetcher, as_tensors
 from sampan.io.dataloader.batch_sampler import BatchSampler
 from sampan.io.dataloader.collate import default_collate_fn, default_convert_fn
@@ -31,6 +32,7 @@ class DataLoader:
     processes from one epoch to the next. `batch_size=None` yields the samples one by one, with no batch axis.
     With `feed_list` and `return_list=False`, each batch is a feed for `Executor.run`.
     Large batches leave the workers in shared memory, or with `use_shared_memory=False` through a socket.
+    Batches go to the first of `places`, or to the current device; a copy to a GPU overlaps the step before.
     `use_buffer_reader` and `reader_buffer_size` are tuning hints.
     """
 
@@ -58,8 +60,11 @@ class DataLoader:
         named = isinstance(feed_list, list | tuple | None) and all(hasattr(x, "name") for x in feed_list or ())
         check.require(named, "feed_list", feed_list, "a list of a Program's variables", TypeError)
         self.feed_list = feed_list
-        for place in places if isinstance(places, (list, tuple)) else [places]:
-            check.require(place is None or "cpu" in str(place).lower(), "places", place, "the CPU", NotImplementedError)
+        listed = places if isinstance(places, (list, tuple)) else [places]
+        for place in listed:
+            usable = place is None or "cpu" in str(place).lower() or gpu_count()
+            check.require(usable, "places", place, "the CPU, since there is no GPU", NotImplementedError)
+        self._place = None if not listed or listed[0] is None else as_place("DataLoader", listed[0])
         if num_workers != 0:
             check.count("num_workers, if not 0,", num_workers, AssertionError)
         check.count("prefetch_factor", prefetch_factor, AssertionError)
@@ -105,7 +110,7 @@ class DataLoader:
         else:
             tasks = iter(RandomSampler(self.dataset) if self._shuffle else range(len(self.dataset)))
         if self.num_workers == 0 or not _can_start_workers():
-            return _Epoch(self, _in_this_process(fetcher, tasks))
+            return _Epoch(self, _in_this_process(fetcher, tasks, self._place))
         batches = self._in_workers(fetcher, tasks)
         next(batches)  # they start now, not at the first batch
         return _Epoch(self, batches)
@@ -127,7 +132,7 @@ class DataLoader:
         try:
             with suppress(GeneratorExit):  # the loop was left early
                 for batch in pool.epoch(tasks, self.timeout):
-                    yield as_tensors(batch, copy=False)
+                    yield as_tensors(batch, False, self._place)
             sound = True
         finally:
             if sound and self._persistent_workers and self._idle_pool is None:
@@ -136,10 +141,10 @@ class DataLoader:
                 pool.close()
 
 
-def _in_this_process(fetcher: Fetcher, tasks: Iterator[Any]) -> Iterator[Any]:
+def _in_this_process(fetcher: Fetcher, tasks: Iterator[Any], place: Place | None) -> Iterator[Any]:
     with suppress(EndOfStream):
         for task in tasks:
-            yield as_tensors(fetcher.fetch(task), copy=not fetcher.makes_new_arrays)
+            yield as_tensors(fetcher.fetch(task), not fetcher.makes_new_arrays, place)
 
 
 def _can_start_workers() -> bool:

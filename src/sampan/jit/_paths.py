@@ -9,6 +9,7 @@ from typing import Any
 
 from sampan._engine.capture.recorder import Holder, Untraceable
 from sampan._engine.capture.recording import Recording
+from sampan._engine.core import devices
 from sampan._engine.core.modes import mode
 from sampan._engine.core.tensor import Tensor
 from sampan.framework import get_default_dtype
@@ -27,7 +28,7 @@ class Call(Tree):
         super().__init__()
         self.args, self.kwargs = args, kwargs
         outline = self.outline((args, kwargs) if kwargs else args)
-        self.key = outline, bool(kwargs), mode.recording, get_default_dtype(), mode.autocast
+        self.key = outline, bool(kwargs), mode.recording, get_default_dtype(), mode.autocast, devices.current.device
         self.explicit = len(self.tensors)
 
     def signature(self, guard: Guard) -> tuple[Any, ...]:

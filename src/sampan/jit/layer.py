@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from sampan._engine.core import tape
-from sampan.framework._places import PlaceLike, as_place
+from sampan._engine.core import devices, tape
+from sampan.framework._places import PlaceLike, as_device
 from sampan.jit.translated_layer import TranslatedLayer, load
 
 __all__ = ["Function", "FunctionInfo", "Layer"]
@@ -38,7 +38,7 @@ class Layer:
         self.functions: dict[str, Function] = {}
 
     def load(self, load_path: str, place: PlaceLike) -> None:
-        as_place("load", place)
-        layer = load(load_path)
+        with devices.at(as_device("load", place)):
+            layer = load(load_path)
         self.functions = {name: Function(layer, name) for name in layer._methods}
         vars(self).update(self.functions)

@@ -11,7 +11,7 @@ import numpy as np
 
 from sampan._checks import Arguments
 from sampan._engine import ops
-from sampan._engine.core import errors, tape, tracing
+from sampan._engine.core import devices, errors, tape, tracing
 from sampan._engine.core.random import generator
 from sampan._formats import exports, opening
 from sampan._formats.source import Kind
@@ -153,7 +153,8 @@ class TranslatedLayer(Layer):
         else:
             # Those that it writes go in as copies, since the gradient of a branch or a loop may keep its inputs.
             values = weights | {name: ops.copy(weights[name]) for name in plan.lasting} | feeds
-            with _loading.fitting(method_name, method.program, feeds):
+            device = next((x._type.device for x in (*weights.values(), *feeds.values())), devices.current.device)
+            with _loading.fitting(method_name, method.program, feeds), devices.at(device):
                 plan.main.run(values, generator)
             with tape.recording(False):
                 for name in plan.lasting:

@@ -10,10 +10,12 @@ import numpy as np
 from sampan._checks import Arguments
 from sampan._engine import ops
 from sampan._engine.autodiff.sparse import densified
-from sampan._engine.core import dtypes, errors, tape, types, views
+from sampan._engine.core import devices, dtypes, errors, tape, types, views
 from sampan._engine.core.tensor import from_array, storage_of
-from sampan.tensor import Tensor
+from sampan.framework._mode import in_dynamic_mode
+from sampan.tensor import Tensor, zeros
 from sampan.tensor._arguments import as_dtype, check_tensor
+from sampan.tensor._moving import rehouse
 from sampan.utils import unique_name
 
 _OPTIONS = ("regularizer", "do_model_average", "need_clip", "is_distributed", "optimize_attr")
@@ -48,7 +50,10 @@ class EagerParamBase(Tensor):
     def _start_zeroed(self, shape: Any, dtype: Any, trainable: bool = True) -> None:
         type_ = types.TensorType(tuple(map(int, shape)), as_dtype("Parameter", dtype))
         types.check_allocation("Parameter", type_)
-        self._share(from_array(np.zeros(type_.shape, type_.dtype.numpy)))  # takes no memory until it is written
+        if devices.current.device is None or not in_dynamic_mode():
+            self._share(from_array(np.zeros(type_.shape, type_.dtype.numpy)))  # takes no memory until it is written
+        else:
+            self._share(zeros(type_.shape, type_.dtype))
         self.stop_gradient = not trainable
 
     def _start_from(self, data: Any = None, requires_grad: bool = True, *, trainable: bool = True) -> None:
@@ -72,7 +77,7 @@ class EagerParamBase(Tensor):
         """Gives a parameter that was made under `LazyGuard` its first values."""
         if self._init_func is None:
             raise AssertionError(f"initialize: {self.name} was not made under LazyGuard, or has been initialized.")
-        with tape.recording(False):
+        with tape.recording(False), devices.at(self._type.device):
             self._init_func(self, None)
         self._init_func = None
 
@@ -104,6 +109,14 @@ class EagerParamBase(Tensor):
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return EagerParamBase, (self.detach(),), self._public_state()
+
+
+def move(tensor: Any, device: int | None) -> None:
+    """Changes a leaf's device, and its gradient's, without changing which object it is."""
+    waiting = isinstance(tensor, EagerParamBase) and tensor._is_waiting()
+    rehouse(tensor, device)
+    if waiting:
+        tensor.set_init_func(tensor._init_func)
 
 
 def retype(tensor: Any, dtype: dtypes.DType) -> None:

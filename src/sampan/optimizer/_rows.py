@@ -38,8 +38,12 @@ def update_rows(op: Op, inputs: Sequence[Any], attrs: Attrs) -> None:
     tables = _tables(op, inputs)
     pieces = list(inputs)
     pieces[1] = RowSparse(from_array(places.astype(np.int64)), grad.values, len(padded)).dense()
+    on_host = inputs[0]._type.device is None
     for at in tables:
-        pieces[at] = from_array(inputs[at]._read()[padded])
+        pieces[at] = from_array(inputs[at]._read()[padded], None) if on_host else inputs[at].detach()[padded]
     apply(op, pieces, attrs)
     for at in tables:
-        inputs[at]._edit()[rows] = pieces[at]._read()[: len(rows)]
+        if on_host:
+            inputs[at]._edit()[rows] = pieces[at]._read()[: len(rows)]
+        else:
+            inputs[at].detach()[rows] = pieces[at][: len(rows)]

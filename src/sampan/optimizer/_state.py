@@ -10,9 +10,11 @@ import numpy as np
 from sampan._engine import ops
 from sampan._engine.core import dtypes, tape, views
 from sampan._engine.core.dtypes import DType
-from sampan._engine.core.tensor import from_array
+from sampan._engine.core.tensor import from_array, scalar_on
 from sampan._engine.core.types import Shape, TensorType
+from sampan._engine.ops.filling import fill
 from sampan.framework._mode import static_builder
+from sampan.tensor._moving import rehouse
 from sampan.utils import unique_name
 
 MASTER_SUFFIX = "_fp32_master_0"
@@ -64,15 +66,21 @@ class State:
         self.fitted = None
         if (variable := _declared(kind, param, dtype, value, shape)) is not None:
             return self.accumulators.setdefault(kind, variable)
+        if (device := param._type.device) is not None:
+            extents = param._type.shape if shape is None else tuple(shape)
+            self.accumulators[kind] = fill(scalar_on(value, dtype, device), shape=extents)
+            return self.accumulators[kind]
         # full_like follows the parameter's physical order.
         array = np.full_like(param._read(), value, dtype.numpy) if shape is None else np.full(shape, value, dtype.numpy)
-        self.accumulators[kind] = from_array(array)
+        self.accumulators[kind] = from_array(array, None)
         return self.accumulators[kind]
 
     def fit(self, param: Any, operands: Sequence[Any]) -> None:
-        """Lays the state out as the parameter now is, so that an update reads all of them in one order."""
+        """Puts the state where the parameter now is and in its layout, so that an update reads all of them in one order."""
         type_ = param._type
         for tensor in (self.master, *self.accumulators.values()):
+            if tensor is not None:
+                rehouse(tensor, type_.device)
             if tensor is not None and tensor._type.shape == type_.shape and tensor._type.strides != type_.strides:
                 views.prefer_order(tensor, _memory_order(type_))
         self.fitted, self.dtype, self.operands = type_, working_dtype(param), tuple(operands)

@@ -12,7 +12,7 @@ from sampan._engine.core import errors
 from sampan.base._builder import Builder, current_block
 from sampan.base._variable import Variable
 from sampan.framework._mode import static_builder
-from sampan.framework._places import CPUPlace, as_place
+from sampan.framework._places import CPUPlace, CUDAPlace, as_place, gpu_count, no_gpu
 from sampan.tensor import _indexing
 from sampan.tensor._arguments import DTypeLike, as_dtype, as_shape
 from sampan.utils import unique_name
@@ -51,12 +51,19 @@ def cpu_places(device_count: int | None = None) -> list[CPUPlace]:
     return [CPUPlace() for _ in range(int(os.environ.get("CPU_NUM") or 1) if device_count is None else device_count)]
 
 
-def cuda_places(device_ids: Any = None) -> NoReturn:
-    """The places of the accelerators. This build has none, so it raises."""
-    raise AssertionError("Not compiled with CUDA or XPU. Use paddle.static.cpu_places().")
+def cuda_places(device_ids: Any = None) -> list[CUDAPlace]:
+    """The places of those GPUs, by default of the ones that FLAGS_selected_gpus lists, or else of all."""
+    if not gpu_count():
+        raise AssertionError(f"Not compiled with CUDA: {no_gpu()} Or use paddle.static.cpu_places().")
+    if device_ids is None:
+        selected = os.environ.get("FLAGS_selected_gpus")  # noqa: SIM112
+        device_ids = list(map(int, selected.split(","))) if selected else range(gpu_count())
+    return list(map(CUDAPlace, device_ids if isinstance(device_ids, list | tuple | range) else [device_ids]))
 
 
-xpu_places = cuda_places
+def xpu_places(device_ids: Any = None) -> NoReturn:
+    """The places of the XPUs. This build has none, so it raises."""
+    raise AssertionError("Not compiled with XPU. Use paddle.static.cpu_places().")
 
 
 def setitem(x: Variable, index: Any, value: Any) -> Variable:
@@ -73,8 +80,8 @@ def name_scope(prefix: str | None = None) -> Iterator[None]:
 
 @contextlib.contextmanager
 def device_guard(device: str | None = None) -> Iterator[None]:
-    """Asks for the ops inside to run on a device, which must be the CPU."""
+    """A hint of where the ops inside should run. A Program runs wholly on its Executor's place."""
     if not isinstance(device, str | None):
         raise errors.invalid_argument("device_guard", f"device must be a name such as 'cpu', but is {device!r}.")
-    as_place("device_guard", device or None)
+    as_place("device_guard", device.removesuffix(":all") if device else None)
     yield

@@ -17,12 +17,13 @@ import numpy as np
 
 from sampan._engine import ops
 from sampan._engine.autodiff import inplace as writes
-from sampan._engine.core import errors, modes, tape
+from sampan._engine.core import devices, errors, modes, tape
 from sampan._engine.core.modes import mode
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan.framework._mode import exporter, static_builder
 from sampan.framework._places import as_place
 from sampan.tensor._arguments import check_tensor
+from sampan.tensor._moving import pinned, to_place
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -121,10 +122,13 @@ def api(function: F) -> F:
             if renames[spelling] in kwargs:
                 raise ValueError(f"{call}: '{renames[spelling]}' and its alias '{spelling}' were both given.")
             kwargs[renames[spelling]] = kwargs.pop(spelling)
-        as_place(call, kwargs.get("device"))
+        if kwargs.get("device") is None:
+            result = patient(*args, **kwargs)
+        else:
+            with devices.at((place := as_place(call, kwargs["device"]))._gpu):
+                result = to_place(call, patient(*args, **kwargs), place)
         if "pin_memory" in special and kwargs.get("pin_memory"):
-            raise RuntimeError(f"{call}: pin_memory=True needs a GPU, and this build has none.")
-        result = patient(*args, **kwargs)
+            result = pinned(call, result)
         if (out := args[out_at] if len(args) > out_at else kwargs.get("out")) is not None:
             result = deliver(call, result, out)
         if kwargs.get("requires_grad"):
@@ -134,14 +138,27 @@ def api(function: F) -> F:
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         try:
-            if mode.tracer is None and len(args) <= out_at and (not kwargs or special.isdisjoint(kwargs)):
-                return function(*args, **kwargs)
+            if mode.tracer is None and len(args) <= out_at:
+                if not kwargs:
+                    return function(*args)
+                if special.isdisjoint(kwargs):
+                    return function(*args, **kwargs)
             return elaborate(args, kwargs)
+        except errors.TwoDevices:  # perhaps between the arguments, and a tensor that the function made for itself
+            if len(found := _devices_of((*args, *kwargs.values()))) != 1 or devices.current.device in found:
+                raise
+            with devices.using(found.pop()):
+                return elaborate(args, kwargs)
         except Exception:
             _blame(function, {**dict(zip(names, args)), **kwargs})
             raise
 
     return cast(F, wrapper)
+
+
+def _devices_of(arguments: Any) -> set[int | None]:
+    items = [item for given in arguments for item in (given if isinstance(given, list | tuple) else [given])]
+    return {item._type.device for item in items if isinstance(item, EngineTensor) and item._type.size > 1}
 
 
 def _blame(function: Callable[..., Any], arguments: dict[str, Any]) -> None:
@@ -172,7 +189,7 @@ def spread(position: int) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         @functools.wraps(function)
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            if len(args) > position + 1 and isinstance(args[position + 1], int | np.integer | EngineTensor):
+            if len(args) > position + 1 and isinstance(args[position + 1], (int, np.integer, EngineTensor)):
                 return function(*args[:position], args[position:], **kwargs)
             return function(*args, **kwargs)
 

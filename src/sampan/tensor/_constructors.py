@@ -13,11 +13,12 @@ from sampan._engine.core import dtypes, errors
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.core.tensor import from_array
-from sampan.framework._places import PlaceLike, as_place
+from sampan.framework._places import PlaceLike, as_place, place_of
 from sampan.tensor._arguments import DTypeLike, as_dtype, as_int
 from sampan.tensor._conversion import as_tensor, from_numpy, to_tensor
 from sampan.tensor._creation import empty
 from sampan.tensor._dense import DenseTensor
+from sampan.tensor._moving import to_place
 from sampan.tensor._size import Size
 
 if TYPE_CHECKING:
@@ -29,14 +30,17 @@ def _from_value(
     name: str | None = None, stop_gradient: bool = True, *, device: PlaceLike | None = None,
     dtype: DTypeLike | None = None,
 ) -> tuple[Any, dict[str, Any]]:  # fmt: skip
-    as_place("Tensor", device if place is None else place)
+    given = device if place is None else place
+    place = as_place("Tensor", given)
     source = value._held() if isinstance(value, DenseTensor) else value
     if isinstance(source, np.ndarray):
-        source = from_numpy(source) if zero_copy else to_tensor(source)
+        source = from_numpy(source) if zero_copy and place.is_cpu_place() else to_tensor(source, place=place)
     elif not isinstance(source, EngineTensor):
-        source = to_tensor([] if source is None else source, dtype or dtypes.float32)
+        source = to_tensor([] if source is None else source, dtype or dtypes.float32, place)
+    elif given is not None:
+        source = to_place("Tensor", source, place)
     if as_dtype("Tensor", dtype, source.dtype) is not source.dtype:
-        source = to_tensor(source, dtype)
+        source = to_tensor(source, dtype, place_of(source))
     return source, {"stop_gradient": stop_gradient, "persistable": persistable} | ({"name": name} if name else {})
 
 
@@ -57,10 +61,9 @@ def initial(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[st
 
 def _typed(name: str, dtype: DType) -> Any:
     def make(cls: type, *args: Any, device: PlaceLike | None = None) -> Tensor:
-        as_place(name, device)
         if len(args) == 1 and not isinstance(args[0], int | np.integer | Size):
-            return to_tensor(args[0], dtype)
-        return empty(args[0] if len(args) == 1 else args or (0,), dtype)
+            return to_tensor(args[0], dtype, device)
+        return empty(args[0] if len(args) == 1 else args or (0,), dtype, device=device)
 
     return type(name, (), {"__new__": make, "__doc__": f"Makes a {dtype.label} tensor from data, or from extents."})
 
@@ -79,10 +82,11 @@ def asarray(
     """A tensor with a copy of the data. With `copy=False` it shares the memory of a tensor or array instead."""
     if copy is not False:
         return as_tensor(obj, dtype, device, requires_grad)
-    as_place("asarray", device)
     source: Any = from_numpy(obj) if isinstance(obj, np.ndarray) else obj
     if not isinstance(source, EngineTensor) or as_dtype("asarray", dtype, source.dtype) is not source.dtype:
         raise errors.invalid_argument("asarray", "copy=False needs a tensor or array that has the dtype already.")
+    if device is not None and as_place("asarray", device) != place_of(source):
+        raise errors.invalid_argument("asarray", f"copy=False cannot move data from {place_of(source)} to {device}.")
     result: Tensor = source.detach()  # type: ignore[attr-defined]
     result.stop_gradient = not requires_grad
     return result

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sampan._engine import ops
-from sampan._engine.core import dtypes, errors, tape
+from sampan._engine.autodiff.transfer import moved
+from sampan._engine.core import devices, dtypes, errors, tape
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.tensor import Number, from_array, storage_of
 from sampan._engine.core.tensor import Tensor as EngineTensor
@@ -17,6 +18,7 @@ from sampan.framework._dtypes import complex_of, default
 from sampan.framework._places import PlaceLike, as_place
 from sampan.tensor._arguments import DTypeLike, as_dtype
 from sampan.tensor._calling import api, deferrable
+from sampan.tensor._moving import to_place
 
 if TYPE_CHECKING:
     from sampan.tensor import Tensor
@@ -71,15 +73,21 @@ def to_tensor(
 ) -> Tensor:
     """A new leaf tensor with a copy of `data`: a number, nested lists, an array or a tensor."""
     if place is not None:
-        as_place("to_tensor", place)
+        with devices.at((place := as_place("to_tensor", place))._gpu):
+            result = to_place("to_tensor", to_tensor(data, dtype), place)
+        if not stop_gradient:
+            result.stop_gradient = False
+        return result
     wanted = None if dtype is None else as_dtype("to_tensor", dtype)
     if isinstance(data, EngineTensor):
         with tape.recording(False):
             result = ops.copy(data) if wanted in (None, data.dtype) else ops.cast(data, dtype=wanted)
+            result = moved(result, devices.current.device)
     elif _stackable(data):
         with tape.recording(False):
             result = shapes.stack(*data, axis=0)
             result = result if wanted in (None, result.dtype) else ops.cast(result, dtype=wanted)
+            result = moved(result, devices.current.device)
     else:
         if isinstance(data, np.ndarray | np.generic):
             array = np.asarray(data) if wanted and wanted is not dtypes.bfloat16 else _imported(np.asarray(data))
@@ -118,7 +126,7 @@ def as_tensor(
 
 def shared(array: Array) -> Tensor:
     """A tensor on memory that another library owns. Memory that kernels cannot address or write is copied."""
-    tensor = from_array(_imported(array))
+    tensor = from_array(_imported(array), None)
     storage_of(tensor).pinned = True
     return tensor
 

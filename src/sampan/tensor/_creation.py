@@ -10,8 +10,9 @@ import numpy as np
 
 from sampan._engine import ops
 from sampan._engine.core import dtypes, errors, types
+from sampan._engine.core.devices import current
 from sampan._engine.core.dtypes import DType
-from sampan._engine.core.tensor import Number, from_array, scalar
+from sampan._engine.core.tensor import Number, from_array, scalar, scalar_on
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.core.types import Shape, TensorType
 from sampan._engine.ops import filling, matrices
@@ -46,7 +47,7 @@ def _filled(call: str, shape: Shape, value: Any, dtype: DType, like: Tensor | No
     value = float(value) if isinstance(value, str) else as_number(call, "fill_value", value)
     if like is not None and like._type.size == types.UNKNOWN:
         return fill_like(scalar(value, dtype), like).detach()
-    return filling.fill(scalar(value, dtype), shape=shape)
+    return filling.fill(scalar_on(value, dtype, current.device if like is None else like._type.device), shape=shape)
 
 
 @api

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sampan._engine.core import errors, tracing
-from sampan.framework._places import CPU, Place, PlaceLike, as_place
+from sampan.framework._places import CPU, Place, PlaceLike, place_of
 from sampan.tensor._conversion import to_tensor
 
 
@@ -37,7 +37,7 @@ class DenseTensor:
         return self._held().dtype
 
     def _place(self) -> Place:
-        return CPU
+        return place_of(self._tensor) if self._tensor is not None else CPU
 
     def shape(self) -> list[int]:
         return [] if self._tensor is None else list(self._tensor.shape)
@@ -51,9 +51,8 @@ class DenseTensor:
     recursive_sequence_lengths = lod
 
     def set(self, array: Any, place: PlaceLike | None = None, zero_copy: bool = False) -> None:
-        as_place("set", place)
         with tracing.using(None):
-            self._store(to_tensor(array))
+            self._store(to_tensor(array, place=place))
 
     def _copy_from(self, tensor: DenseTensor, place: PlaceLike | None = None) -> None:
         self.set(tensor, place)

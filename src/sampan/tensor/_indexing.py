@@ -19,12 +19,12 @@ from sampan._engine.core.dispatch import apply
 from sampan._engine.core.graph import is_symbolic
 from sampan._engine.core.tensor import Chain, from_array
 from sampan._engine.core.tensor import Tensor as EngineTensor
-from sampan._engine.ops import basic, ordering, shapes
+from sampan._engine.ops import basic, ordering, points, shapes
 from sampan._engine.ops.shapes import EVERYTHING, Index
 from sampan.tensor._arguments import as_int, as_tensors
 from sampan.tensor._calling import api, inplace
 from sampan.tensor._conversion import to_tensor
-from sampan.tensor._points import fitted, picked, placed, rows_of
+from sampan.tensor._points import fitted, is_mask_of, picked, placed, rows_of
 from sampan.tensor._promotion import like
 from sampan.tensor._shapes import flatten, permuted, shaped
 
@@ -54,7 +54,7 @@ def _entry(entry: Any) -> Any:
     if not isinstance(entry, EngineTensor):
         array = np.array(entry)
         usable = array.dtype.kind in "biu" or (array.size == 0 and not isinstance(entry, np.ndarray))
-        tensor = from_array(array if array.dtype.kind == "b" else array.astype(np.int64)) if usable else None
+        tensor = from_array(array if array.dtype.kind == "b" else array.astype(np.int64), None) if usable else None
     if tensor is None or tensor.dtype.inexact:
         raise errors.invalid_argument(
             "index",
@@ -86,7 +86,7 @@ def _parse(key: Any, rank: int) -> tuple[Index, Picks]:
             index += [EVERYTHING] * _width(entry) or [None]
         else:
             index.append(entry)
-            dropped += isinstance(entry, int | types.Pending)
+            dropped += isinstance(entry, (int, types.Pending))
     return tuple(index), picks
 
 
@@ -118,8 +118,11 @@ def _view(x: Any, index: Index) -> Any:
 
 
 def get(x: Tensor, key: Any) -> Tensor:
-    if type(key) is type(x) and key._type.dtype in dtypes.INDICES and key._type.shape:
-        return picked("index", x, (key,))
+    if type(key) is type(x):
+        if key._type.dtype in dtypes.INDICES and key._type.shape:
+            return picked("index", x, (key,))
+        if is_mask_of(key, x):
+            return apply(points.masked, (x, key))
     index, picks = ((key,), None) if type(key) is int else _parse(key, len(x._type.shape))
     if not picks:
         return apply(ops.subscript, (x,), (("index", index),))
@@ -147,7 +150,7 @@ def _store(view: Any, indices: list[Any], values: Any) -> None:
 
 
 def _values(x: Any, value: Any) -> Any:
-    return like("index", to_tensor(value, x.dtype) if isinstance(value, list | tuple) else value, x)
+    return like("index", to_tensor(value, x.dtype, x.place) if isinstance(value, (list, tuple)) else value, x)
 
 
 def _selected(view: Any, picks: Picks, values: Any, combine: str) -> Any:
@@ -170,12 +173,12 @@ def _selected(view: Any, picks: Picks, values: Any, combine: str) -> Any:
 def _lined_up(view: Any, picks: Picks, values: Any) -> tuple[Any, list[Any], Any]:
     """The view and the values, both with the picked axes first, and an index for each of those."""
     view, indices, position = _coordinates(view, picks)
-    points = types.broadcast_shapes("index", *[each._type.shape for each in indices])
+    picked_shape = types.broadcast_shapes("index", *[each._type.shape for each in indices])
     rest = view._type.shape[len(indices) :]
-    values = fitted("index", values, rest[:position] + points + rest[position:])
+    values = fitted("index", values, rest[:position] + picked_shape + rest[position:])
     if position and values.ndim:
-        padded = ops.subscript(values, index=(None,) * (len(points) + len(rest) - values.ndim))
-        values = _rotated(padded, position, position + len(points))
+        padded = ops.subscript(values, index=(None,) * (len(picked_shape) + len(rest) - values.ndim))
+        values = _rotated(padded, position, position + len(picked_shape))
     return view, indices, values
 
 
@@ -190,7 +193,7 @@ def put(x: Tensor, key: Any, value: Any, combine: str = "assign") -> None:
         return
     view, indices, values = _lined_up(view, picks, values)
     tracked = tape.mode.recording and not (writes.is_constant(view) and values.stop_gradient)
-    if combine != "assign" or tracked or tape.mode.tracer is not None:
+    if combine != "assign" or tracked or tape.mode.tracer is not None or view._type.device is not None:
         writes.overwrite("index", view, placed("index", view, indices, values, combine))
     else:
         _store(view, indices, values)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sampan._engine.autodiff import inplace
-from sampan._engine.core import errors, tape, views
+from sampan._engine.core import tape, views
 from sampan._engine.core import tensor as engine
 from sampan.framework._places import PlaceLike
-from sampan.tensor import _strides, _writing
+from sampan.tensor import _moving, _strides, _writing
 from sampan.tensor._arguments import as_ints, check_tensor
 from sampan.tensor._calling import named
 from sampan.tensor._conversion import to_tensor
@@ -43,7 +43,7 @@ class Internals(engine.Tensor):
     block = _MainBlock()
     layout = "NCHW"
     num_shard = placements = process_mesh = _local_shape = _placements_str = None
-    _place_str = "Place(cpu)"
+    _place_str = property(lambda self: repr(self.place))
 
     cols = _only_for("cols", "sparse", SystemError)
     crows = _only_for("crows", "sparse", SystemError)
@@ -89,12 +89,12 @@ class Internals(engine.Tensor):
         return create_parameter(shape.tolist(), *args, **kwargs)
 
     def get_device(self) -> int:
-        """-1, which stands for the CPU."""
-        return -1
+        """The number of the tensor's GPU, or -1 for the CPU."""
+        return -1 if self._type.device is None else self._type.device
 
     def pin_memory(self, blocking: bool = True) -> Tensor:
-        """An error, since there is no GPU to pin memory for."""
-        raise errors.permission_denied("pin_memory", "pinned memory needs a GPU, and this build has none.")
+        """The tensor in page-locked memory on the host."""
+        return _moving.pinned("pin_memory", self)
 
     def apply(self: Any, func: Callable[[Tensor], Tensor]) -> Tensor:
         """`func(self)`, for a tensor that needs no gradient."""
@@ -144,7 +144,7 @@ class Internals(engine.Tensor):
 
     def _clear_data(self: Any) -> None:
         """Lets go of the memory, and keeps the shape. The system lends pages of zeros only once they are written."""
-        views.rebind(self, engine.from_array(np.zeros(self._type.shape, self.dtype.numpy)))
+        views.rebind(self, engine.from_array(np.zeros(self._type.shape, self.dtype.numpy), None))
         self._released = (self._storage, self._storage.version)
 
     _clear = _clear_dataptr = _clear_to_zero_allocation = _clear_data

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from sampan._engine.core import dtypes
+from sampan._engine.core import devices, dtypes
 from sampan._engine.core import tensor as engine
 from sampan._engine.ops import activations
 from sampan.framework._places import PlaceLike
@@ -59,7 +59,8 @@ def _maker(name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
         var: Tensor, size: Ints, *, dtype: DTypeLike | None = None, device: PlaceLike | None = None,
         requires_grad: bool = False, pin_memory: bool = False,
     ) -> Tensor:  # fmt: skip
-        return function(size, dtype or var.dtype)
+        with devices.at(var._type.device):
+            return function(size, dtype or var.dtype)
 
     return spread(1)(api(named(method, name, f"`{function.__name__}`, by default with this tensor's dtype.")))
 
@@ -70,7 +71,8 @@ def _new_full(
     device: PlaceLike | None = None, requires_grad: bool = False, pin_memory: bool = False,
 ) -> Tensor:  # fmt: skip
     """`full`, by default with this tensor's dtype."""
-    return _creation.full(size, fill_value, dtype or var.dtype)
+    with devices.at(var._type.device):
+        return _creation.full(size, fill_value, dtype or var.dtype)
 
 
 @api

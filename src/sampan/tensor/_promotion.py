@@ -69,14 +69,14 @@ def _with_tensor(call: str, x: EngineTensor, y: EngineTensor) -> DType:
     return widest(a, b)
 
 
-def _operand(call: str, value: Any) -> Any:
-    """A tensor or a plain Python number."""
+def _operand(call: str, value: Any, beside: Any) -> Any:
+    """A tensor or a plain Python number. An array goes to the device of the other operand."""
     if isinstance(value, EngineTensor) or type(value) in _NUMBER_KIND:
         return value
     if isinstance(value, np.generic) and isinstance(number := value.item(), Number):
         return number
     if isinstance(value, np.ndarray):
-        return from_array(np.array(value))
+        return from_array(np.array(value), beside._type.device if isinstance(beside, EngineTensor) else ...)
     if isinstance(value, Pending):
         return value.tensor()
     for kind in (int, float, complex):
@@ -97,11 +97,11 @@ def promote(call: str, x: Any, y: Any) -> tuple[Any, Any]:
             dtype = _with_tensor(call, x, y)
             return converted(x, dtype), converted(y, dtype)
         if (kind := _NUMBER_KIND.get(type(y))) is None:
-            return promote(call, x, _operand(call, y))
+            return promote(call, x, _operand(call, y, x))
         if kind > _KIND[dtype.kind]:
             x = converted(x, dtype := _with_number(dtype, kind))
         return x, scalar(y, dtype)
-    x, y = _operand(call, x), _operand(call, y)
+    x, y = _operand(call, x, y), _operand(call, y, x)
     if isinstance(y, EngineTensor):
         y, x = promote(call, y, x)
         return x, y
@@ -112,7 +112,7 @@ def promote(call: str, x: Any, y: Any) -> tuple[Any, Any]:
 
 def like(call: str, value: Any, x: EngineTensor) -> Any:
     """A number, array or tensor in the dtype of `x`, for functions whose result always has that."""
-    value = _operand(call, value)
+    value = _operand(call, value, x)
     return converted(value, x.dtype) if isinstance(value, EngineTensor) else scalar(value, x.dtype)
 
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sampan._engine.core import dtypes, errors, types
+from sampan._engine.core import devices, dtypes, errors, types
 from sampan._engine.core.tensor import from_array, scalar_array
 from sampan._engine.core.types import TensorType
-from sampan.framework._places import PlaceLike, as_place
+from sampan.framework._places import PlaceLike, as_device
 from sampan.tensor._arguments import DTypeLike, Ints, as_dtype, as_int, as_number
 from sampan.tensor._calling import api
 from sampan.tensor._creation import full
@@ -28,10 +28,10 @@ def fill_constant(
     place: PlaceLike | None = None, name: str | None = None,
 ) -> Tensor:  # fmt: skip
     """The older form of `full`."""
-    as_place("fill_constant", place)
     if out is not None and out.dtype is not as_dtype("fill_constant", dtype):
         raise errors.invalid_type("fill_constant", f"out is {out._type}, so it cannot hold {dtype}.")
-    return full(shape, value, dtype)
+    with devices.at(as_device("fill_constant", "cpu" if force_cpu else place)):
+        return full(shape, value, dtype)
 
 
 @api

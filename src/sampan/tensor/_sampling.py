@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from sampan._engine.autodiff import inplace
-from sampan._engine.core import dtypes, errors, types
+from sampan._engine.core import devices, dtypes, errors, types
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.random import Generator, generator
 from sampan._engine.core.tensor import Number, scalar
@@ -99,7 +99,8 @@ def rand_like(
     requires_grad: bool = False,
 ) -> Tensor:  # fmt: skip
     """`rand`, with the shape and by default the dtype of a tensor."""
-    return _unit(known_shape(input), as_dtype("rand_like", dtype, input.dtype))
+    with devices.at(input._type.device):
+        return _unit(known_shape(input), as_dtype("rand_like", dtype, input.dtype))
 
 
 @api
@@ -108,7 +109,8 @@ def randn_like(
     requires_grad: bool = False,
 ) -> Tensor:  # fmt: skip
     """`randn`, with the shape and by default the dtype of a tensor."""
-    return _gaussian(known_shape(x), as_dtype("randn_like", dtype, x.dtype))
+    with devices.at(x._type.device):
+        return _gaussian(known_shape(x), as_dtype("randn_like", dtype, x.dtype))
 
 
 @api
@@ -202,7 +204,8 @@ def randint_like(
     x: Tensor, low: int = 0, high: int | None = None, dtype: DTypeLike | None = None, name: str | None = None
 ) -> Tensor:
     """`randint`, with the shape and by default the dtype of a tensor."""
-    return _integers("randint_like", low, high, known_shape(x), as_dtype("randint_like", dtype, x.dtype))
+    with devices.at(x._type.device):
+        return _integers("randint_like", low, high, known_shape(x), as_dtype("randint_like", dtype, x.dtype))
 
 
 @api

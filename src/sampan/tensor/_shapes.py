@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sampan._engine import ops
-from sampan._engine.core import errors, types, views
+from sampan._engine.core import devices, errors, types, views
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.types import Shape
@@ -225,11 +225,11 @@ def _reinterpreted(x: Tensor, dtype: DType) -> Tensor:
     if dtype.itemsize != x.dtype.itemsize and data.ndim and data.size:
         steps = [step for step, extent in zip(data.strides[:-1], data.shape) if extent > 1]
         gaps = data.shape[-1] > 1 and data.strides[-1] != data.itemsize
-        if gaps or any(place % dtype.itemsize for place in (data.ctypes.data, *steps)):
+        if gaps or any(place % dtype.itemsize for place in (devices.address_of(data), *steps)):
             raise errors.invalid_argument(
                 "view", f"this {x._type} tensor is not laid out as {dtype.label}. Use clone()."
             )
-    if dtype.kind == "b" and data.view("uint8").max(initial=0) > 1:
+    if dtype.kind == "b" and devices.on_host(data).view("uint8").max(initial=0) > 1:
         raise errors.invalid_argument("view", "only the bytes 0 and 1 are booleans. Use astype().")
     result: Tensor = matrices.reinterpret(x, dtype=dtype)
     result._base = None  # no gradient passes between the two

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from sampan._engine import ops
 from sampan._engine.autodiff.gradients import record
-from sampan._engine.core import errors, graph, tape, tracing, types, views
+from sampan._engine.core import devices, errors, graph, tape, tracing, types, views
 from sampan._engine.core.tensor import storage_of, wrap
 from sampan._engine.ops import strides as windows
 from sampan.tensor import _writing
@@ -46,7 +46,8 @@ def byte_offset(x: Any) -> int:
         return 0
     if views.is_hidden(x):
         views.rearrange(x)
-    return x._read().ctypes.data - x._storage.root.ctypes.data
+    tracing.refuse("asks where a view starts")
+    return devices.address_of(x._data) - devices.address_of(x._storage.root)
 
 
 def _restrided(call: str, x: Tensor, shape: Any, stride: Any, offset: Any) -> Tensor:

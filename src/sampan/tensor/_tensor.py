@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from sampan._engine import ops
-from sampan._engine.core import dtypes, errors, views
+from sampan._engine.core import devices, dtypes, errors, views
 from sampan._engine.core import tensor as engine
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.modes import mode
 from sampan._engine.core.types import Array
 from sampan._engine.ops import products
-from sampan.framework._places import CPU, Device, Place, PlaceLike, as_place
+from sampan.framework._places import CPU, Device, Place, PlaceLike, as_place, place_of
 from sampan.tensor import _constructors, _dlpack, _printing, _shapes, _writing
 from sampan.tensor._arguments import DTypeLike, as_axis, as_dtype, as_ints, check_tensor
 from sampan.tensor._conversion import exported, to_tensor
@@ -26,6 +26,7 @@ from sampan.tensor._dense import DenseTensor
 from sampan.tensor._gradients import Gradients
 from sampan.tensor._internals import Internals
 from sampan.tensor._methods import Methods
+from sampan.tensor._moving import to_place
 from sampan.tensor._operators import Operators
 from sampan.tensor._promotion import converted
 from sampan.tensor._size import ElementCount, Size
@@ -79,15 +80,15 @@ class Tensor(Methods, Operators, Gradients, Internals, metaclass=TensorClass):
 
     @property
     def place(self) -> Place:
-        return CPU
+        return place_of(self)
 
     @property
     def device(self) -> Device:
-        return Device("cpu")
+        return Device(self._type.device)
 
     @property
     def is_cuda(self) -> bool:
-        return False
+        return self._type.device is not None
 
     @property
     def T(self) -> Tensor:
@@ -146,7 +147,7 @@ class Tensor(Methods, Operators, Gradients, Internals, metaclass=TensorClass):
 
     def data_ptr(self) -> int:
         """The address of the first element. From now on the memory does not move."""
-        return views.pin(self).ctypes.data
+        return devices.address_of(views.pin(self))
 
     # Other dtypes and places.
 
@@ -163,15 +164,16 @@ class Tensor(Methods, Operators, Gradients, Internals, metaclass=TensorClass):
         if unknown := kwargs.keys() - {"device", "dtype", "other", "tensor", "blocking", "non_blocking", "copy"}:
             raise TypeError(f"to: unexpected arguments {sorted(unknown)}.")
         dtype = as_dtype("to", kwargs.get("dtype"), self.dtype)
-        as_place("to", kwargs.get("device"))
+        place = None if kwargs.get("device") is None else as_place("to", kwargs["device"])
         for target in (*args, kwargs.get("other"), kwargs.get("tensor")):
             if isinstance(target, engine.Tensor):
-                dtype = target.dtype
+                dtype, place = target.dtype, place_of(target)
             elif isinstance(target, DType | np.dtype | type) or (isinstance(target, str) and target in dtypes.BY_NAME):
                 dtype = as_dtype("to", target)
-            elif not isinstance(target, bool):  # blocking or not, a copy on the CPU is done on return
-                as_place("to", target)
-        return self.cast(dtype) if kwargs.get("copy") else converted(self, dtype)
+            elif not isinstance(target, bool | None):  # blocking or not, later ops see the whole of a copy
+                place = as_place("to", target)
+        result = self.cast(dtype) if kwargs.get("copy") else converted(self, dtype)
+        return result if place is None else to_place("to", result, place)
 
     def _to(
         self, device: PlaceLike | None = None, dtype: DTypeLike | None = None, blocking: bool | None = None,
@@ -185,11 +187,12 @@ class Tensor(Methods, Operators, Gradients, Internals, metaclass=TensorClass):
         return self.detach().narrow(0, begin_idx, end_idx - begin_idx)
 
     def cpu(self) -> Tensor:
-        return self
+        return to_place("cpu", self, CPU)
 
     def cuda(self, device_id: int | None = None, blocking: bool = True) -> Tensor:
-        """An error, since there is no GPU to move to."""
-        return self.to(f"gpu:{device_id or 0}")
+        """The tensor on a GPU, by default the current one."""
+        device = devices.current.device if device_id is None else device_id
+        return to_place("cuda", self, as_place("cuda", "gpu" if device is None else device))
 
     # Python and NumPy values.
 
@@ -198,6 +201,8 @@ class Tensor(Methods, Operators, Gradients, Internals, metaclass=TensorClass):
         return exported(self._read().copy())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False and self.is_cuda:
+            raise ValueError(f"this tensor is on {self.place}, so an array of its values is a copy. Use numpy().")
         if copy is False:
             return np.asarray(exported(views.pin(self)).view(), dtype, copy=False)
         return self.numpy() if dtype is None else self._read().astype(dtype, order="C")
@@ -210,7 +215,11 @@ class Tensor(Methods, Operators, Gradients, Internals, metaclass=TensorClass):
         return _dlpack.capsule_of(self, stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _dlpack.CPU_DEVICE
+        return _dlpack.device_of(self)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return _dlpack.array_interface(self)
 
     def tolist(self) -> Any:
         """The elements as nested lists of Python numbers."""
@@ -218,8 +227,9 @@ class Tensor(Methods, Operators, Gradients, Internals, metaclass=TensorClass):
 
     def item(self, *args: int) -> Any:
         """The only element, the one at a flat position, or the one at given coordinates, as a Python number."""
+        values = self._read()
         try:
-            return self._read().item(*as_ints("item", "the position", args)) if args else self._read().item()
+            return values.item(*as_ints("item", "the position", args)) if args else values.item()
         except (ValueError, IndexError, OverflowError):
             which = f"element at {list(args)}" if args else "single element"
             raise errors.invalid_argument("item", f"a tensor of shape {list(self.shape)} has no {which}.") from None
@@ -273,7 +283,7 @@ class Tensor(Methods, Operators, Gradients, Internals, metaclass=TensorClass):
         return object.__format__(self, format_spec)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
-        twin = memo[id(self)] = to_tensor(self, stop_gradient=self.stop_gradient)
+        twin = memo[id(self)] = to_tensor(self, None, self.place, self.stop_gradient)
         vars(twin).update(copy.deepcopy(self._public_state(), memo), name=f"{self.name}_deepcopy_{next(_serials)}")
         return twin
 

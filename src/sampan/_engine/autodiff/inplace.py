@@ -9,6 +9,7 @@ import numpy as np
 
 from sampan._engine import ops
 from sampan._engine.autodiff.gradients import record
+from sampan._engine.autodiff.transfer import moved
 from sampan._engine.core import errors, graph, tape, types, views
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.tensor import Storage, Tensor, storage_of
@@ -25,6 +26,8 @@ def overwrite(call: str, target: Tensor, value: Tensor) -> None:
     if graph.is_symbolic(target) or graph.is_symbolic(value):  # a Program has no memory to share, and no tape
         ops.assign(target, value)
         return
+    if value._type.device != target._type.device and (value._type.device is not None or value._type.size > 1):
+        value = moved(value, target._type.device)
     base = _owner(target)
     tracked = tape.mode.recording and target.dtype.inexact and not (base.stop_gradient and value.stop_gradient)
     if tracked:

@@ -6,7 +6,9 @@ from typing import Any
 
 from sampan._engine import ops
 from sampan._engine.autodiff.sparse import RowSparse, summed
-from sampan._engine.core import dtypes, graph, tracing
+from sampan._engine.autodiff.transfer import moved
+from sampan._engine.core import dtypes, tracing
+from sampan._engine.core.dispatch import apply
 from sampan._engine.core.tensor import Tensor, ghost, wrap
 from sampan._engine.core.types import TensorType
 
@@ -20,7 +22,7 @@ def gradient_type(leaf: Tensor) -> TensorType:
 
 def lent(gradient: Any) -> Any:
     """A handle on a gradient that someone else also holds, marked so that no leaf takes it over."""
-    if graph.is_symbolic(gradient):
+    if gradient._type.strides is None:
         return gradient
     tracing.notice(gradient)
     handle = wrap(gradient._data, gradient._type)
@@ -34,7 +36,7 @@ def lent(gradient: Any) -> Any:
 
 def owned(gradient: Any) -> Any:
     """The gradient in memory of its own, fit to hand to a user."""
-    return ops.copy(gradient) if isinstance(gradient, Tensor) and gradient._borrowed else gradient
+    return apply(ops.copy, (gradient,)) if isinstance(gradient, Tensor) and gradient._borrowed else gradient
 
 
 def _is_cleared(gradient: Any) -> bool:
@@ -43,6 +45,8 @@ def _is_cleared(gradient: Any) -> bool:
 
 def accumulate(leaf: Tensor, gradient: Any) -> None:
     held = leaf._grad
+    if isinstance(gradient, Tensor) and gradient._type.device != leaf._type.device:  # it was a lone number
+        gradient = moved(gradient, leaf._type.device)
     leaf._grad = owned(gradient) if held is None or _is_cleared(held) else summed(held, gradient)
 
 

@@ -30,4 +30,15 @@ def describe() -> dict[str, str]:
         "Kernel cache": f"{settings.cache_folder()} ({contents})",
         "Back ends": f"generated (llvmlite {llvmlite.__version__}, LLVM {llvm}), reference (NumPy {np.__version__})",
         "Kernels": settings.kernels or "generated, and NumPy for tiny tensors",
+        "GPUs": _gpus(),
     }
+
+
+def _gpus() -> str:
+    from sampan._engine.backends.cuda import driver
+
+    if reason := driver.absence():
+        return f"none: {reason}"
+    found = map(driver.properties, range(driver.count()))
+    cards = [f"{gpu.name} (sm_{gpu.major}{gpu.minor}, {gpu.total_memory / 2**30:.0f} GiB)" for gpu in found]
+    return f"{', '.join(cards)}; " + ", ".join(f"{part} {version}" for part, version in driver.versions().items())

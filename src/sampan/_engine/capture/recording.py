@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from sampan._engine.backends.planner import CheckFailed
 from sampan._engine.backends.runner import Runner
 from sampan._engine.capture.differentiable import DifferentiableRunner
 from sampan._engine.capture.recorder import Cell, Holder, Recorder, Untraceable
-from sampan._engine.core import dispatch, effects, random, tape, views
+from sampan._engine.core import devices, dispatch, effects, errors, random, tape, views
 from sampan._engine.core.graph import Graph
 from sampan._engine.core.tensor import UNSHARED, Chain, Tensor, ghost
 
@@ -67,6 +68,20 @@ def _own_cells(recorder: Recorder, tensors: list[Tensor], cells: list[Cell], flo
             cells[at] = Cell(recorder.value(view), view._chain, tracked=True)
 
 
+def _check_devices(recorder: Recorder, results: Sequence[Tensor], written: Sequence[Cell]) -> None:
+    """A graph runs on one device, which its inputs choose, and all its results are there."""
+    types = tuple(None if cell.tensor is None else cell.tensor._type for cell in recorder.outside)
+    found, usual = {tensor._type.device for tensor in results}, devices.current.device
+    if usual is None and found <= {None} and not any(type_ and type_.device is not None for type_ in types):
+        return
+    from sampan._engine.backends.cuda import placing
+
+    with contextlib.suppress(errors.TwoDevices):
+        if found <= {placing.device_for("", types, list(map(recorder.outside.index, written)), True, usual)}:
+            return
+    raise Untraceable("works on more than one device")
+
+
 class Recording:
     """`holders` are the tensors that the run started from, and `gradients` what their gradients were then."""
 
@@ -105,6 +120,7 @@ class Recording:
         ]
         written: list[Any] = [cell for cell in recorder.outside if cell.value is not inputs[cell.position or 0]]
         self._written = [cell.position for cell in written]
+        _check_devices(recorder, [*tensors, *[cell.tensor for cell in written]], written)
         outputs = [cell.value for cell in (*written, *inner)]
         outputs += (checks := recorder.checks(outputs))
         self.graph = Graph(inputs, outputs, self._written)
@@ -189,8 +205,10 @@ class Recording:
     def _attempt(self, inputs: list[Any]) -> Sequence[Any] | None:
         try:
             return self._run(inputs)
-        except (CheckFailed, ValueError, IndexError, RuntimeError):  # if it is a real error, an eager run will raise it
-            return None
+        except (CheckFailed, ValueError, IndexError, RuntimeError) as error:
+            if errors.is_late(error):
+                raise
+            return None  # if it is a real error, an eager run will raise it
 
     def _writes_alias(self, inputs: list[Any]) -> bool:
         storages = [tensor._storage for tensor in inputs if tensor._storage is not UNSHARED]

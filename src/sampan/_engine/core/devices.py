@@ -9,12 +9,13 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeAlias, final
 
 import numpy as np
 
+from sampan._engine.core import settings
 from sampan._engine.core.types import Array, Shape, TensorType
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class hooks:
 
 
 class _Current(threading.local):
-    device: Device = None
+    device: Device = settings.device
     prompt = os.environ.get("CUDA_LAUNCH_BLOCKING") == "1"  # an op that checks its values waits for the outcome
 
 
@@ -56,6 +57,14 @@ def using(device: Device, prompt: bool = False) -> Iterator[None]:
     finally:
         vars(current).clear()
         vars(current).update(previous)
+
+
+_STAY = nullcontext()
+
+
+def at(device: Device) -> AbstractContextManager[None]:
+    """`using`, at no cost where the device is current already."""
+    return _STAY if device == current.device else using(device)
 
 
 if hasattr(os, "register_at_fork"):  # CUDA does not survive a fork, and a DataLoader's workers make tensors

@@ -9,7 +9,7 @@ import numpy as np
 
 from sampan._checks import Arguments
 from sampan._engine import ops
-from sampan._engine.core import dtypes, tape
+from sampan._engine.core import devices, dtypes, tape
 from sampan._engine.core.tensor import from_array
 from sampan.nn._parameter import EagerParamBase
 from sampan.nn.initializer.lazy_init import lazy_init_helper
@@ -28,7 +28,7 @@ class Initializer:
         if lazy_init_helper().state and isinstance(param, EagerParamBase):
             param.set_init_func(self.forward)
             return
-        with tape.recording(False):
+        with tape.recording(False), devices.at(param._type.device):
             self.forward(param, block)
 
     def forward(self, param: Tensor, block: Any = None) -> None:

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from sampan._checks import Arguments
 from sampan._engine.core import dtypes, tape
-from sampan.framework._places import as_place
-from sampan.nn._parameter import retype
+from sampan.framework._places import as_device, as_place, current_place
+from sampan.nn._parameter import move, retype
 from sampan.tensor._arguments import as_dtype
 
 _L = TypeVar("_L", bound=Any)
@@ -34,8 +34,10 @@ class Conversions:
         self._dtype = self._dtype if dtype is None else dtype
 
     def _transform(self, t: Any, device: Any, dtype: Any, blocking: Any) -> Any:
-        if dtype is not None and not t.is_leaf:  # such as the weight that weight_norm computes
-            return t.astype(dtype)
+        if not t.is_leaf:  # such as the weight that weight_norm computes
+            return t.to(device=device, dtype=dtype)
+        if device is not None:
+            move(t, as_device("Layer.to", device))
         if dtype is not None:
             retype(t, as_dtype("Layer.to", dtype))
         return t
@@ -49,12 +51,14 @@ class Conversions:
         include_sublayers: bool = True,
         floating_only: bool = False,
     ) -> _L:
-        def convert(tensor: Any, *target: Any) -> Any:
-            return tensor if floating_only and tensor.dtype not in dtypes.FLOATS else self._transform(tensor, *target)
+        def convert(tensor: Any, device: Any, dtype: Any, blocking: Any) -> Any:
+            keeps_dtype = floating_only and tensor.dtype not in dtypes.FLOATS
+            return self._transform(tensor, device, None if keeps_dtype else dtype, blocking)
 
-        as_place("Layer.to", device)
-        if dtype is not None:
-            self._apply(convert, device, as_dtype("Layer.to", dtype), blocking, include_sublayers)
+        place = None if device is None else as_place("Layer.to", device)
+        if place is not None or dtype is not None:
+            kind = None if dtype is None else as_dtype("Layer.to", dtype)
+            self._apply(convert, place, kind, blocking, include_sublayers)
         return self
 
     def _retype(self: _L, dtype: Any, floats_only: bool = False, excluded: Any = None) -> _L:
@@ -99,7 +103,7 @@ class Conversions:
         return self.to("cpu")
 
     def cuda(self: _L, device: Any = None) -> _L:
-        return self.to(f"gpu:{device or 0}" if isinstance(device, int | None) else device)
+        return self.to(device if device is not None else current_place() if current_place().is_gpu_place() else "gpu")
 
     def xpu(self: _L, device: Any = None) -> _L:
         return self.to(f"xpu:{device or 0}" if isinstance(device, int | None) else device)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from sampan._engine.core import devices
 from sampan.framework import get_default_dtype, set_default_dtype
-from sampan.framework._places import as_place
+from sampan.framework._places import as_device
 from sampan.nn._param_attr import make_parameter
 
 
@@ -24,5 +25,5 @@ class LayerObjectHelper:
         default_initializer: Any = None,
         device: Any = None,
     ) -> Any:
-        as_place("create_parameter", device)
-        return make_parameter(self.name, shape, dtype, attr, is_bias, default_initializer)
+        with devices.at(as_device("create_parameter", device)):
+            return make_parameter(self.name, shape, dtype, attr, is_bias, default_initializer)

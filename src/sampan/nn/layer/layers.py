@@ -12,8 +12,9 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeVar
 
 from sampan._checks import Arguments
+from sampan._engine.core import devices
 from sampan.framework._mode import in_to_static_mode as in_to_static_mode
-from sampan.framework._places import as_place
+from sampan.framework._places import as_device
 from sampan.nn._param_attr import make_parameter
 from sampan.nn._parameter import EagerParamBase
 from sampan.nn.layer import _hooks
@@ -41,6 +42,7 @@ class _IncompatibleKeys(NamedTuple):
 
 def _dotted(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
+
 
 # What any layer was last set to. The dropout function of Paddle 1.x, which belongs to no layer, goes by this.
 latest_mode = SimpleNamespace(training=True)
@@ -235,8 +237,8 @@ class Layer(Conversions):
         device: Any = None,
     ) -> Any:
         """A parameter named after this layer, or None if `attr` is False. Assign it to register it."""
-        as_place("create_parameter", device)
-        parameter = make_parameter(self._full_name, shape, dtype, attr, is_bias, default_initializer)
+        with devices.at(as_device("create_parameter", device)):
+            parameter = make_parameter(self._full_name, shape, dtype, attr, is_bias, default_initializer)
         if getattr(parameter, "_init_func", None):
             self._built = False
         return parameter

@@ -25,6 +25,7 @@ _INSUFFICIENT_DRIVER, _NO_DEVICE = 35, 100
 _BESIDE_FROM = 256 << 10  # bytes; a larger upload overlaps the kernels that were queued before it
 _PIECE, _STAGED_UP_TO = 32 << 20, 256 << 20  # of page-locked memory, which the system cannot swap out
 _CONSTANTS = 4096
+_INSTALL = 'In the folder of Sampan, run `pip install ".[cuda]"`'
 
 _sessions: dict[int, Session] = {}
 _lock = threading.RLock()
@@ -49,9 +50,9 @@ def _probe() -> tuple[int, str]:
         runtime = importlib.import_module("cupy").cuda.runtime
     except ImportError as error:
         if error.name == "cupy":
-            return 0, "this installation is not compiled with CUDA: CuPy is missing. Run `pip install 'sampan[cuda]'`"
+            return 0, f"this installation is not compiled with CUDA: CuPy is missing. {_INSTALL}"
         reason = [line for line in str(error).splitlines() if line.strip("= ")][-1:]
-        return 0, f"CuPy cannot be imported ({''.join(reason).strip()}). Reinstall `sampan[cuda]`"
+        return 0, f"CuPy cannot be imported ({''.join(reason).strip()}). {_INSTALL}"
     try:
         count = runtime.getDeviceCount()
     except runtime.CUDARuntimeError as error:
@@ -96,12 +97,13 @@ def properties(device: int) -> Properties:
     return Properties(found["name"].decode(), *figures)
 
 
-def check(call: str, device: int) -> None:
+def check(call: str, device: int, name: str = "") -> None:
     """Raises unless there is such a GPU. It makes no context, so a rank can name the others' devices."""
+    name = name or f"gpu:{device}"
     if reason := absence():
-        raise errors.invalid_argument(call, f"there is no device 'gpu:{device}', since {reason}, or use 'cpu'.")
+        raise errors.invalid_argument(call, f"there is no device {name!r}, since {reason}, or use 'cpu'.")
     if not 0 <= device < count():
-        problem = f"there is no device 'gpu:{device}': GPUs are numbered from 0, and this process sees {count()}."
+        problem = f"there is no device {name!r}: GPUs are numbered from 0, and this process sees {count()}."
         raise errors.invalid_argument(call, f"{problem} Check CUDA_VISIBLE_DEVICES.")
 
 
