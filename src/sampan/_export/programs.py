@@ -13,6 +13,7 @@ from sampan._export import control
 from sampan._export.symbols import Traced, exporter
 from sampan._export.tracer import refusal
 from sampan._export.writer import Value
+from sampan._formats import program_desc
 from sampan._op_names import Description
 from sampan.base import _arrays, _meaning, _nests
 from sampan.base._desc import OpDesc, names_in
@@ -78,6 +79,8 @@ class _Replay:
                     self._block(attrs["true_block" if taken else "false_block"])
             return {}
         operands = self.operands(names_in(desc._inputs))
+        if kind.startswith(_meaning.VERBATIM):
+            return _verbatim(desc, self._values)
         if kind == _meaning.VALUES:
             return dict.fromkeys(written, _meaning.given_values(attrs))
         if kind == _meaning.KEY:
@@ -93,6 +96,17 @@ class _Replay:
         if kind == _meaning.LIVE or kind in _arrays.RUN or _meaning.is_control(kind):
             raise refusal(f"the op {kind}", "only an Executor can run it.")
         return _performed(desc._described(), self._values)
+
+
+def _verbatim(desc: OpDesc, values: Mapping[str, Any]) -> dict[str, Any]:
+    tracer, type_, block = exporter(), desc._type.removeprefix(_meaning.VERBATIM), desc._block
+    assert block is not None
+    inputs = {slot: [tracer.value(values[name]).name for name in names] for slot, names in desc._inputs.items()}
+    results = {name: tracer.variable(type_, block._var_recursive(name)._type) for name in names_in(desc._outputs)}
+    outputs = {slot: [results[name].name for name in names] for slot, names in desc._outputs.items()}
+    attrs = {name: program_desc.Attr(desc.attr_type(name), value) for name, value in desc._attrs.items()}
+    tracer.writer.add(program_desc.OpDesc(type_, inputs, outputs, attrs))
+    return {name: tracer.handle(value) for name, value in results.items()}
 
 
 def _performed(description: Description, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -151,7 +151,8 @@ def _form_in(description: Description, row: Row, order: int) -> Form:
 
     def count(slots: tuple[str, ...], plain: Slots, marked: Slots) -> int:
         last = slots[-1].rstrip("*") if slots else ""
-        return len(slots) - 1 + max(len(plain.get(last, ())), len(marked.get(last + GRAD, ())))
+        lists = max(sum(slot.endswith("*") for slot in slots), 1)
+        return len(slots) + lists * (max(len(plain.get(last, ())), len(marked.get(last + GRAD, ()))) - 1)
 
     if order > 1:
         masks = [tuple(digit == "1" for digit in mask) for mask in description.attrs.get(_MASKS, ())]

@@ -24,7 +24,7 @@ def _keeps_rows(desc: OpDesc) -> bool:
     attrs = desc._attrs
     kind = attrs["function"].name if desc._type == "py_call" else desc._type
     if kind in ("transpose", "transpose2"):
-        return bool(attrs.get("axis", [1])[0] == 0)
+        return bool((attrs.get("axis") or [1])[0] == 0)
     along_rows = (kind in ("concat", "split") and attrs.get("axis") == 0) or (
         kind in ("slice", "strided_slice") and 0 in attrs.get("axes", ())
     )

@@ -24,6 +24,7 @@ SOURCES = frozenset({VALUES, KEY, LIVE})
 IF, WHILE, CALL, PYLAYER, ON_ARRAY = CONTROLS = "if", "while", "py_call", "pylayer", "on_array"
 # A stored program marks its inputs and outputs with ops, which a run passes over.
 FEED, FETCH = ENDS = "feed", "fetch"
+VERBATIM = "verbatim:"  # before the type of an op that the exporter is to write just as it is spelt
 
 
 def is_control(type_: str) -> bool:

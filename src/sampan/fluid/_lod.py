@@ -10,10 +10,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sampan._engine.core import errors
+from sampan._engine.core import errors, tracing
+from sampan._engine.core.tensor import from_array
+from sampan._engine.core.types import UNKNOWN
 from sampan.base._levels import levels, lineage
 from sampan.base._program import Block, Program
 from sampan.base._variable import Variable
+from sampan.base.executor import _flattened
+from sampan.fluid import _slack
 from sampan.fluid.lod_tensor import LoDTensor, _holding
 from sampan.tensor._dense import DenseTensor
 
@@ -45,7 +49,7 @@ def offsets(variable: Any) -> list[Variable]:
 def required(call: str, name: str, variable: Variable) -> list[Variable]:
     """At least one level. As in Paddle, an input that was declared with none may still be fed some."""
     if not levels(variable):
-        inputs = [each for each in lineage(variable) if each.is_data and each.op in (None, *_feeds(each))]
+        inputs = [each for each in lineage(variable) if each.is_data]
         if not inputs:
             raise errors.invalid_argument(
                 call,
@@ -55,50 +59,63 @@ def required(call: str, name: str, variable: Variable) -> list[Variable]:
     return offsets(variable)
 
 
-def _feeds(variable: Variable) -> list[Any]:
-    return [variable.op] if variable.op is not None and variable.op.type == "feed" else []
-
-
 def _offsets_fed(variable: Variable, value: Any) -> dict[str, Any]:
+    """An array has no offsets, which only matters to an op that needs some."""
     names, given = variable._levels or (), value._offsets if isinstance(value, LoDTensor) else []
-    if given and not value.has_valid_recursive_sequence_lengths():
+    if given and value.shape()[:1] != given[-1][-1:]:
         raise errors.invalid_argument(
             "Executor.run", f"the feed for {variable.name} has shape {value.shape()}, which its LoD does not divide."
         )
-    if given and len(given) < len(names):
-        raise errors.invalid_argument(
-            "Executor.run", f"{variable.name} has lod_level={len(names)}, but its feed has only {len(given)}."
-        )
+    given = [*[[]] * len(names), *given]
     return {name: np.array(level, np.int64) for name, level in zip(reversed(names), reversed(given))}
 
 
-def _fetched(fetches: Any) -> list[str]:
-    if isinstance(fetches, list | tuple):
-        is_step = isinstance(fetches, tuple) and len(fetches) == 2 and isinstance(fetches[0], list)
-        return [] if is_step else [name for item in fetches for name in _fetched(item)]
-    return [fetches.name] if isinstance(fetches, Variable) else [fetches] if isinstance(fetches, str) else []
+def _with_slack(value: LoDTensor) -> DenseTensor:
+    array = np.asarray(value)
+    return DenseTensor(from_array(array.take(np.arange(_slack.room_for(len(array))), 0, mode="clip")))
 
 
+@tracing.using(None)
 def run(
-    execute: Callable[[dict[str, Any], list[Any]], Sequence[Any]], program: Program, feed: Mapping[str, Any],
+    execute: Callable[[Program, dict[str, Any], list[Any]], Sequence[Any]], program: Program, feed: Mapping[str, Any],
     fetch_list: Any, return_numpy: bool,
 ) -> list[Any]:  # fmt: skip
-    """One run of an executor. `execute(feed, fetch_list)` is base's, with the same `return_numpy`."""
-    variables, feed = program.global_block().vars, dict(feed)
-    for name, value in list(feed.items()):
-        if name in variables:
-            feed |= _offsets_fed(variables[name], value)
+    """One run of an executor. `execute(program, feed, fetch_list)` is base's, with the same `return_numpy`."""
+    variables, given, feed, inner = program.global_block().vars, feed, dict(feed), {}
+    for name, value in given.items():
+        if name in variables and (found := _offsets_fed(variable := variables[name], value)):
+            feed, last = found | feed, next(iter(found))
+            if found[last][-1:].any() and variable.shape[:1] == (UNKNOWN,):
+                inner[name] = last
     fetch_list = [] if fetch_list is None else [fetch_list]
-    if return_numpy:
-        return list(execute(feed, fetch_list))
-    wanted = [levels(variables[name]) if name in variables else () for name in _fetched(fetch_list)]
-    extra = [n for names in wanted for n in names if n in feed or variables[n].op is not None]
-    results = execute(feed, [*fetch_list, *extra])
-    found = {name: np.asarray(x).tolist() for name, x in zip(extra, results[len(wanted) :])}
-    return [_with_levels(x, [found[n] for n in names if n in found]) for x, names in zip(results, wanted)]
+    if return_numpy and not inner:
+        return list(execute(program, feed, fetch_list))
+
+    names, roomy = list(_flattened(fetch_list)), {}
+    if inner and all(isinstance(name, str) for name in names):
+        plan = _slack.roomy(program, inner)
+        program, roomy = plan.twin or program, plan.offsets
+        feed |= {name: _with_slack(given[name]) for name in inner if roomy}
+    fetched: list[Any] = [name for name in names if isinstance(name, str)]
+    wanted = [() if return_numpy or name not in variables else levels(variables[name]) for name in fetched]
+    made = list({name: None for each in wanted for name in each if name not in feed and variables[name].op})
+    results = list(execute(program, feed, [*fetch_list, *made]))
+    known = feed | dict(zip(made, results[len(fetched) :]))
+    for at, name in enumerate(fetched):
+        if name in roomy:
+            real = np.asarray(results[at])[: feed[roomy[name]][-1]]
+            results[at] = real if return_numpy else DenseTensor(from_array(real))
+        if isinstance(result := results[at], DenseTensor):
+            found_levels = [np.asarray(known[each]).tolist() for each in wanted[at] if each in known]
+            found_levels = list(filter(None, found_levels)) or _undeclared(variables.get(name), given)
+            fits = found_levels and result.shape()[:1] == found_levels[-1][-1:]
+            results[at] = _holding(result._tensor, found_levels if fits else [])
+    return results[: len(fetched)]
 
 
-def _with_levels(result: Any, found: list[list[int]]) -> Any:
-    if not isinstance(result, DenseTensor):
-        return result
-    return _holding(result._tensor, found if found and result.shape()[:1] == found[-1][-1:] else [])
+def _undeclared(variable: Variable | None, feed: Mapping[str, Any]) -> list[list[int]]:
+    """The LoD that was fed to an input with no lod_level, if the variable's rows are that input's."""
+    if variable is None or not any(isinstance(value, LoDTensor) and value._offsets for value in feed.values()):
+        return []
+    values = (feed.get(each.name) for each in lineage(variable))
+    return next((value.lod() for value in values if isinstance(value, LoDTensor) and value._offsets), [])

@@ -122,7 +122,9 @@ class AnalysisPredictor:
     """Give each thread a `clone()`."""
 
     def __init__(self, config: AnalysisConfig) -> None:
-        with tracing.using(None):
+        from sampan.fluid._sequences.files import loading
+
+        with tracing.using(None), loading():
             self._model, self._scope = _model_of(config), Scope()
         for name, tensor in self._model.weights.items():
             self._scope.var(name)._store(tensor)

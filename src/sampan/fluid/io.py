@@ -33,11 +33,11 @@ from sampan.static._variables import checked_program
 
 __all__ = [
     "BatchSampler", "ComposeNotAligned", "DataLoader", "Dataset", "PyReader", "batch", "buffered", "cache", "chain",
-    "compose",    "default_collate_fn", "firstn", "get_parameter_value", "get_parameter_value_by_name", "get_program_parameter",
-    "get_program_persistable_vars", "is_belong_to_optimizer", "is_parameter", "is_persistable", "load",
-    "load_inference_model", "load_params", "load_persistables", "load_program_state", "load_vars", "map_readers",
-    "multiprocess_reader", "save", "save_inference_model", "save_params", "save_persistables", "save_vars",
-    "set_program_state", "shuffle", "xmap_readers",
+    "compose", "default_collate_fn", "firstn", "get_parameter_value", "get_parameter_value_by_name",
+    "get_program_parameter", "get_program_persistable_vars", "is_belong_to_optimizer", "is_parameter", "is_persistable",
+    "load", "load_inference_model", "load_params", "load_persistables", "load_program_state", "load_vars",
+    "map_readers", "multiprocess_reader", "save", "save_inference_model", "save_params", "save_persistables",
+    "save_vars", "set_program_state", "shuffle", "xmap_readers",
 ]  # fmt: skip
 
 _Path = str | os.PathLike[str]
@@ -119,6 +119,7 @@ def save_inference_model(
 
     The program goes to `__model__` and each weight to a file of its own, unless other names are given.
     """
+    from sampan.fluid._sequences.files import exported
     from sampan.fluid._spelling import for_1_8
 
     _mode.building(call := "save_inference_model")
@@ -128,7 +129,7 @@ def save_inference_model(
     names = [feeded_var_names] if isinstance(feeded_var_names, str) else list(feeded_var_names)
     known = all(isinstance(name, str) and program.global_block().has_var(name) for name in names)
     check(known, "feeded_var_names", feeded_var_names, "names of the program's variables")
-    model = _exporting._exported(call, list(map(program.global_block().var, names)), target_vars, {"program": program})
+    model = exported(call, program, list(map(program.global_block().var, names)), target_vars)
 
     files: dict[str, list[Any]] = {}
     for name, array in () if program_only else sorted(zip(model.weights, _exporting._arrays(call, model))):
@@ -161,4 +162,7 @@ def load_inference_model(
             name and os.path.basename(name) for name in (model_filename, params_filename)
         )
     names = {"model_filename": model_filename or None, "params_filename": params_filename or None}
-    return static.load_inference_model(dirname and os.fsdecode(dirname), executor, **names)
+    from sampan.fluid._sequences.files import loading
+
+    with loading():
+        return static.load_inference_model(dirname and os.fsdecode(dirname), executor, **names)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from sampan.base.executor import Executor
 
 _FLUID_PROGRAM, _FLUID_WEIGHTS = "__model__", "__params__"
+program_maker = contextvars.ContextVar("program_maker", default=to_program)  # fluid's also knows the sequence ops
 
 
 @dataclass
@@ -87,7 +89,7 @@ def read_model(call: str, program: opening.Origin, weights: opening.Origin) -> M
     desc, data = read_program(call, program)
     label = "the program" if isinstance(program, bytes) else opening.label(program)
     with _naming(call, label):
-        loaded = to_program(desc, label)
+        loaded = program_maker.get()(desc, label)
     tensors = read_weights(call, desc, weights)  # first, since it can tell more exactly what is wrong
     check_pair(call, data, program, weights)
     return Model(desc, loaded, desc.feed_names(), desc.fetch_names(), tensors, label)

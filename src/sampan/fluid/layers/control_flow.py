@@ -13,12 +13,14 @@ from sampan.fluid.layers import _arrays
 from sampan.fluid.layers._arrays import array_length, array_read, array_write, create_array
 from sampan.fluid.layers._blocks import IfElse, Switch, While
 from sampan.fluid.layers._calls import constant, into, layer
+from sampan.fluid.layers._dynamic_rnn import DynamicRNN
 from sampan.fluid.layers._static_rnn import StaticRNN
 from sampan.static.nn import case, switch_case
 from sampan.tensor import Tensor
 from sampan.tensor._calling import named
 
 __all__ = [
+    "DynamicRNN",
     "IfElse", "Print", "StaticRNN", "Switch", "While", "array_length", "array_read", "array_write", "case", "cond",
     "create_array", "equal", "greater_equal", "greater_than", "increment", "is_empty", "less_equal", "less_than",
     "not_equal", "switch_case", "while_loop",

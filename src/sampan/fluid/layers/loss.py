@@ -10,6 +10,7 @@ from sampan._checks import Arguments
 from sampan._engine.core import errors
 from sampan.autograd import no_grad
 from sampan.fluid.layers._calls import in_any_mode, layer, legacy, weighted
+from sampan.fluid.layers._labelling import edit_distance, warpctc
 from sampan.nn import functional
 from sampan.nn._param_attr import make_parameter
 from sampan.static import nn as static_nn
@@ -19,9 +20,10 @@ __all__ = [
     "bpr_loss", "center_loss", "cross_entropy", "hsigmoid", "huber_loss", "kldiv_loss", "margin_rank_loss", "mse_loss",
     "nce", "npair_loss", "rank_loss", "sampled_softmax_with_cross_entropy", "sigmoid_cross_entropy_with_logits",
     "softmax_with_cross_entropy", "square_error_cost", "teacher_student_sigmoid_loss",
+    "edit_distance", "warpctc",
 ]  # fmt: skip
 
-_HUGE = 1e20  # what 1.x takes for -log(0), and for the logit of a class that is left out
+_HUGE = 1e20  # taken from the logit of a class that is left out
 
 
 @layer

@@ -18,7 +18,8 @@ from sampan.base._variable import Variable
 from sampan.fluid._mode import prefer_static
 from sampan.fluid.layer_helper import LayerHelper
 from sampan.fluid.layers import _arrays
-from sampan.fluid.layers._calls import constant, declared, into, layer, legacy, numbers, operands, shaped, varies
+from sampan.fluid.layers._calls import constant, declared, into, layer, legacy, numbers, operand, operands, shaped, varies
+from sampan.fluid.layers.sequence_lod import sequence_first_step
 from sampan.fluid.param_attr import ParamAttr
 from sampan.framework._mode import static_builder
 from sampan.tensor import Tensor
@@ -138,6 +139,8 @@ def fill_constant_batch_size_like(
     check, dtype = Arguments(call).require, as_dtype(call, dtype)
     check(0 <= input_dim_idx < input.ndim, "input_dim_idx", input_dim_idx, f"an axis of {list(input.shape)}")
     check(0 <= output_dim_idx < len(shape), "output_dim_idx", output_dim_idx, f"an axis of {list(shape)}")
+    if input_dim_idx == 0 and getattr(input, "lod_level", 0):  # then the batch is one of sequences
+        input = sequence_first_step(input)
     attrs = {"input_dim_idx": input_dim_idx, "output_dim_idx": output_dim_idx, "dtype": CODES[dtype]}
     value = float(value) if dtype.inexact else int(value)
     return constant(legacy(call, {"Input": input}, shape=numbers(shape), value=value, **attrs))
@@ -186,16 +189,14 @@ def ones_like(x: Tensor, out: Tensor | None = None) -> Tensor:
     return full_like(x, 1, out)
 
 
-@layer
 def argmin(x: Tensor, axis: int = 0) -> Tensor:
-    """Where the least element lies along an axis."""
-    return _tensor.argmin(x, axis)
+    """Where the least element lies along an axis. For a vector, even 1.x gives a 0-D result."""
+    return _tensor.argmin(operand("argmin", "x", x), axis)
 
 
-@layer
 def argmax(x: Tensor, axis: int = 0) -> Tensor:
-    """Where the greatest element lies along an axis."""
-    return _tensor.argmax(x, axis)
+    """Where the greatest element lies along an axis. For a vector, even 1.x gives a 0-D result."""
+    return _tensor.argmax(operand("argmax", "x", x), axis)
 
 
 @layer
