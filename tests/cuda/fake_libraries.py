@@ -1,7 +1,7 @@
 """Stand-ins for cuBLASLt, cuDNN and NCCL on a simulated machine: `with installed(machine): ...`.
 
-They are C function pointers with the headers' prototypes, so ctypes converts the product's arguments as it would for the
-real libraries. test_cuda_headers.py holds these prototypes and constants to the headers, where the wheels are installed.
+They are C function pointers with the headers' prototypes, so ctypes converts the product's arguments as it would for
+the real libraries. Where their wheels are installed, test_cuda_wheels.py holds the stand-ins to the headers.
 """
 
 import contextlib

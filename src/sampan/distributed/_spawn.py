@@ -19,8 +19,9 @@ from sampan._checks import Arguments
 from sampan._engine.comm import channel, job, membership, transport, wire
 from sampan._engine.comm.node import Node, Request
 from sampan._engine.core import errors
+from sampan._engine.core.devices import current
 from sampan._engine.runtime import threads
-from sampan.distributed._environment import check_backend
+from sampan.distributed._environment import check_backend, gpu_variables
 
 _OPTIONS = ("start_method", "backend", "gpus", "xpus", "ips", "print_config")
 _RETIRED = ("selected_devices", "started_port", "cluster_node_ips", "node_ip", "use_paddlecloud")
@@ -122,6 +123,14 @@ class MultiprocessContext:
         return True
 
 
+def _usual_count() -> int:
+    if current.device is None:
+        return threads.wanted()
+    from sampan._engine.backends.cuda import driver
+
+    return driver.count()
+
+
 def _count(nprocs: int, options: dict[str, Any]) -> int:
     check = Arguments("spawn")
     for name in options:
@@ -129,13 +138,13 @@ def _count(nprocs: int, options: dict[str, Any]) -> int:
         if name in _RETIRED:
             warnings.warn(f"spawn: the option {name} has had no effect since Paddle 2.1.", DeprecationWarning, 3)
     if options.get("xpus") or "," in str(options.get("ips")):
-        problem = "it starts ranks on this host's CPU. For several hosts, use `python -m paddle.distributed.launch`."
+        problem = "it starts ranks on this host. For several hosts, use `python -m paddle.distributed.launch`."
         raise errors.unimplemented(
             "spawn", f"the option {'xpus' if options.get('xpus') else 'ips'} is refused: {problem}"
         )
     check_backend("spawn", options.get("backend"))
     devices = len(str(options["gpus"]).split(",")) if options.get("gpus") is not None else None
-    count = (devices or threads.wanted()) if nprocs == -1 else nprocs
+    count = (devices or _usual_count()) if nprocs == -1 else nprocs
     check.count("nprocs", count)
     check.require(devices in (None, count), "gpus", options.get("gpus"), f"a list of {count} devices")
     return count
@@ -149,7 +158,7 @@ def spawn(
     daemon: bool = False,
     **options: Any,
 ) -> MultiprocessContext:
-    """Calls `func(*args)` in `nprocs` new processes, by default one per core, as the ranks of a job."""
+    """Calls `func(*args)` in `nprocs` new processes, by default one per core or GPU, as the ranks of a job."""
     Arguments("spawn").require(callable(func), "func", func, "a function", TypeError)
     count = _count(nprocs, options)
     context: Any = multiprocessing.get_context(options.get("start_method") or "spawn")
@@ -159,6 +168,7 @@ def spawn(
     try:
         for rank in range(count):
             environment = node.environment(rank) | {"PADDLE_DISTRI_BACKEND": options.get("backend") or "gloo"}
+            environment |= gpu_variables(options.get("gpus"), rank)
             if options.get("print_config"):
                 print(f"rank {rank}:", {name: value for name, value in environment.items() if "PADDLE" in name})
             inbox, outbox = context.Pipe(duplex=False)

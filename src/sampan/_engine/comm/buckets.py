@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sampan._engine import ops
+from sampan._engine.core.devices import DeviceArray
 from sampan._engine.core.op import composite
-from sampan._engine.core.tensor import from_array
-from sampan._engine.core.types import Array, Shape, TensorType
+from sampan._engine.core.tensor import from_array, wrap
+from sampan._engine.core.types import Shape, TensorType
 
 
 def _order(rank: int) -> Shape:
@@ -43,9 +44,13 @@ class Bucket:
             back = tuple(map(order.index, range(len(shape))))
             self._pieces.append(_Piece(start, stop, tuple(shape[axis] for axis in order), back))
 
-    def lend(self, flat: Array, at: int) -> Any:
+    def lend(self, flat: Any, at: int) -> Any:
         """One gradient, on the bucket's own memory."""
         start, stop, laid, back = self._pieces[at]
+        if type(flat) is DeviceArray:
+            piece = flat.viewed(ops.subscript, (("index", ((start, stop, 1),)),))
+            piece = piece.viewed(ops.reshape, (("shape", laid),)).viewed(ops.transpose, (("perm", back),))
+            return wrap(piece, piece.type)
         return from_array(flat[start:stop].reshape(laid).transpose(back), None)
 
     def unpack(self, flat: Any, at: int) -> Any:
@@ -58,11 +63,11 @@ class Bucket:
 def divide(types: dict[int, TensorType], first_bytes: float, most_bytes: float) -> list[Bucket]:
     """Buckets in the order of sending: the model's end first. Its start arrives last, so that bucket is small."""
     groups: list[list[int]] = []
-    filling: dict[Any, tuple[list[int], float]] = {}  # by dtype, with the bytes that still fit
+    filling: dict[Any, tuple[list[int], float]] = {}  # by dtype and device, with the bytes that still fit
     for position, type_ in types.items():
-        members, room = filling.get(type_.dtype, ([], first_bytes))
+        members, room = filling.get(kind := (type_.dtype, type_.device), ([], first_bytes))
         groups += [] if members else [members]
         members.append(position)
         room -= type_.size * type_.dtype.itemsize
-        filling[type_.dtype] = (members, room) if room > 0 else ([], most_bytes)
+        filling[kind] = (members, room) if room > 0 else ([], most_bytes)
     return [Bucket(members, [types[at].shape for at in members]) for members in reversed(groups)]

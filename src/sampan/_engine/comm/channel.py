@@ -76,7 +76,7 @@ class Channel:
     def __init__(self, progress: Progress, comm: Any, name: str, ranks: Sequence[int], timeout: float) -> None:
         self.progress, self.job, self._comm, self._mpi = progress, progress.job, comm, transport.library()
         self.ranks, self.size, self.place = list(ranks), len(ranks), list(ranks).index(progress.job.rank)
-        self._lane = Lane(name, ranks, timeout)
+        self._lane, self.timeout = Lane(name, ranks, timeout), timeout
         self._pairs: dict[str, Lane] = {}
         self.number = next(_numbers)
         CHANNELS[self.number] = self
@@ -199,15 +199,21 @@ class Channel:
         self, call: str, what: str, peer: int, sends: bool, x: Array, *, traffic: str = "data", background: bool = False
     ) -> Task:
         """Sends `x` to the member at `peer`, or receives its like. It ends only when both have come."""
+        steps = self.message(what, peer, sends, x, traffic)
+        return self.start_pair(call, peer, sends, steps, traffic=traffic, background=background)
+
+    def start_pair(
+        self, call: str, peer: int, sends: bool, steps: Steps, *, traffic: str = "data", background: bool = False
+    ) -> Task:
+        """`start`, for steps that begin with a `message`."""
         ends = [self.job.rank, self.ranks[peer]][:: 1 if sends else -1]
         name = f"{self._lane.name} {traffic} {ends}"
         lane = self._pairs.get(name + str(sends)) or Lane(name, ends, self._lane.timeout)
         self._pairs[name + str(sends)] = lane
-        steps = self._transfer(what, peer, sends, x, _TAGS[traffic])
         return self.progress.start(lane, call, steps, background=background)
 
-    def _transfer(self, what: str, peer: int, sends: bool, x: Array, tag: int) -> Steps:
-        ours, theirs = _padded(what), np.empty(_TEXT_BYTES, np.uint8)
+    def message(self, what: str, peer: int, sends: bool, x: Array, traffic: str = "data") -> Steps:
+        ours, theirs, tag = _padded(what), np.empty(_TEXT_BYTES, np.uint8), _TAGS[traffic]
         said = self._comm.Isend(ours, peer, tag + (not sends))
         yield self._comm.Irecv(theirs, peer, tag + sends), 0
         yield said, 0

@@ -7,8 +7,9 @@ from typing import Any
 from sampan._engine.comm.channel import CHANNELS, Channel
 from sampan._engine.comm.progress import Task
 from sampan._engine.core import dtypes, effects, errors
+from sampan._engine.core.devices import DeviceArray
 from sampan._engine.core.op import primitive
-from sampan._engine.core.types import Array, TensorType
+from sampan._engine.core.types import TensorType
 
 _ROOTS = {"broadcast": "src", "scatter": "src", "recv": "src", "reduce": "dst", "gather": "dst", "send": "dst"}
 
@@ -19,16 +20,33 @@ def channel_of(call: str, number: int) -> Channel:
     return channel
 
 
-def start(channel: Channel, x: Array, kind: str, root: int, how: str, *, background: bool) -> Task:
+def landed(result: Any) -> Any:
+    """A task's result. One that NCCL is still working on becomes safe for the current stream, with no wait."""
+    return result.land() if hasattr(result, "land") else result
+
+
+def start(channel: Channel, x: Any, kind: str, root: int, how: str, *, background: bool) -> Task:
     """`root` is a place in the channel. A scatter's input, and a gather's result, have an axis for the members."""
     shape = x.shape[1:] if kind in ("scatter", "reduce_scatter", "alltoall") else x.shape
     words = [] if kind == "barrier" else [f"{dtypes.BY_NUMPY[x.dtype].label}{list(shape)}"]
+    if on_gpu := type(x) is DeviceArray and kind != "barrier":
+        from sampan._engine.comm import gpu
+
+        if on_gpu := not how or gpu.can_reduce(x, how):
+            words[0] += " on a GPU"
+        else:
+            x = x.read()
     words += [f"op={how.upper()}"] if how else []
     words += [f"{_ROOTS[kind]}={channel.ranks[root]}"] if kind in _ROOTS else []
     call = f"{kind}({', '.join(words)})"
+    if kind in ("send", "recv") and on_gpu:
+        steps = gpu.transfer(channel, call, words[0], x, root, kind == "send")
+        return channel.start_pair(call, root, kind == "send", steps, background=background)
     if kind in ("send", "recv"):
         return channel.transfer(call, words[0], root, kind == "send", x, background=background)
-    if kind == "barrier":
+    if on_gpu:
+        steps = gpu.collective(channel, call, x, kind, root, how)
+    elif kind == "barrier":
         steps = channel.barrier()
     elif kind in ("all_reduce", "reduce"):
         steps = channel.all_reduce(x, how, root=root if kind == "reduce" else None)
@@ -50,10 +68,10 @@ def collective(x: TensorType, *, channel: int, kind: str, root: int, how: str, *
 
 
 @collective.reference
-def _(x: Array, *, channel: int, kind: str, root: int, how: str, **turn: int) -> Any:
+def _(x: Any, *, channel: int, kind: str, root: int, how: str, **turn: int) -> Any:
     def run() -> Any:
         found = channel_of(kind, channel)
-        return found.progress.wait(start(found, x, kind, root, how, background=False))
+        return landed(found.progress.wait(start(found, x, kind, root, how, background=False)))
 
     return effects.once((channel, kind, root, how, x.shape, x.dtype), run)
 
@@ -65,4 +83,4 @@ def _(dy: Any, *, channel: int, kind: str, how: str) -> Any:
     return collective(dy, channel=channel, kind=kind, root=0, how=how)
 
 
-collective.fallible = collective.effects = True
+collective.fallible = collective.effects = collective.takes_device_arrays = True

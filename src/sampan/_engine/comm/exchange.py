@@ -16,8 +16,10 @@ import numpy as np
 from sampan._engine import ops
 from sampan._engine.autodiff.sparse import RowSparse
 from sampan._engine.comm.channel import Channel, as_bytes
+from sampan._engine.comm.collectives import landed
 from sampan._engine.comm.progress import Task
 from sampan._engine.core import tracing
+from sampan._engine.core.devices import DeviceArray
 from sampan._engine.core.tensor import from_array, scalar
 from sampan._engine.core.types import Array, TensorType
 
@@ -52,10 +54,14 @@ class Exchange:
         self._channel = channel
         self.sent: list[Task] = []
 
-    def send(self, flat: Array, *, ours: bool, background: bool) -> None:
+    def send(self, flat: Any, *, ours: bool, background: bool) -> None:
         """A bucket that is `ours` is averaged where it lies."""
-        steps = self._channel.all_reduce(flat, "avg", in_place=ours)
-        checked = flat.nbytes >= _ANNOUNCED_FROM
+        if checked := type(flat) is DeviceArray:
+            from sampan._engine.comm import gpu
+
+            steps = gpu.collective(self._channel, CALL, flat, "all_reduce", 0, "avg", in_place=ours)
+        else:
+            steps, checked = self._channel.all_reduce(flat, "avg", in_place=ours), flat.nbytes >= _ANNOUNCED_FROM
         self.sent.append(self._channel.start(CALL, steps, background=background, checked=checked))
 
     def close(self, held: Sequence[int], skipped: int, *, failed: bool = False) -> Task:
@@ -79,11 +85,11 @@ class Exchange:
                 "(loss * 0).backward(). To evaluate, use model.eval() or paddle.no_grad()"
             )
         channel.job.check("backward")
-        return [task.result for task in self.sent], agreed
+        return [landed(task.result) for task in self.sent], agreed
 
 
 def average_rows(channel: Channel, gradient: Any, table: TensorType) -> RowSparse:
-    """The mean of row-sparse gradients. A rank may have none."""
+    """The mean of row-sparse gradients. A rank may have none. Their lengths vary, so they pass through the host."""
     tracing.refuse("averages a sparse gradient")
     dtype, width = table.dtype.numpy, table.shape[1:]
     parts = [np.empty(0, np.int64), np.empty((0, *width), dtype)]
@@ -92,5 +98,7 @@ def average_rows(channel: Channel, gradient: Any, table: TensorType) -> RowSpars
         parts = [merged.rows._read(), merged.values._read()]
     rows, values = (np.concatenate(channel.run(CALL, channel.share(as_bytes(part)))) for part in parts)
     rows = rows.view(np.int64)
-    total = from_array(values.view(dtype).reshape(len(rows), *width))
-    return RowSparse(from_array(rows), ops.divide(total, scalar(channel.size, table.dtype)), table.shape[0])
+    total = from_array(values.view(dtype).reshape(len(rows), *width), table.device)
+    return RowSparse(
+        from_array(rows, table.device), ops.divide(total, scalar(channel.size, table.dtype)), table.shape[0]
+    )

@@ -50,6 +50,7 @@ class Job:
         self.failure: str | None = None
         self.describe: Callable[[], Message] = lambda: {"issued": {}}  # what this rank is doing: see `waits`
         self.drain: Callable[[], None] = lambda: None  # waits for the collectives that are under way
+        self.closers: list[Any] = []  # NCCL's links, to `drain` at the end or to `abort` at a failure
         self._hang_up: Callable[[], None] = lambda: None
         self._pid, self._coordinator, self._link = os.getpid(), None, None
         self._verdict, self._reporting = threading.Event(), threading.Lock()
@@ -182,6 +183,9 @@ class Job:
                 self.failure = cause.rstrip(".")
                 with contextlib.suppress(OSError):
                     os.write(2, f"[rank {self.rank}] The job is ending: {self.failure}.\n".encode(errors="replace"))
+                for closer in list(self.closers):
+                    with contextlib.suppress(RuntimeError):  # no thread can start once the interpreter is shutting down
+                        closer.abort(self.failure)
 
     def fail(self, cause: str) -> None:
         """Ends the job, on every rank."""
@@ -233,6 +237,8 @@ class Job:
             return
         try:
             self.drain()
+            for closer in list(self.closers):
+                closer.drain()
             self._finished = True
             self.report()
             self._verdict.wait()

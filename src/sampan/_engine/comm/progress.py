@@ -25,7 +25,7 @@ _yield = getattr(os, "sched_yield", lambda: time.sleep(0))
 
 
 class Disagreement(Exception):
-    """The ranks have not made the same call."""
+    """The ranks have not made the same call, or cannot carry it out."""
 
 
 class Lane:

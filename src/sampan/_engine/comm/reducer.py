@@ -22,7 +22,7 @@ from sampan._engine.comm.buckets import Bucket
 from sampan._engine.comm.channel import Channel
 from sampan._engine.comm.collectives import collective
 from sampan._engine.comm.exchange import Exchange, Held
-from sampan._engine.core import dtypes, effects, tape
+from sampan._engine.core import devices, dtypes, effects, tape
 from sampan._engine.core.modes import mode
 from sampan._engine.core.op import primitive
 from sampan._engine.core.tensor import Tensor, ghost
@@ -41,9 +41,13 @@ class _Forward:
     settled: bool = False  # an exchange has come since
 
 
+def _gradient_type(parameter: Tensor) -> TensorType:
+    return leaves.gradient_type(parameter).on(parameter._type.device)
+
+
 def _dense(parameter: Tensor, gradient: Any) -> Any:
     """The gradient in the one form that all ranks can give it."""
-    type_ = leaves.gradient_type(parameter)
+    type_ = _gradient_type(parameter)
     dense = ghost(type_) if gradient is None else densified(gradient)
     return dense if dense.dtype is type_.dtype else ops.cast(dense, dtype=type_.dtype)
 
@@ -67,7 +71,7 @@ class Reducer:
 
     def buckets(self) -> list[Bucket]:
         """They follow the parameters, which amp may cast after the model was wrapped."""
-        types = [leaves.gradient_type(self.parameters[at]) for at in self._bucketed]
+        types = [_gradient_type(self.parameters[at]) for at in self._bucketed]
         if types != self._divided[0]:
             self._divided = types, buckets.divide(dict(zip(self._bucketed, types, strict=True)), *self._limits)
         return self._divided[1]
@@ -120,9 +124,10 @@ class Reducer:
         self.walking = False
         if self.channel.job.failure is None:
             for bucket in self.buckets()[len(sending.sent) :]:
-                types = [leaves.gradient_type(self.parameters[at]) for at in bucket.members]
+                types = [_gradient_type(self.parameters[at]) for at in bucket.members]
                 flat = np.zeros(sum(type_.size for type_ in types), types[0].dtype.numpy)
-                sending.send(flat, ours=True, background=False)
+                device = types[0].device
+                sending.send(flat if device is None else devices.send(flat, device), ours=True, background=False)
             sending.close([Held.NOTHING] * len(self.parameters), self.skipped(), failed=True)
 
     def packed(self, bucket: Bucket, gradients: Sequence[Any]) -> Any:
@@ -180,7 +185,7 @@ def _(*flats: Array, reducer: int, held: bytes, **turn: int) -> Sequence[Array]:
     return np.array(exchange.digest(owner.agreed)), *averaged
 
 
-average_buckets.fallible = average_buckets.effects = True
+average_buckets.fallible = average_buckets.effects = average_buckets.takes_device_arrays = True
 
 
 class _AtTheEnd(backward.Follower):

@@ -27,7 +27,7 @@ def _buckets(tensors: Sequence[Tensor], limit: float) -> list[buckets.Bucket]:
 
 def fact_of(tensor: Tensor, frozen: bool) -> str:
     """What the ranks must agree on about one of a model's tensors."""
-    return f"{tensor._type}{', frozen' * frozen}"
+    return f"{tensor._type}{' on a GPU' * (tensor._type.device is not None)}{', frozen' * frozen}"
 
 
 def check_alike(channel: Channel, call: str, facts: Mapping[str, str]) -> None:
@@ -56,7 +56,9 @@ def broadcast(channel: Channel, tensors: Sequence[Tensor], root: int) -> None:
             if root == channel.place or members[0]._type.strides is None:  # a Program has no use for a ghost
                 flat = buckets.pack(*members)
             else:
-                flat = ghost(TensorType((sum(x._type.size for x in members),), members[0].dtype))
+                flat = ghost(
+                    TensorType((sum(x._type.size for x in members),), members[0].dtype).on(members[0]._type.device)
+                )
             flat = collective(flat, channel=channel.number, kind="broadcast", root=root, how="")
             for at, member in enumerate(members) if root != channel.place else ():
                 ops.assign(member, bucket.unpack(flat, at))

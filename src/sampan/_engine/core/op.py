@@ -45,6 +45,8 @@ class Op:
         self.updates: tuple[int, ...] = ()  # the inputs that the results are written into
         self.lends = False  # results may share memory with inputs, and are then marked as borrowed
         self.effects = False  # other processes see it run: see `core.effects`
+        self.once = False  # it is skipped when code runs a second time, as under recompute
+        self.takes_device_arrays = False  # its reference runs on a GPU's arrays as they are
         self.gradient_of: tuple[Op, tuple[bool, ...], int] | None = None  # `<op>_grad`: what `gradient_op` was given
         # What the fuser needs to know.
         self.element: Function | None = None  # elementwise ops: the formula on the DSL's values
@@ -52,6 +54,7 @@ class Op:
         self.quick_reference = True  # on tiny tensors, the reference is about as fast as a kernel
         self.reduction: tuple[Op, Callable[[DType], Any]] | None = None  # the combining op and its identity
         self.restride: Function | None = None  # views: (type, **attrs) -> (strides, offset), or None for a copy
+        self.viewer: Function | None = None  # views: (**attrs) -> the reference, with its attributes worked in
         self.pieces: Function | None = None  # multi-output views: (type, **attrs) -> an (op, attrs) per output
 
     def __call__(self, *inputs: Tensor | None, **attrs: Any) -> Any:

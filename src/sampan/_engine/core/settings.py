@@ -28,10 +28,15 @@ def cache_folder() -> Path | None:
         return None
 
 
+LOCAL_RANKS = ("PADDLE_LOCAL_RANK", "MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID")
+
+
 def own_gpu() -> int:
-    """The GPU that "gpu" stands for: the one that the launcher gave this rank, or else the first."""
+    """The GPU that "gpu" stands for: the one that the launcher gave this rank, or else its number on its host."""
     first = os.environ.get("FLAGS_selected_gpus", "").split(",")[0].strip()  # noqa: SIM112
-    return int(first) if first.isdecimal() else 0
+    if "," not in os.environ.get("CUDA_VISIBLE_DEVICES", ","):  # a scheduler may show each rank only its own
+        return int(first) if first.isdecimal() else 0
+    return next((int(text) for text in (first, *map(os.getenv, LOCAL_RANKS)) if text and text.isdecimal()), 0)
 
 
 device = own_gpu() if _choice("SAMPAN_DEVICE", ("cpu", "gpu")) == "gpu" else None

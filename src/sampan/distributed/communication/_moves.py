@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import itertools
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,12 @@ import numpy as np
 from sampan._checks import Arguments
 from sampan._engine import ops
 from sampan._engine.comm.channel import as_bytes
+from sampan._engine.comm.progress import Disagreement, Steps
 from sampan._engine.core import dtypes
-from sampan._engine.core.tensor import from_array, ghost, scalar
+from sampan._engine.core.tensor import ghost, scalar
 from sampan._engine.core.types import Array, TensorType
 from sampan._engine.ops import shapes
-from sampan.distributed.communication._task import Call, Task, lengths, nothing
+from sampan.distributed.communication._task import Call, Task, arrived, lengths, nothing, snapshot
 from sampan.distributed.communication.group import Group
 from sampan.framework._mode import in_dynamic_mode
 from sampan.tensor import Tensor
@@ -40,8 +40,10 @@ __all__ = [
 
 
 def barrier(group: Group | None = None) -> None:
-    """Returns once every rank has called it."""
+    """Returns once every rank has called it, and its GPU has finished the collectives before it."""
     if (call := Call("barrier", group)).channel:
+        for link in list(call.channel.job.closers) if in_dynamic_mode() else ():
+            link.drain()
         call.run("barrier", scalar(False, dtypes.bool_), nothing, True)
 
 
@@ -92,7 +94,7 @@ def scatter(
     if root == call.group.rank or not in_dynamic_mode():
         given = call.stacked("tensor_list", tensor_list if root == call.group.rank else [tensor] * count, tensor)
     else:
-        given = ghost(TensorType((count, *tensor._type.shape), tensor.dtype))
+        given = ghost(TensorType((count, *tensor._type.shape), tensor.dtype).on(tensor._type.device))
     return call.run("scatter", given, write, sync_op, root)
 
 
@@ -107,12 +109,12 @@ def alltoall(
     inputs = call.one_each("in_tensor_list", in_tensor_list)
     if in_dynamic_mode() and out_tensor_list:
         outputs = call.one_each("out_tensor_list", out_tensor_list)
-        return _exchange(call, [x._read() for x in inputs], outputs, sync_op)
+        return _exchange(call, inputs, outputs, sync_op)
     given = call.stacked("in_tensor_list", inputs, inputs[0])
     if not in_dynamic_mode():
         return call.run("alltoall", given, call.spreader("out_tensor_list", out_tensor_list, inputs[0]), sync_op)
     call.spreader("out_tensor_list", out_tensor_list, inputs[0])  # makes the outputs
-    return _exchange(call, [x._read() for x in inputs], out_tensor_list, sync_op)
+    return _exchange(call, inputs, out_tensor_list, sync_op)
 
 
 def alltoall_single(
@@ -133,28 +135,40 @@ def alltoall_single(
         given = call.stacked("in_tensor", in_tensor, ops.subscript(in_tensor, index=((0, sent[0], 1),)))
         return call.run("alltoall", given, call.writer(out_tensor), sync_op)
     outputs = shapes.split(out_tensor.detach(), sizes=tuple(taken), axis=0)
-    return _exchange(call, np.split(in_tensor._read(), np.cumsum(sent)[:-1]), outputs, sync_op)
+    return _exchange(call, shapes.split(in_tensor.detach(), sizes=tuple(sent), axis=0), outputs, sync_op)
 
 
-def _exchange(call: Call, inputs: Sequence[Array], outputs: Sequence[Any], sync: bool) -> Task:
+def _exchange(call: Call, inputs: Sequence[Any], outputs: Sequence[Any], sync: bool) -> Task:
     dtype, channel, writers = outputs[0].dtype, call.channel, list(map(call.writer, outputs))
-    kinds = {str(x.dtype) for x in inputs} | {x.dtype.label for x in outputs}
+    kinds = {x.dtype.label for x in (*inputs, *outputs)}
     call.check(len(kinds) == 1, "the dtypes of the inputs and outputs", sorted(kinds), "the same")
-    sizes = [x.nbytes for x in inputs]
-    spans = list(zip(itertools.accumulate(sizes, initial=0), sizes))
 
-    def deliver(parts: Sequence[Array]) -> None:
-        for source, part, output, write in zip(channel.ranks, parts, outputs, writers, strict=True):
-            if len(values := part.view(dtype.numpy)) != math.prod(output.shape):
-                channel.job.fail(
-                    f"the ranks disagree: in {call.name}, rank {source} sends {len(values)} elements to rank "
+    def check(incoming: Iterable[int]) -> None:
+        for source, nbytes, output in zip(channel.ranks, incoming, outputs, strict=True):
+            if (count := nbytes // dtype.itemsize) != output._type.size:
+                raise Disagreement(
+                    f"the ranks disagree: in {call.name}, rank {source} sends {count} elements to rank "
                     f"{channel.job.rank}, which expects {output._type}"
                 )
-                channel.job.check(call.name)
-            write(from_array(values.reshape(output.shape)))
 
-    steps = channel.exchange(np.concatenate([as_bytes(x) for x in inputs]), spans)
-    return call.run_steps(f"alltoall({dtype.label})", steps, deliver, sync)
+    def deliver(parts: Sequence[Any]) -> None:
+        for part, output, write in zip(parts, outputs, writers, strict=True):
+            write(arrived(part, output))
+
+    def on_host(data: Array, sizes: Sequence[int]) -> Steps:
+        parts = yield from channel.exchange(data, list(zip(itertools.accumulate(sizes, initial=0), sizes)))
+        check(map(len, parts))
+        return [part.view(dtype.numpy).reshape(x._type.shape) for part, x in zip(parts, outputs, strict=True)]
+
+    if len(places := {x._type.device for x in (*inputs, *outputs)}) > 1 or None in places:
+        parts = [as_bytes(x._read()) for x in inputs]
+        steps, label = on_host(np.concatenate(parts), list(map(len, parts))), f"alltoall({dtype.label})"
+    else:
+        from sampan._engine.comm import gpu
+
+        given, label = [x._data if sync else snapshot(x) for x in inputs], f"alltoall({dtype.label} on a GPU)"
+        steps = gpu.exchange(channel, label, given, [x._type.shape for x in outputs], check)
+    return call.run_steps(label, steps, deliver, sync)
 
 
 def _transfer(kind: str, tensor: Tensor, label: str, peer: Any, group: Group | None, sync: bool) -> Task | None:

@@ -15,7 +15,8 @@ from sampan._engine.autodiff import inplace
 from sampan._engine.comm import collectives, progress
 from sampan._engine.comm.channel import Channel
 from sampan._engine.core import errors, graph, tape, tracing, types, views
-from sampan._engine.core.tensor import Tensor, from_array
+from sampan._engine.core.devices import DeviceArray
+from sampan._engine.core.tensor import Tensor, from_array, wrap
 from sampan._engine.ops import shapes
 from sampan.distributed.communication.group import _checked
 from sampan.framework._mode import in_dynamic_mode
@@ -40,7 +41,7 @@ class Task:
                 self._running = None
                 self._group._unfinished.remove(self)
                 with tape.recording(False):
-                    self._deliver(running.result)
+                    self._deliver(collectives.landed(running.result))
         return self._running is None
 
     def wait(self, timeout: Any = None) -> bool:
@@ -147,8 +148,8 @@ class Call:
         channel: Channel = self.channel
         if not sync and in_dynamic_mode():
             tracing.refuse(f"calls {self.name} with sync_op=False")
-            running = collectives.start(channel, np.array(x._read()), kind, root, how, background=True)
-            return Task(self, running, lambda result: deliver(from_array(result)))
+            running = collectives.start(channel, snapshot(x), kind, root, how, background=True)
+            return Task(self, running, lambda result: deliver(arrived(result, x)))
         with tape.recording(False):
             result = collectives.collective(x, channel=channel.number, kind=kind, root=root, how=how)
             self.deliver_earlier()
@@ -170,6 +171,15 @@ class Call:
 
 def _overlap(a: Tensor, b: Tensor) -> bool:
     return not graph.is_symbolic(b) and views.may_overlap(a, b)
+
+
+def snapshot(x: Tensor) -> Any:
+    """The values as they are now, on the tensor's own device."""
+    return np.array(x._read()) if x._type.device is None else x._data.copy()
+
+
+def arrived(result: Any, like: Tensor) -> Any:
+    return wrap(result, result.type) if type(result) is DeviceArray else from_array(result, like._type.device)
 
 
 def nothing(_: Any) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 from sampan._checks import Arguments
 from sampan._engine.comm import channel, membership
 from sampan._engine.comm.channel import Channel
-from sampan._engine.core import errors
+from sampan._engine.core import devices, errors
 from sampan.distributed._environment import check_backend
 
 __all__ = [
@@ -45,8 +45,8 @@ class Group:
 
     @property
     def backend(self) -> str:
-        """Programs ask this to learn whether they may pass CPU tensors, so it has Paddle's name for that."""
-        return "GLOO"
+        """Programs ask this to learn where their tensors should be. Any group takes both kinds."""
+        return "GLOO" if devices.current.device is None else "NCCL"
 
     def is_member(self) -> bool:
         return self.rank >= 0

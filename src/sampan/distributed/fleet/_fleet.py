@@ -10,6 +10,7 @@ from typing import Any
 from sampan._checks import Arguments
 from sampan._engine.comm import channel, membership
 from sampan._engine.core import errors
+from sampan._engine.core.settings import LOCAL_RANKS
 from sampan.distributed import DataParallel, ParallelEnv, barrier, get_rank, get_world_size, init_parallel_env
 from sampan.distributed.fleet.base import topology
 from sampan.distributed.fleet.base.distributed_strategy import DistributedStrategy
@@ -113,8 +114,7 @@ class Fleet:
 
     def local_rank(self) -> int:
         """This rank's number on its host, as its launcher gave it."""
-        names = ("PADDLE_LOCAL_RANK", "MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID")
-        return next((membership.integer(name, 0) for name in names if name in os.environ), 0)
+        return next((membership.integer(name, 0) for name in LOCAL_RANKS if name in os.environ), 0)
 
     def worker_endpoints(self, to_string: bool = False) -> list[str] | str:
         endpoints = ParallelEnv().trainer_endpoints

@@ -37,7 +37,7 @@ def _parser() -> argparse.ArgumentParser:
         parser.add_argument(f"--{name}", *aliases, dest=name, type=kind, default=given or default, help=text)
 
     flag("nproc_per_node", int, None, "ranks on this host (default: 1, or one per device)")
-    flag("devices", str, None, "a list such as 0,1: one rank for each", "--gpus", "--xpus", "--npus")
+    flag("devices", str, None, "a list of GPUs such as 0,1: one rank for each", "--gpus", "--xpus", "--npus")
     flag("nnodes", str, None, "hosts in the job, each with a launcher (default: 1)")
     flag("master", str, None, "host:port at which the launchers meet")
     flag("ips", str, None, "all hosts' addresses, in place of --master and --nnodes")

@@ -15,6 +15,7 @@ from typing import NoReturn
 
 from sampan._engine.comm import membership, wire
 from sampan._engine.comm.node import Node, NotFormed, Request
+from sampan.distributed._environment import gpu_variables
 from sampan.distributed.launch import _arguments
 from sampan.distributed.launch._ranks import Ranks
 
@@ -58,6 +59,7 @@ def _attempt(node: Node, request: Request, options: argparse.Namespace, number: 
     try:
         for local in range(request.ranks):
             environment = node.environment(local) | {"PADDLE_RESTART_COUNT": str(number)}
+            environment |= gpu_variables(options.devices, local)
             ranks.start(_command(options), environment, overwrite=options.log_overwrite and not number)
         _log.info("node %d has started %d ranks. Their logs are in %s.", node.index, request.ranks, options.log_dir)
         while not (verdict := node.verdict(0.05)):

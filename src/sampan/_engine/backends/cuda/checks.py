@@ -50,6 +50,7 @@ class Status:
         self.address: int = self._memory.address
         session.clear(self.address, 8)
         self.is_unread = False  # a kernel that checks something has been queued since the last look
+        self.ruin: Exception | None = None  # why no value on the device can be trusted any more
         self._runs: collections.deque[_Run] = collections.deque(maxlen=_REMEMBERED)
 
     def remember(self, mark: int, explain: Callable[..., Any], inputs: Sequence[Any]) -> None:
@@ -58,6 +59,8 @@ class Status:
 
     def settle(self, everywhere: bool = False) -> None:
         """Waits for the current stream, and raises what has been found. It is raised once."""
+        if self.ruin is not None:
+            raise self.ruin
         if not self.is_unread:
             return
         session, runs = self._session, list(self._runs)

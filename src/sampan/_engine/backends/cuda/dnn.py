@@ -40,8 +40,9 @@ library: Library = Library(
     ("cudnn", "libcudnn.so.9"),
     "cudnn",
     {
-        "Create": "p", "SetStream": "pp", "GetErrorString": "i>s", "GetLastErrorString": "pz>v",
-        **{f"{verb}{kind}Descriptor": "p" for verb in ("Create", "Destroy") for kind in ("Tensor", "Filter", "Convolution")},
+        "Create": "p", "SetStream": "pp", "GetVersion": ">z", "GetErrorString": "i>s", "GetLastErrorString": "pz>v",
+        **{f"Create{kind}Descriptor": "p" for kind in ("Tensor", "Filter", "Convolution")},
+        **{f"Destroy{kind}Descriptor": "p" for kind in ("Tensor", "Filter", "Convolution")},
         "SetTensorNdDescriptor": "piipp", "SetFilterNdDescriptor": "piiip", "SetConvolutionNdDescriptor": "pipppii",
         "SetConvolutionGroupCount": "pi", "SetConvolutionMathType": "pi",
         **{f"GetConvolution{kind}Algorithm_v7": "pppppipp" for kind in _PLAIN},

@@ -44,8 +44,8 @@ class Operand(NamedTuple):
 class Attention(NamedTuple):
     """Forward, it takes q, k and v, and gives the result and each query's log-sum-exp.
 
-    Backward, it takes those five with the result's gradient before the last, and gives three gradients. A bias, which is
-    added to the scores, comes after the other inputs.
+    Backward, it takes those five with the result's gradient before the last, and gives three gradients. A bias, which
+    is added to the scores, comes after the other inputs.
     """
 
     inputs: tuple[Operand, ...]

@@ -13,6 +13,7 @@ from sampan._engine.backends.building import Origin, PythonStep
 from sampan._engine.backends.cuda import arrays as on_cupy
 from sampan._engine.backends.cuda import driver
 from sampan._engine.backends.cuda.steps import ByValue, Launch, LibraryCall, Step, Supplied
+from sampan._engine.backends.reference import bound
 from sampan._engine.compiler import memory
 from sampan._engine.compiler.frozen import Frozen
 from sampan._engine.compiler.layout import Buffer, Ref
@@ -101,6 +102,14 @@ def _bind_call(session: driver.Session, layout: Layout, step: LibraryCall) -> Bo
     return run
 
 
+def _store(session: driver.Session, target: Any, result: Any) -> None:
+    """Both are in C order."""
+    if type(result) is DeviceArray:
+        session.copy(target.address, result.address, target.nbytes)
+    else:
+        target.write(result)
+
+
 def _bind_reference(session: driver.Session, layout: Layout, step: PythonStep) -> Bound:
     def array(addresses: Sequence[int], buffer: Buffer) -> DeviceArray:
         slot, offset = layout.place(session, buffer.whole())
@@ -113,6 +122,11 @@ def _bind_reference(session: driver.Session, layout: Layout, step: PythonStep) -
         targets = [buffer and array(addresses, buffer) for buffer in step.outputs]
         if function is not None:
             on_cupy.store(targets, function(*operands))
+            return
+        if (op := step.node.op).takes_device_arrays:
+            made = bound(op, step.node.attrs)(*operands)
+            for target, result in zip(targets, [made] if op.single else made, strict=True):
+                _store(session, target, result)
             return
         session.status.is_unread |= bool(mark)  # an index that failed a check must not reach the reference
         results = step.function(*[operand and operand.read() for operand in operands])

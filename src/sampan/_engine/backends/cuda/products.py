@@ -62,9 +62,9 @@ def multiply(
         if not accumulates:
             b.fill(out, 0) if bias is None else b.copy(bias, out)
         return
-    if out.ndim > 2 and not any(y.strides[:-2]) and (tall := out.reshaped((math.prod(out.shape[:-1]), out.shape[-1]))):
-        if x.shape[:-1] == out.shape[:-1]:  # with one y for the whole batch, the batch is just more rows
-            out, x, y = tall, b.reshape(x, (tall.shape[0], x.shape[-1])), y.strided(y.shape[-2:], y.strides[-2:])
+    shares_y = out.ndim > 2 and not any(y.strides[:-2]) and x.shape[:-1] == out.shape[:-1]
+    if shares_y and (tall := out.reshaped((math.prod(out.shape[:-1]), out.shape[-1]))):  # the batch is just more rows
+        out, x, y = tall, b.reshape(x, (tall.shape[0], x.shape[-1])), y.strided(y.shape[-2:], y.strides[-2:])
     x, y, batch = addressable(b, x), addressable(b, y), out.shape[:-2]
 
     def runs(*operands: Ref) -> list[tuple[int, ...]]:
