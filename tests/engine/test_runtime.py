@@ -238,7 +238,7 @@ def test_kernels_compile_for_other_processors(monkeypatch):
         sizes.append(len(jit.object_code(function.source(), target.cpu, triple)))
         return 0
 
-    from sampan._engine.backends.cpu import contraction, packing, tile
+    from sampan._engine.backends.cpu import dots, packing, staging, tile, tiling
     from sampan._engine.runtime import scheduler
 
     monkeypatch.setattr(jit, "load", compile_only)
@@ -247,11 +247,14 @@ def test_kernels_compile_for_other_processors(monkeypatch):
         target = isa.Isa(f"foreign {name}", known.family, known.vector_bytes, known.registers, known.cpu)
         with running("generated", target=target):
             tile.tile(dtypes.float32, 4, True)
-            packing.pack_panels(dtypes.float32, "depth")
-            contraction.multiply(dtypes.float32, True)
+            packing.pack_panels(dtypes.float32, "depth", 64)
+            tiling.multiply(dtypes.float32, False)
+            tile.tile(dtypes.float32, 4, True, feed=64)
+            staging.turned(dtypes.float32)
+            dots.dot_rows(dtypes.float32, 3)
             for build in (scheduler.run_tasks, scheduler.work, scheduler.serve, scheduler.share, scheduler.enter):
                 build()
-    assert len(sizes) == 16
+    assert len(sizes) == 22
     assert min(sizes) > 500
 
 

@@ -34,11 +34,11 @@ def even_block(total: int, most: int, unit: int = 1) -> int:
 def _task_shape(b: Builder, items: int, m: int, n: int, depth: int, width: int, most: Shape) -> tuple[int, int]:
     """Shrinks the block until there are tasks enough to keep every thread busy to the end."""
     rows, columns = even_block(m, most[0], ROWS), even_block(n, most[1], width)
-    wanted = 1 if b.threads == 1 else 8 * b.threads
+    wanted = 1 if b.threads == 1 else 4 * b.threads
     while (work := rows * columns * depth) >= 2 * _TASK:
         if work <= LONGEST_TASK and items * -(-m // rows) * -(-n // columns) >= wanted:
             break
-        if columns > width and (columns > 2 * rows or rows == ROWS):
+        if columns > width and (columns > 4 * rows or rows == ROWS):
             columns = even_block(n, columns * 3 // 4, width)
         elif rows > ROWS:
             rows = even_block(m, rows * 3 // 4, ROWS)

@@ -16,6 +16,7 @@ from sampan._engine.dsl.values import transpose
 from sampan._engine.runtime.kernel import Kernel, kernel
 
 _TASK = 1 << 14  # elements
+_BAND = 16  # rows that are read side by side, as many as the processor follows
 
 
 def panel_width(b: Builder, dtype: DType, columns: int) -> int:
@@ -24,12 +25,12 @@ def panel_width(b: Builder, dtype: DType, columns: int) -> int:
 
 
 @kernel()
-def pack_panels(k: Kernel, dtype: DType, adjacent: str) -> None:
+def pack_panels(k: Kernel, dtype: DType, adjacent: str, width: int) -> None:
     """`adjacent` says what lies side by side in the source: "columns", "depth" or "neither"."""
     source, target = k.input("source", dtype), k.output("target", dtype)
     batch, depth = Axes(k, "batch", 1), Axes(k, "depth", 1)
-    batches, panels, total, width, columns, column_step = k.integers("sizes", 6)
-    block, group = k.integers("task", 2)
+    batches, panels, total, columns, column_step = k.integers("sizes", 5)
+    block, group, band = k.integers("task", 3)
     lanes, (step,) = k.isa.lanes(dtype), depth.steps
     stride = None if adjacent == "columns" else column_step
 
@@ -46,22 +47,36 @@ def pack_panels(k: Kernel, dtype: DType, adjacent: str) -> None:
                     (into + (d + lane) * width).store(vector)
         copy(start, into, squares, length, None)
 
+    def by_vectors(corner: Pointer, panel: Pointer, length: V, left: V) -> None:
+        with k.loop(0, width, lanes) as within:
+            start, into = corner + within * column_step, panel + within
+            k.branch(
+                within + lanes <= left,
+                lambda: whole(start, into, length),
+                lambda: copy(start, into, 0, length, k.first_lanes(left - within, lanes)),
+            )
+
+    def by_rows(start: Pointer, into: Pointer, length: V) -> None:
+        with k.loop(0, length) as d:
+            for within in range(0, width, lanes):
+                (into + (d + 2 * total) * width + within).prefetch()  # two panels on, which is too far to be foreseen
+                (into + d * width + within).store((start + d * step + within).load(lanes))
+
     with k.tasks() as task:
         item, part, panel_group = unravel(task, [batches, (total + block - 1) // block, (panels + group - 1) // group])
         matrix = source + batch.offsets(item)[0]
         with (
             depth.runs(part * block, minimum((part + 1) * block, total)) as (position, length, (offset,)),
+            k.loop(0, length, band) as top,
             k.loop(panel_group * group, minimum((panel_group + 1) * group, panels)) as panel,
-            k.loop(0, width, lanes) as within,
         ):
-            column = panel * width + within
-            start = matrix + (offset + column * column_step)
-            into = target + (((item * panels + panel) * total + position) * width + within)
-            k.branch(
-                column + lanes <= columns,
-                lambda: whole(start, into, length),
-                lambda: copy(start, into, 0, length, k.first_lanes(columns - column, lanes)),
-            )
+            start = matrix + (offset + top * step + panel * width * column_step)
+            into = target + ((item * panels + panel) * total + position + top) * width
+            operands = start, into, minimum(band, length - top), columns - panel * width
+            if adjacent == "columns":
+                k.branch(operands[-1] >= width, lambda: by_rows(*operands[:-1]), lambda: by_vectors(*operands))
+            else:
+                by_vectors(*operands)
 
 
 def pack(b: Builder, source: Ref, batch_rank: int = 0) -> Ref:
@@ -79,16 +94,17 @@ def _pack(b: Builder, source: Ref, batch_rank: int) -> Ref:
     column_step = source.strides[-1] if columns > 1 else 1
     adjacent = "columns" if column_step == 1 else "depth" if depth_table[2] == 1 else "neither"
     # A task is long in the direction that the source is, so that it reads whole cache lines in streams.
-    block = min(total, 64 if adjacent == "columns" and panels > 4 else 512)
-    group = max(_TASK // (block * width), 1)
+    band = _BAND if adjacent == "columns" and panels > 1 else 512
+    group = min(max(_TASK // (min(band, total) * width), 1), panels)
+    block = max(_TASK // (group * width * band), 1) * band
     b.launch(
-        pack_panels(source.dtype, adjacent),
+        pack_panels(source.dtype, adjacent, width),
         math.prod(stored) * -(-total // block) * -(-panels // group),
         source=source,
         target=packed,
         batch=axes_table(stored, source.strides[:batch_rank]),
         depth=depth_table,
-        sizes=[math.prod(stored), panels, total, width, columns, column_step],
-        task=[block, group],
+        sizes=[math.prod(stored), panels, total, columns, column_step],
+        task=[block, group, band],
     )
     return packed.expanded((*batch, panels, total, width))
