@@ -14,7 +14,7 @@ from sampan._engine.core import graph
 from sampan._engine.core.tensor import OPS, from_array
 from sampan._engine.core.types import UNKNOWN, TensorType, same_shape
 
-SIZED_BY_VALUES = ("nonzero", "progression", "viterbi_decode")
+SIZED_BY_VALUES = ("nonzero", "masked", "progression", "viterbi_decode")
 SIZED_BY_VALUES += ("nms", "matrix_nms", "multiclass_nms3", "generate_proposals", "distribute_fpn_proposals")
 
 

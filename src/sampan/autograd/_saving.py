@@ -44,7 +44,8 @@ class saved_tensors_hooks:
                 )
             value = views.detach(value)
             if edge is not None and mode.recording:  # a higher derivative flows on to where the original came from
-                _Relay("unpack", (), (value,)).edges = [edge]
+                relay = _Relay("unpack", (), (value,))
+                relay.edges, relay.needs = [edge], (True,)
             return value, value._storage.version, -1
 
         return tape.packed(unpack, saved)

@@ -52,7 +52,7 @@ def check_choice(call: str, name: str, value: object, *choices: object) -> None:
 
 def as_tensors(call: str, name: str, values: Any) -> tuple[Any, ...]:
     """A list or tuple of at least one tensor."""
-    if not isinstance(values, list | tuple) or not values:
+    if not isinstance(values, (list, tuple)) or not values:
         got = "an empty one" if isinstance(values, list | tuple) else type(values).__name__
         raise errors.invalid_argument(call, f"argument '{name}' must be a list of Tensors, but got {got}.")
     for value in values:
@@ -63,6 +63,8 @@ def as_tensors(call: str, name: str, values: Any) -> tuple[Any, ...]:
 
 def as_number(call: str, name: str, value: Any) -> Any:
     """A Python number from one, from a NumPy scalar, or from a tensor or array of one element."""
+    if type(value) is float or type(value) is int:
+        return value
     data = value._numbers() if isinstance(value, EngineTensor) else value
     if isinstance(data, np.ndarray | np.generic) and data.size == 1:
         data = data.item()
@@ -85,7 +87,9 @@ def as_int(call: str, name: str, value: Any) -> int:
 
 def as_ints(call: str, name: str, values: Any) -> Shape:
     """Integers from a sequence, an array or a tensor. A lone integer counts as a sequence of one."""
-    if type(values) is not list and not isinstance(values, list | tuple | range):
+    if type(values) is int:
+        return (values,)
+    if not isinstance(values, (list, tuple, range)):
         data = values._numbers() if isinstance(values, EngineTensor) else values
         values = data.tolist() if isinstance(data, np.ndarray) and data.ndim else [values]
     for value in values:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from sampan._engine import ops
+from sampan._engine.autodiff import inplace as writes
 from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.op import Op
@@ -17,6 +19,7 @@ from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.ops import activations, arithmetic, basic, elementary, transcendental
 from sampan.tensor._arguments import as_ints, as_number, as_tensors, check_choice
 from sampan.tensor._calling import api, inplace, named
+from sampan.tensor._fusing import fused
 from sampan.tensor._promotion import converted, floating, like, promote
 
 if TYPE_CHECKING:
@@ -115,7 +118,7 @@ def clip(
     out: Tensor | None = None,
 ) -> Tensor:  # fmt: skip
     """x held between two bounds, either of which may be absent."""
-    if isinstance(min, int | float) and isinstance(max, int | float) and min > max:
+    if isinstance(min, (int, float)) and isinstance(max, (int, float)) and min > max:
         raise errors.invalid_argument("clip", f"max must be at least min, but they are {max} and {min}.")
     if isinstance(min, float) or isinstance(max, float):
         x = floating(x)
@@ -135,14 +138,15 @@ def scale(
     name: str | None = None,
 ) -> Tensor:  # fmt: skip
     """scale * x + bias, or scale * (x + bias), in the dtype of x, and then the activation `act`."""
-    check_choice("scale", "act", act, None, *_ACTIVATIONS)
-    dtype = dtypes.float32 if x.dtype in dtypes.HALVES else x.dtype
-    factor, shift = (_coefficient(value, dtype) for value in (scale, bias))
-    result = elementary.scale(x, factor, shift if bias_after_scale else shift * factor)
+    if act is not None:
+        check_choice("scale", "act", act, None, *_ACTIVATIONS)
+    dtype = dtypes.float32 if x._type.dtype in dtypes.HALVES else x._type.dtype
+    factor, shift = coefficient(scale, dtype), coefficient(bias, dtype)
+    result = apply(elementary.scale, (x, factor, shift if bias_after_scale else shift * factor))
     return result if act is None else _ACTIVATIONS[act](result)
 
 
-def _coefficient(value: Any, dtype: dtypes.DType) -> Any:
+def coefficient(value: Any, dtype: dtypes.DType) -> Any:
     if isinstance(value, EngineTensor) and value._type.size == 1:  # unread, so that a graph can hold the call
         return converted(ops.reshape(basic.stop_gradient(value), shape=()), dtype)
     return scalar(as_number("scale", "scale and bias", value), dtype)
@@ -166,7 +170,13 @@ def lerp(x: Tensor, y: Tensor, weight: Operand, name: str | None = None) -> Tens
 @api
 def add_n(inputs: Tensor | Sequence[Tensor], name: str | None = None) -> Tensor:
     """The sum of tensors of one shape. If that holds one element, some of them may be 0-D."""
-    terms = as_tensors("add_n", "inputs", inputs if isinstance(inputs, list | tuple) else [inputs])
+    terms = as_tensors("add_n", "inputs", inputs if isinstance(inputs, (list, tuple)) else [inputs])
+    # Each number of terms is a kernel of its own, and a kernel takes only so many operands.
+    return (_total if len(terms) <= 8 else inspect.unwrap(_total))(*terms)
+
+
+@fused("add_n")
+def _total(*terms: Tensor) -> Tensor:
     shapes = [term._type.shape for term in terms]
     if all(term._type.size in (1, types.UNKNOWN) for term in terms):
         shapes = [shape for shape in shapes if shape]
@@ -218,12 +228,28 @@ def with_axis(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 clamp = clip
+
+
+def _directly(op: Op) -> Callable[..., bool]:
+    def write(x: Tensor, y: Any = None, *rest: Any) -> bool:
+        y = scalar(y, x._type.dtype) if type(y) in (int, float) else y
+        return not rest and isinstance(y, EngineTensor) and writes.update_in_one_pass(op, x, y)
+
+    return write
+
+
+def _scale_directly(x: Tensor, scale: Any = 1.0, bias: Any = 0.0, *rest: Any) -> bool:
+    if rest or {type(scale), type(bias)} - {int, float} or (dtype := x._type.dtype) in dtypes.HALVES:
+        return False
+    return writes.update_in_one_pass(elementary.scale, x, scalar(scale, dtype), scalar(bias, dtype))
+
+
 clip_ = clamp_ = inplace(clip)
-scale_, lerp_ = inplace(scale), inplace(lerp)
+scale_, lerp_ = inplace(scale, _scale_directly), inplace(lerp)
 sub, div = subtract, divide
-add_ = inplace(add)
-subtract_ = sub_ = inplace(subtract)
-multiply_ = mul_ = inplace(multiply)
+add_ = inplace(add, _directly(arithmetic.add))
+subtract_ = sub_ = inplace(subtract, _directly(arithmetic.subtract))
+multiply_ = mul_ = inplace(multiply, _directly(arithmetic.multiply))
 divide_ = div_ = inplace(divide)
 floor_divide_ = inplace(floor_divide)
 remainder_ = mod_ = floor_mod_ = inplace(remainder)

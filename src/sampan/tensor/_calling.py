@@ -244,13 +244,17 @@ def _named_after(function: F, variant: Callable[..., Any], doc: str) -> F:
     return cast(F, named(variant, f"{function.__name__}_", doc))
 
 
-def inplace(function: F) -> F:
-    """The form of `function` that writes its result into its first argument, and returns that."""
+def inplace(function: F, directly: Callable[..., bool] | None = None) -> F:
+    """The form of `function` that writes its result into its first argument, and returns that.
+
+    `directly` gets the first try at positional arguments, and tells whether it did the work.
+    """
     call, first = f"{function.__name__}_", inspect.unwrap(function).__code__.co_varnames[0]
 
     def variant(*args: Any, **kwargs: Any) -> Any:
         if not kwargs and args and isinstance(args[0], EngineTensor):
-            writes.update(call, args[0], function, *args[1:])
+            if directly is None or not directly(*args):
+                writes.update(call, args[0], function, *args[1:])
             return args[0]
         x, *others = args or [kwargs.pop(first, None)]
         check_tensor(call, first, x)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ import numpy as np
 from sampan._engine import ops
 from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.devices import current
+from sampan._engine.core.dispatch import apply
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.tensor import Number, from_array, scalar, scalar_on
 from sampan._engine.core.tensor import Tensor as EngineTensor
@@ -33,6 +35,7 @@ from sampan.tensor._arguments import (
 )
 from sampan.tensor._calling import api, deferrable, deliver, inplace, named, spread
 from sampan.tensor._conversion import from_numpy, holds_tensors, to_tensor
+from sampan.tensor._fusing import fused
 
 if TYPE_CHECKING:
     from sampan.tensor import Tensor
@@ -47,7 +50,8 @@ def _filled(call: str, shape: Shape, value: Any, dtype: DType, like: Tensor | No
     value = float(value) if isinstance(value, str) else as_number(call, "fill_value", value)
     if like is not None and like._type.size == types.UNKNOWN:
         return fill_like(scalar(value, dtype), like).detach()
-    return filling.fill(scalar_on(value, dtype, current.device if like is None else like._type.device), shape=shape)
+    number = scalar_on(value, dtype, current.device if like is None else like._type.device)
+    return apply(filling.fill, (number,), (("shape", shape),))
 
 
 @api
@@ -117,6 +121,8 @@ def arange(
         raise errors.invalid_argument("arange", f"cannot go from {first} to {last} in steps of {by}.")
     kind = as_dtype("arange", dtype, dtypes.int64 if whole else default.dtype)
     count = max(0, -((first - last) // by) if whole else _count_steps(first, last, by, kind))
+    if whole and kind in dtypes.INDICES and max(abs(first), abs(last), abs(by)) < 1 << 30:  # in one pass
+        return from_array(np.arange(first, last, by, kind.numpy))
     return from_array((_steps("arange", count, kind) * by + first).astype(kind.numpy, copy=False))
 
 
@@ -132,7 +138,7 @@ def linspace(
     first, last = as_number("linspace", "start", start), as_number("linspace", "stop", stop)
     if not kind.inexact:
         first, last = int(first), int(last)
-    return from_array(np.linspace(first, last, count).astype(kind.numpy))
+    return from_array(np.linspace(first, last, count).astype(kind.numpy, copy=False))
 
 
 @api
@@ -184,12 +190,17 @@ def triu(x: Tensor, diagonal: int = 0, name: str | None = None, *, out: Tensor |
 @api
 def diag(x: Tensor, offset: int = 0, padding_value: float = 0, name: str | None = None) -> Tensor:
     """A matrix with the vector `x` on a diagonal, or a diagonal of the matrix `x`."""
-    offset = as_int("diag", "offset", offset)
+    padding = float(padding_value) if isinstance(padding_value, str) else as_number("diag", "padding", padding_value)
+    return _diag(x, scalar(padding, x._type.dtype), offset=as_int("diag", "offset", offset))
+
+
+@fused("diag")
+def _diag(x: Tensor, padding: Tensor, *, offset: int) -> Tensor:
     if x.ndim > 2:
         raise errors.invalid_argument("diag", f"x must be a vector or a matrix, but its shape is {list(x.shape)}.")
     if x.ndim == 2:
         return ops.copy(matrices.diagonal(x, offset=offset))
-    padding = _filled("diag", (math.prod(known_shape(x)) + abs(offset),) * 2, padding_value, x.dtype)
+    padding = ops.expand(padding, shape=(math.prod(known_shape(x)) + abs(offset),) * 2)
     return ops.replace_view(padding, x, chain=((matrices.diagonal, (("offset", offset),)),))
 
 
@@ -198,9 +209,16 @@ def meshgrid(*args: Any, **kwargs: Any) -> list[Tensor]:
     """Each of n vectors, repeated over the n-dimensional grid that they span. `indexing` is "ij" or "xy"."""
     indexing = kwargs.pop("indexing", None) or "ij"
     check_choice("meshgrid", "indexing", indexing, "ij", "xy")
-    if unknown := kwargs.keys() - {"name"}:
+    if kwargs and (unknown := kwargs.keys() - {"name"}):
         raise TypeError(f"meshgrid: unexpected arguments {sorted(unknown)}.")
     vectors = as_tensors("meshgrid", "args", args[0] if len(args) == 1 and isinstance(args[0], list | tuple) else args)
+    if len({vector.stop_gradient for vector in vectors}) > 1:  # one op would give every result a history
+        return inspect.unwrap(_meshed)(*vectors, indexing=indexing)
+    return list(_meshed(*vectors, indexing=indexing))
+
+
+@fused("meshgrid", ["*out"])
+def _meshed(*vectors: Tensor, indexing: str) -> list[Tensor]:
     if any(vector.ndim > 1 for vector in vectors):
         raise errors.invalid_argument("meshgrid", f"shapes {[list(x.shape) for x in vectors]} are not all vectors.")
     axes = list(range(len(vectors)))

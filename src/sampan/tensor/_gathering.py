@@ -15,6 +15,7 @@ from sampan._engine.ops import filling, shapes
 from sampan.framework._mode import exporter
 from sampan.tensor._arguments import Ints, as_axis, as_shape, check_choice, known_extent, known_shape
 from sampan.tensor._calling import api, inplace, overloaded
+from sampan.tensor._fusing import fused
 from sampan.tensor._points import check_index, exceeds, grid, picked, placed
 from sampan.tensor._promotion import like
 from sampan.tensor._shapes import asserted_axis, moved, shaped
@@ -41,8 +42,9 @@ def _vector(call: str, index: Tensor) -> Tensor:
     return shaped(index, index._type.shape[:1]) if index.ndim == 2 else index
 
 
-def _selected(call: str, x: Tensor, index: Tensor, axis: Any) -> Tensor:
-    axis, index = as_axis(call, axis, x.ndim), _vector(call, index)
+@fused("gather")
+def _selected(x: Tensor, index: Tensor, *, call: str, axis: int) -> Tensor:
+    index = _vector(call, index)
     result = picked(call, moved(x, axis, 0), [index])
     return ops.copy(moved(result, 0, axis)) if axis and index.ndim else result
 
@@ -54,7 +56,8 @@ def index_select(
     """The listed positions along an axis."""
     if isinstance(index, int) and isinstance(axis, EngineTensor):  # PyTorch's order
         index, axis = axis, index
-    return _selected("index_select", x, index if index.ndim else shaped(index, (1,)), axis)
+    index = index if index._type.shape else shaped(index, (1,))
+    return _selected(x, index, call="index_select", axis=as_axis("index_select", axis, len(x._type.shape)))
 
 
 @api
@@ -62,7 +65,12 @@ def take_along_axis(
     arr: Tensor, indices: Tensor, axis: int, broadcast: bool = True, *, out: Tensor | None = None
 ) -> Tensor:
     """For each index, the element at that position along an axis. The other axes of the indices may broadcast."""
-    return picked("take_along_axis", *_along("take_along_axis", arr, indices, axis, broadcast))
+    return _taken_along(arr, indices, axis=asserted_axis("take_along_axis", axis, arr.ndim), broadcast=bool(broadcast))
+
+
+@fused("take_along_axis")
+def _taken_along(x: Tensor, index: Tensor, *, axis: int, broadcast: bool) -> Tensor:
+    return picked("take_along_axis", *_along("take_along_axis", x, index, axis, broadcast))
 
 
 def _along(call: str, x: Tensor, index: Tensor, axis: int, broadcast: bool) -> tuple[Tensor, list[Any]]:
@@ -105,7 +113,7 @@ def gather(
     x: Tensor, index: Tensor, axis: int | Tensor | None = None, name: str | None = None, out: Tensor | None = None
 ) -> Tensor:
     """The listed positions along an axis, which a 0-D index removes. Also takes PyTorch's (input, dim, index)."""
-    return _selected("gather", x, index, 0 if axis is None else axis)
+    return _selected(x, index, call="gather", axis=0 if axis is None else as_axis("gather", axis, len(x._type.shape)))
 
 
 def _columns(call: str, x: Tensor, index: Tensor) -> tuple[Tensor, Sequence[Any]]:
@@ -120,12 +128,22 @@ def _columns(call: str, x: Tensor, index: Tensor) -> tuple[Tensor, Sequence[Any]
 @api
 def gather_nd(x: Tensor, index: Tensor, name: str | None = None) -> Tensor:
     """What lies at the coordinates that the last axis of `index` holds."""
+    return _at_coordinates(x, index)
+
+
+@fused("gather_nd")
+def _at_coordinates(x: Tensor, index: Tensor) -> Tensor:
     return picked("gather_nd", *_columns("gather_nd", x, index))
 
 
 @api
 def index_sample(x: Tensor, index: Tensor) -> Tensor:
     """From each row of a matrix, the elements that the same row of `index` lists."""
+    return _sampled(x, index)
+
+
+@fused("index_sample")
+def _sampled(x: Tensor, index: Tensor) -> Tensor:
     if x.ndim != 2 or index.ndim != 2 or x.shape[0] != index.shape[0]:
         raise errors.invalid_argument(
             "index_sample", f"x {list(x.shape)} and index {list(index.shape)} must be matrices with equally many rows."
@@ -189,6 +207,11 @@ def scatter(
 
     Also takes PyTorch's (input, dim, index, src).
     """
+    return _scattered(x, index, updates, overwrite=bool(overwrite))
+
+
+@fused("scatter")
+def _scattered(x: Tensor, index: Tensor, updates: Tensor, *, overwrite: bool) -> Tensor:
     index = _vector("scatter", index)
     if index.ndim and updates.ndim == x.ndim and (exporter() or len(updates) > len(index)):
         updates = updates[: known_extent(index, 0)]

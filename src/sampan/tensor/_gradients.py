@@ -25,6 +25,8 @@ class Gradients(engine.Tensor):
         dump_backward_graph_path: str | None = None,
     ) -> None:  # fmt: skip
         """Adds this tensor's gradient, weighted by `grad_tensor` or by ones, to `.grad` of each leaf behind it."""
+        if grad_tensor is not None and hasattr(type(grad_tensor), "sort_sum_gradient"):
+            grad_tensor = None  # in Paddle 1.x, a BackwardStrategy came first
         _passes.backward(self, grad_tensor, retain_graph, dump_backward_graph_path=dump_backward_graph_path)
 
     @property

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from sampan._checks import Arguments
 from sampan._engine import ops
 from sampan._engine.core import dtypes, errors
+from sampan._engine.core.modes import mode
+from sampan._engine.core.tensor import from_array
 from sampan._engine.ops.basic import where
 from sampan._engine.ops.matrices import checked
 from sampan.tensor._arguments import as_int, as_number, known_shape
@@ -52,6 +57,10 @@ def _edges(low: Tensor, high: Tensor, bins: int) -> Tensor:
 @api
 def bincount(x: Tensor, weights: Tensor | None = None, minlength: int = 0, name: str | None = None) -> Tensor:
     """How often each integer from 0 occurs in a vector, or the sum of its weights."""
+    if weights is None and type(minlength) is int and mode.tracer is None and x._type.device is None:
+        with contextlib.suppress(ValueError, TypeError, MemoryError, OverflowError):  # the long way explains it
+            if x._type.dtype in dtypes.INDICES:
+                return from_array(np.bincount(x._read(), None, minlength).astype(np.int64, copy=False), None)
     require, minlength = Arguments("bincount").require, as_int("bincount", "minlength", minlength)
     require(x.dtype in dtypes.INDICES, "the dtype of x", x.dtype, "int32 or int64", TypeError)
     require(len(shape := known_shape(x)) == 1, "the shape of x", list(shape), "1-D")

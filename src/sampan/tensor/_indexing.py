@@ -166,8 +166,8 @@ def _selected(view: Any, picks: Picks, values: Any, combine: str) -> Any:
         return None
     if (values.ndim > len(rest) and values._type.size != 1) or (rest and tape.mode.tracer is None):
         return None  # eagerly, writing some rows is less work than choosing among all their elements
-    spread = apply(ops.subscript, (mask,), (("index", (EVERYTHING,) * mask.ndim + (None,) * len(rest)),))
-    return basic.select(spread if rest else mask, fitted("index", values, rest), view)
+    spread = ops.subscript(mask, index=(EVERYTHING,) * mask.ndim + (None,) * len(rest)) if rest else mask
+    return apply(basic.select, (spread, fitted("index", values, rest), view))
 
 
 def _lined_up(view: Any, picks: Picks, values: Any) -> tuple[Any, list[Any], Any]:
@@ -183,7 +183,11 @@ def _lined_up(view: Any, picks: Picks, values: Any) -> tuple[Any, list[Any], Any
 
 
 def put(x: Tensor, key: Any, value: Any, combine: str = "assign") -> None:
-    (index, picks), values = _parse(key, x.ndim), _values(x, value)
+    if type(key) is type(x) and is_mask_of(key, x):
+        index, picks = (), {0: key}
+    else:
+        index, picks = _parse(key, x.ndim)
+    values = _values(x, value)
     view = _view(x, index) if picks else apply(ops.subscript, (x,), (("index", index),))
     if not picks:
         writes.overwrite("index", view, fitted("index", values, view._type.shape))

@@ -10,6 +10,7 @@ import numpy as np
 from sampan._engine import ops
 from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.dispatch import apply
+from sampan._engine.core.modes import mode
 from sampan._engine.core.tensor import from_array
 from sampan._engine.ops import filling, shapes
 from sampan._engine.ops.extents import fill_like
@@ -25,6 +26,7 @@ from sampan.tensor._arguments import (
     known_shape,
 )
 from sampan.tensor._calling import api, deferrable, spread
+from sampan.tensor._fusing import fused
 from sampan.tensor._gathering import index_select
 from sampan.tensor._shapes import shaped
 
@@ -42,7 +44,9 @@ def concat(
     x: Sequence[Tensor], axis: int | Tensor = 0, name: str | None = None, *, out: Tensor | None = None
 ) -> Tensor:
     """Joins tensors along an axis that they have. A 0-D tensor counts as a vector of one."""
-    tensors = [each if each.ndim else ops.reshape(each, shape=(1,)) for each in as_tensors("concat", "x", x)]
+    tensors = [
+        each if each._type.shape != () else ops.reshape(each, shape=(1,)) for each in as_tensors("concat", "x", x)
+    ]
     return apply(ops.concat, tensors, (("axis", as_axis("concat", axis, len(tensors[0]._type.shape))),))
 
 
@@ -141,7 +145,12 @@ def broadcast_tensors(input: Sequence[Tensor], name: str | None = None) -> list[
 @api
 def tile(x: Tensor, repeat_times: Ints, name: str | None = None) -> Tensor:
     """Repeats the whole tensor along each axis. The shorter of shape and counts is padded with leading ones."""
-    counts, shape = as_shape("tile", repeat_times), x._type.shape
+    return _tiled(x, counts=as_shape("tile", repeat_times))
+
+
+@fused("tile")
+def _tiled(x: Tensor, *, counts: types.Shape) -> Tensor:
+    shape = x._type.shape
     rank = max(len(counts), len(shape))
     pairs = list(zip((1,) * (rank - len(counts)) + counts, (1,) * (rank - len(shape)) + shape))
     spaced = shaped(x, [n for _, extent in pairs for n in (1, extent)])
@@ -164,30 +173,49 @@ def repeat_interleave(
     if axis is None or x.ndim == 0:
         x, axis = shaped(x, (-1,)), axis or 0
     axis, counts = as_axis("repeat_interleave", axis, x.ndim), as_shape("repeat_interleave", repeats)
-    extent = x.shape[axis]
+    extent = x._type.shape[axis]
     total = counts[0] * extent if len(counts) == 1 else sum(counts)
     if len(counts) not in (1, extent) or output_size not in (None, -1, total):
         raise errors.invalid_argument(
             "repeat_interleave",
             f"{len(counts)} counts that add up to {total} do not fit extent {extent} and output_size {output_size}.",
         )
+    if len(counts) == 1 and mode.tracer is None:
+        return _repeated(x, count=counts[0], axis=axis)
     types.check_allocation("repeat_interleave", types.TensorType((total,), dtypes.int64))
     return index_select(x, from_array(np.repeat(np.arange(extent), np.array(counts, np.int64))), axis)
+
+
+@fused("repeat_interleave")
+def _repeated(x: Tensor, *, count: int, axis: int) -> Tensor:
+    before, (extent, *after) = x._type.shape[:axis], x._type.shape[axis:]
+    spread = filling.fill(shaped(x, (*before, extent, 1, *after)), shape=(*before, extent, count, *after))
+    return shaped(spread, (*before, extent * count, *after))
 
 
 @api
 def flip(x: Tensor, axis: Ints, name: str | None = None) -> Tensor:
     """Reverses the order along some axes."""
-    axes = [as_axis("flip", at, x.ndim) for at in as_ints("flip", "axis", axis)]
+    return _flipped(x, given=as_ints("flip", "axis", axis))
+
+
+@fused("flip")
+def _flipped(x: Tensor, *, given: types.Shape) -> Tensor:
+    axes = [as_axis("flip", at, x.ndim) for at in given]
     return ops.copy(ops.subscript(x, index=tuple((None, None, -1 if at in axes else 1) for at in range(x.ndim))))
 
 
 @api
 def roll(x: Tensor, shifts: Ints, axis: Ints | None = None, name: str | None = None) -> Tensor:
     """Shifts positions along some axes, or along the flattened tensor. What leaves one end enters at the other."""
-    if axis is None or x.ndim == 0:
-        return shaped(roll(shaped(x, (-1,)), shifts, axis or 0), x._type.shape)
-    distances, axes = as_ints("roll", "shifts", shifts), as_ints("roll", "axis", axis)
+    distances = as_ints("roll", "shifts", shifts)
+    return _rolled(x, distances=distances, axes=None if axis is None else as_ints("roll", "axis", axis))
+
+
+@fused("roll")
+def _rolled(x: Tensor, *, distances: types.Shape, axes: types.Shape | None) -> Tensor:
+    if axes is None or x.ndim == 0:
+        return shaped(_rolled(shaped(x, (-1,)), distances=distances, axes=axes or (0,)), x._type.shape)
     if len(distances) != len(axes) or not axes:
         raise errors.invalid_argument("roll", f"shifts {list(distances)} need an axis each, not {list(axes)}.")
     for distance, given in zip(distances, axes):

@@ -6,13 +6,16 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from sampan._engine.core import dtypes, errors, types
+from sampan._engine.core.dispatch import apply
 from sampan._engine.core.op import Op
 from sampan._engine.core.tensor import Tensor as EngineTensor
+from sampan._engine.core.tensor import scalar
 from sampan._engine.ops import elementary, logic
 from sampan.tensor._arguments import as_number, known_shape
 from sampan.tensor._binary import Operand, binary
 from sampan.tensor._calling import api, inplace, named
 from sampan.tensor._conversion import to_tensor
+from sampan.tensor._fusing import fused
 from sampan.tensor._promotion import converted, promote
 
 if TYPE_CHECKING:
@@ -37,7 +40,7 @@ greater_equal = ge = binary(logic.less_equal, "x >= y.", "greater_equal", swappe
 
 def _connectives(op: Op, word: str) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
     def logical(x: Tensor, y: Tensor, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
-        return op(converted(x, dtypes.bool_), converted(y, dtypes.bool_))
+        return apply(op, (converted(x, dtypes.bool_), converted(y, dtypes.bool_)))
 
     def bitwise(x: Tensor, y: Operand, out: Tensor | None = None, name: str | None = None) -> Tensor:
         return op(*promote(op.name, x, y))
@@ -70,12 +73,22 @@ def isclose(
     x: Tensor, y: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False, name: str | None = None
 ) -> Tensor:
     """Where |x - y| <= atol + rtol * |y|."""
+    return _close(x, y, *_tolerances(rtol, atol), equal_nan=bool(equal_nan), everywhere=False)
+
+
+def _tolerances(rtol: Any, atol: Any) -> tuple[Any, Any]:
+    relative, absolute = as_number("isclose", "rtol", rtol), as_number("isclose", "atol", atol)
+    return scalar(relative, dtypes.float64), scalar(absolute, dtypes.float64)
+
+
+@fused("isclose")
+def _close(x: Tensor, y: Tensor, rtol: Tensor, atol: Tensor, *, equal_nan: bool, everywhere: bool) -> Tensor:
     wide = dtypes.complex128 if "c" in (x.dtype.kind, y.dtype.kind) else dtypes.float64
     a, b = converted(x.detach(), wide), converted(y.detach(), wide)
     gap = (a - b).abs()
-    near = gap <= b.abs() * as_number("isclose", "rtol", rtol) + as_number("isclose", "atol", atol)
-    close = (a == b) | (near & elementary.isfinite(gap))
-    return close | (a.isnan() & b.isnan()) if equal_nan else close
+    close = (a == b) | ((gap <= b.abs() * rtol + atol) & elementary.isfinite(gap))
+    close = close | (a.isnan() & b.isnan()) if equal_nan else close
+    return close.all() if everywhere else close
 
 
 @api
@@ -85,7 +98,7 @@ def allclose(
     """Whether tensors of one shape are `isclose` everywhere."""
     if not types.same_shape(x._type.shape, y._type.shape):
         raise errors.precondition_not_met("allclose", f"shapes {list(x.shape)} and {list(y.shape)} must be equal.")
-    return isclose(x, y, rtol, atol, equal_nan).all()
+    return _close(x, y, *_tolerances(rtol, atol), equal_nan=bool(equal_nan), everywhere=True)
 
 
 @api

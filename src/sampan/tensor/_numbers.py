@@ -14,6 +14,7 @@ from sampan._engine.ops import complex as parts
 from sampan.framework._dtypes import default
 from sampan.tensor._binary import Operand
 from sampan.tensor._calling import api, inplace, named
+from sampan.tensor._fusing import fused
 from sampan.tensor._promotion import converted, floating, promote
 from sampan.tensor._unary import direction, unary
 
@@ -112,6 +113,7 @@ def angle(x: Tensor, name: str | None = None) -> Tensor:
     return elementary.atan2(parts.imag(x), basic.where(x == 0, 1, parts.real(x)))
 
 
+@fused("ldexp")
 def _times_power_of_two(x: Any, exponent: Any) -> Any:
     """In two steps, since the power alone may overflow where the product does not."""
     half = arithmetic.trunc(basic.stop_gradient(exponent).clip(-4096, 4096) * 0.5)

@@ -15,6 +15,7 @@ from sampan._engine.core.tensor import from_array, scalar
 from sampan._engine.core.types import Shape
 from sampan._engine.ops import basic, points
 from sampan.tensor._arguments import check_tensor, known_shape
+from sampan.tensor._fusing import fused, is_fusing
 from sampan.tensor._shapes import shaped
 
 # Paddle raises IndexError for a bad index in some functions and ValueError in others.
@@ -23,7 +24,7 @@ _INDEX_ERRORS = frozenset({"index", "gather", "scatter", "take_along_axis", "put
 
 def check_index(call: str, index: Any) -> None:
     check_tensor(call, "index", index)
-    if index.dtype not in dtypes.INTEGERS:
+    if index._type.dtype not in dtypes.INTEGERS:
         raise errors.invalid_argument(call, f"indices must be integers, but are {index.dtype.label}. Use astype().")
 
 
@@ -42,8 +43,20 @@ def _table(x: Any, count: int) -> Any:
 
 def picked(call: str, x: Any, indices: Sequence[Any]) -> Any:
     """`x[indices]`."""
+    return _picked(x, *indices, call=call)
+
+
+@fused("index")
+def _picked(x: Any, *indices: Any, call: str) -> Any:
     rows = rows_of(call, x, indices)
     return apply(ops.take_rows, (_table(x, len(indices)), rows))
+
+
+def is_mask_of(mask: Any, x: Any) -> bool:
+    """Whether `points.masked` may pick from x. Eagerly on the host, it spares the list of coordinates."""
+    shape = mask._type.shape
+    plain = tape.mode.tracer is None and x._type.device is None and mask._type.device is None
+    return plain and mask._type.dtype is dtypes.bool_ and shape != () and shape == x._type.shape[: len(shape)]
 
 
 def fitted(call: str, values: Any, shape: Shape) -> Any:
@@ -60,6 +73,11 @@ def fitted(call: str, values: Any, shape: Shape) -> Any:
 
 def placed(call: str, x: Any, indices: Sequence[Any], values: Any, combine: str = "assign") -> Any:
     """A copy of `x` with the values combined into `x[indices]`."""
+    return _placed(x, values, *indices, call=call, combine=combine)
+
+
+@fused("index_put")
+def _placed(x: Any, values: Any, *indices: Any, call: str, combine: str) -> Any:
     rows, shape = rows_of(call, x, indices), x._type.shape
     if tape.mode.autocast is None:  # else the op brings them to one dtype
         types.common_dtype(call, dtypes.ALL, x._type, values._type)
@@ -81,7 +99,7 @@ def grid(call: str, x: Any, index: Any, axis: int, extents: Sequence[int]) -> li
         raise errors.invalid_argument(
             call, f"indices of shape {list(extents)} do not fit shape {list(x.shape)} apart from axis {axis}."
         )
-    if any(isinstance(n, types.Pending) for n in extents):
+    if is_fusing() or any(isinstance(n, types.Pending) for n in extents):
         like = ops.expand(scalar(0, dtypes.int64), shape=tuple(extents))
         return [index if at == axis else basic.positions(like, axis=at, dtype=dtypes.int64) for at in range(x.ndim)]
     if types.UNKNOWN in extents:

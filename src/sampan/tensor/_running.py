@@ -76,7 +76,7 @@ def _extremes(call: str, x: Tensor, axis: Any, dtype: DTypeLike) -> tuple[Tensor
     line = shaped(x, (-1,)) if axis is None or x.ndim == 0 else x
     at = _scan_axis(call, 0 if axis is None else axis, line.ndim)
     places = scans.leaders(line, axis=at, largest=call == "cummax")
-    values, places = values_at(call, line, places, at), converted(places, index_dtype(call, dtype))
+    values, places = values_at(line, places, call=call, axis=at), converted(places, index_dtype(call, dtype))
     return (values, places) if axis is None or x.ndim else (shaped(values, ()), shaped(places, ()))
 
 

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from sampan._engine.autodiff import inplace
 from sampan._engine.core import devices, dtypes, errors, types
+from sampan._engine.core.dispatch import apply
 from sampan._engine.core.dtypes import DType
+from sampan._engine.core.op import Op
 from sampan._engine.core.random import Generator, generator
 from sampan._engine.core.tensor import Number, scalar
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.core.types import Shape
-from sampan._engine.ops import basic, ordering, pairwise, random, sampling
+from sampan._engine.ops import basic, elementary, ordering, pairwise, random, sampling
 from sampan._engine.ops import complex as parts
 from sampan.framework._places import PlaceLike
 from sampan.framework.dtype import finfo, iinfo
@@ -32,7 +34,9 @@ from sampan.tensor._arguments import (
     known_extent,
     known_shape,
 )  # fmt: skip
+from sampan.tensor._binary import coefficient
 from sampan.tensor._calling import api, deferrable, spread
+from sampan.tensor._fusing import fused
 from sampan.tensor._promotion import converted, like
 
 if TYPE_CHECKING:
@@ -47,7 +51,18 @@ __all__ = [
 
 
 def _unit(shape: Shape, dtype: DType, source: Generator = generator) -> Tensor:
-    return random.uniform(source.next_key(), shape=shape, dtype=dtype)
+    return apply(random.uniform, (source.next_key(),), (("shape", shape), ("dtype", dtype)))
+
+
+def _scaled(draw: Op, shape: Shape, dtype: DType, source: Generator, factor: Any, shift: Any) -> Tensor:
+    wide = dtypes.float32 if dtype in dtypes.HALVES else dtype
+    terms = coefficient(factor, wide), coefficient(shift, wide)
+    return _drawn_and_scaled(source.next_key(), *terms, draw=draw, shape=shape, dtype=dtype)
+
+
+@fused("random")
+def _drawn_and_scaled(key: Tensor, factor: Tensor, shift: Tensor, *, draw: Op, shape: Shape, dtype: DType) -> Tensor:
+    return elementary.scale(draw(key, shape=shape, dtype=dtype), factor, shift)
 
 
 def _source(call: str, seed: int) -> Generator:
@@ -121,9 +136,8 @@ def uniform(
 ) -> Tensor:  # fmt: skip
     """Uniform from `min` to `max`. A seed other than 0 gives the same values each time, and leaves the stream alone."""
     low, high = as_number("uniform", "min", min), as_number("uniform", "max", max)
-    return _unit(as_shape("uniform", shape), as_dtype("uniform", dtype), _source("uniform", seed)).scale(
-        high - low, low
-    )
+    extents, kind = as_shape("uniform", shape), as_dtype("uniform", dtype)
+    return _scaled(random.uniform, extents, kind, _source("uniform", seed), high - low, low)
 
 
 @api
@@ -150,7 +164,10 @@ def gaussian(
         raise errors.invalid_type("gaussian", f"a complex mean needs a complex dtype, but this is {kind.label}.")
     if kind.kind == "c" and not isinstance(centre, complex):  # Paddle gives a real mean to both parts
         centre = complex(centre, centre)
-    return _gaussian(as_shape("gaussian", shape), kind, _source("gaussian", seed)).scale(std, centre)
+    extents, source = as_shape("gaussian", shape), _source("gaussian", seed)
+    if kind.kind == "c":
+        return _gaussian(extents, kind, source).scale(std, centre)
+    return _scaled(random.normal, extents, kind, source, std, centre)
 
 
 @api
@@ -159,13 +176,13 @@ def normal(
     out: Tensor | None = None,
 ) -> Tensor:  # fmt: skip
     """Normal. If the mean or the deviation is a tensor, that gives the shape and dtype."""
-    tensors = [each for each in (mean, std) if isinstance(each, EngineTensor)]
-    if not tensors:
+    if not (isinstance(mean, EngineTensor) or isinstance(std, EngineTensor)):
         if shape is None:
             raise errors.invalid_argument("normal", "give a shape, or a Tensor as the mean or the deviation.")
         centre, width = as_number("normal", "mean", mean), as_number("normal", "std", std)
         return gaussian(as_shape("normal", shape), centre, width, 0, "complex64" if isinstance(mean, complex) else None)
-    first = converted(tensors[0], dtypes.complex64) if isinstance(mean, complex) else tensors[0]
+    first: Any = mean if isinstance(mean, EngineTensor) else std
+    first = converted(first, dtypes.complex64) if isinstance(mean, complex) else first
     known_shape(first)
     deviation = like("normal", std, first)
     if deviation._type.size == first._type.size:
@@ -183,10 +200,10 @@ def log_normal(
 
 
 def _integers(call: str, low: Any, high: Any, shape: Shape, dtype: DType) -> Tensor:
-    low, high = (as_int(call, "a bound", bound) for bound in ((0, low) if high is None else (low, high)))
+    low, high = as_ints(call, "the bounds", (0, low) if high is None else (low, high))
     if not 0 < high - low < 1 << 63:
         raise errors.invalid_argument(call, f"high must exceed low by 1 to 2**63 - 1, but they are {high} and {low}.")
-    drawn = random.integers(generator.next_key(), shape=shape, bound=high - low)
+    drawn = apply(random.integers, (generator.next_key(),), (("shape", shape), ("bound", high - low)))
     return converted(drawn + low if low else drawn, dtype)
 
 
@@ -214,9 +231,7 @@ def randperm(
     device: PlaceLike | None = None, requires_grad: bool = False, pin_memory: bool = False,
 ) -> Tensor:  # fmt: skip
     """The integers below n in a random order."""
-    shape = as_shape("randperm", [n])
-    types.check_allocation("randperm", types.TensorType(shape, dtypes.int64))
-    drawn = sampling.permutation(generator.next_key(), count=shape[0])
+    drawn = apply(sampling.permutation, (generator.next_key(),), (("count", as_shape("randperm", [n])[0]),))
     return converted(drawn, as_dtype("randperm", dtype, dtypes.int64))
 
 
@@ -245,6 +260,11 @@ def multinomial(
     if (count := as_int("multinomial", "num_samples", num_samples)) < 1 or x.ndim not in (1, 2):
         problem = f"cannot draw {count} from weights of shape {list(x.shape)}. They must be 1-D or 2-D."
         raise errors.invalid_argument("multinomial", problem)
+    return _weighted(generator.next_key(), x, count=count, replacement=bool(replacement))
+
+
+@fused("multinomial")
+def _weighted(key: Tensor, x: Tensor, *, count: int, replacement: bool) -> Tensor:
     problem = (
         f"cannot draw {count} from these weights. They must be finite and not negative, and each row needs a "
         "positive one (without replacement, one for each draw)."
@@ -258,9 +278,9 @@ def multinomial(
     unit = pairwise.ensured("multinomial", converted(largest, dtypes.float64), usable, problem)
     weights = converted(x, dtypes.float64) / unit  # so that no total overflows
     if not replacement and count > 1:
-        return ordering.ranking(random.race(generator.next_key(), weights), count=count, descending=True)
+        return ordering.ranking(random.race(key, weights), count=count, descending=True)
     totals = weights.cumsum(-1)
-    marks = _unit((*known_shape(x)[:-1], count), dtypes.float64) * totals[..., -1:]
+    marks = random.uniform(key, shape=(*known_shape(x)[:-1], count), dtype=dtypes.float64) * totals[..., -1:]
     return ordering.searchsorted(totals, marks, right=True)
 
 

@@ -38,7 +38,7 @@ def _chosen(call: str, x: Tensor, axis: Any, keepdim: bool, choose: Callable[[An
     places = choose(lines)
     value, place = (
         ops.copy(moved(each, x.ndim - 1, at) if keepdim and x.ndim else each[..., 0])
-        for each in (values_at(call, lines, places, lines.ndim - 1), places)
+        for each in (values_at(lines, places, call=call, axis=lines.ndim - 1), places)
     )
     return value, place
 

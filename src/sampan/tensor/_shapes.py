@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from sampan._engine import ops
 from sampan._engine.core import devices, errors, types, views
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.dtypes import DType
+from sampan._engine.core.modes import mode
 from sampan._engine.core.types import Shape
 from sampan._engine.ops import matrices, shapes
 from sampan.framework._mode import static_builder
@@ -82,7 +84,7 @@ def flatten(x: Tensor, start_axis: int = 0, stop_axis: int = -1, name: str | Non
     start, stop = as_axis("flatten", start_axis, len(shape)), as_axis("flatten", stop_axis, len(shape)) + 1
     if start >= stop:
         raise errors.invalid_argument("flatten", f"start_axis {start_axis} comes after stop_axis {stop_axis}.")
-    return shaped(x, (*shape[:start], types.product(shape[start:stop]), *shape[stop:]))
+    return apply(ops.reshape, (x,), (("shape", (*shape[:start], types.product(shape[start:stop]), *shape[stop:])),))
 
 
 @api
@@ -96,13 +98,21 @@ def unflatten(x: Tensor, axis: int, shape: Ints, name: str | None = None) -> Ten
 def squeeze(x: Tensor, axis: Ints | None = None, name: str | None = None) -> Tensor:
     """Removes the given axes, by default all, where their extent is 1."""
     shape = x._type.shape
-    axes = [as_axis("squeeze", at, len(shape)) for at in as_ints("squeeze", "axis", () if axis is None else axis)]
+    axes = () if axis is None else as_ints("squeeze", "axis", axis)
+    if mode.tracer is None:  # an export's extents cannot be keys
+        return apply(ops.subscript, (x,), (("index", _without_ones(shape, axes)),))
+    axes = tuple([as_axis("squeeze", at, len(shape)) for at in axes])
     for at in axes if x._type.size == types.UNKNOWN else ():
         if shape[at] == types.UNKNOWN:  # a Program must know the rank, so it takes the caller's word, and checks later
             (x,) = shapes.split(x, sizes=(1,), axis=at)
             shape = (*shape[:at], 1, *shape[at + 1 :])
-    dropped = [extent == 1 and (at in axes or not axes) for at, extent in enumerate(shape)]
-    return apply(ops.subscript, (x,), (("index", tuple([0 if drop else shapes.EVERYTHING for drop in dropped])),))
+    return apply(ops.subscript, (x,), (("index", _without_ones.__wrapped__(shape, axes)),))
+
+
+@functools.lru_cache(maxsize=1024)
+def _without_ones(shape: Shape, given: Shape) -> shapes.Index:
+    axes = [as_axis("squeeze", at, len(shape)) for at in given] or range(len(shape))
+    return tuple([0 if extent == 1 and at in axes else shapes.EVERYTHING for at, extent in enumerate(shape)])
 
 
 @api
@@ -128,8 +138,10 @@ def _names_two_axes(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
 @api
 def transpose(x: Tensor, perm: Sequence[int], name: str | None = None) -> Tensor:
     """Axis i of the result is axis `perm[i]` of `x`."""
-    rank = len(x._type.shape)
-    return permuted(x, [axis + rank if axis < 0 else axis for axis in as_ints("transpose", "perm", perm)])
+    axes = as_ints("transpose", "perm", perm)
+    if axes and min(axes) < 0:
+        axes = tuple([axis + x.ndim if axis < 0 else axis for axis in axes])
+    return apply(ops.transpose, (x,), (("perm", axes),))
 
 
 @spread(1)
@@ -142,9 +154,9 @@ def permute(input: Tensor, dims: Sequence[int]) -> Tensor:
 @api
 def t(input: Tensor, name: str | None = None) -> Tensor:
     """A matrix transposed, or a vector or number as it is."""
-    if input.ndim > 2:
+    if (rank := len(input._type.shape)) > 2:
         raise errors.invalid_argument("t", f"shape {list(input.shape)} has more than 2 axes. Use transpose().")
-    return permuted(input, range(input.ndim)[::-1])
+    return permuted(input, (1, 0)[2 - rank :])
 
 
 @api

@@ -13,10 +13,11 @@ from sampan._engine.core.dispatch import apply
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.op import Op
 from sampan._engine.core.tensor import Number, from_array
-from sampan._engine.ops import basic, filling, ordering, summaries
+from sampan._engine.ops import basic, filling, ordering, points, summaries
 from sampan.tensor._arguments import DTypeLike, as_axis, as_dtype, as_int, check_tensor
 from sampan.tensor._calling import api, deferrable, inplace
-from sampan.tensor._points import grid, picked
+from sampan.tensor._fusing import fused
+from sampan.tensor._points import grid, is_mask_of, picked
 from sampan.tensor._promotion import converted, like, promote
 from sampan.tensor._shapes import moved, shaped
 
@@ -30,6 +31,8 @@ class TopKRetType(NamedTuple):
 
 
 def index_dtype(call: str, dtype: DTypeLike) -> DType:
+    if type(dtype) is str and dtype == "int64":
+        return dtypes.int64
     if dtype is None or (kind := as_dtype(call, dtype)) not in dtypes.INDICES:
         raise errors.invalid_argument(call, f"the dtype of indices must be int32 or int64, but is {dtype}.")
     return kind
@@ -60,25 +63,25 @@ def argmin(
     return _position(summaries.argmin, x, axis, keepdim, dtype)
 
 
-def _ranking(call: str, x: Tensor, axis: Any, count: int | None, descending: bool) -> Tensor:
-    axis, last = as_axis(call, axis, x.ndim), x.ndim - 1
-    if x.ndim == 0:
-        return shaped(_ranking(call, shaped(x, (1,)), 0, count, descending), ())
-    places = ordering.ranking(moved(x, axis, last), count=count, descending=bool(descending))
+@fused("argsort")
+def _ranking(x: Tensor, *, axis: int, count: int | None, descending: bool) -> Tensor:
+    if (last := x.ndim - 1) < 0:
+        return shaped(_ranking(shaped(x, (1,)), axis=0, count=count, descending=descending), ())
+    places = ordering.ranking(moved(x, axis, last), count=count, descending=descending)
     return places if axis == last else ops.copy(moved(places, last, axis))
 
 
-def values_at(call: str, x: Tensor, places: Tensor, axis: int) -> Tensor:
+@fused("take_along_axis")
+def values_at(x: Tensor, places: Tensor, *, call: str, axis: int) -> Tensor:
     """The elements at positions along an axis."""
     return picked(call, x, grid(call, x, places, axis, x._type.shape))
 
 
 def ordered(call: str, x: Tensor, axis: Any, count: int | None, descending: bool) -> tuple[Tensor, Tensor]:
     """The first `count` (or all) values in order along an axis, and their positions."""
-    places = _ranking(call, x, axis, count, descending)
-    if x.ndim == 0:
-        return ops.copy(x), places
-    return values_at(call, x, places, as_axis(call, axis, x.ndim)), places
+    axis = as_axis(call, axis, rank := len(x._type.shape))
+    places = _ranking(x, axis=axis, count=count, descending=bool(descending))
+    return values_at(x, places, call=call, axis=axis) if rank else ops.copy(x), places
 
 
 @api
@@ -86,7 +89,7 @@ def argsort(
     x: Tensor, axis: int = -1, descending: bool = False, stable: bool = False, name: str | None = None
 ) -> Tensor:
     """The positions that would sort an axis."""
-    return _ranking("argsort", x, axis, None, descending)
+    return _ranking(x, axis=as_axis("argsort", axis, len(x._type.shape)), count=None, descending=bool(descending))
 
 
 @deferrable
@@ -108,9 +111,9 @@ def topk(
 @api
 def nonzero(x: Tensor, as_tuple: bool = False, *, out: Tensor | None = None) -> Any:
     """The coordinates of the elements that are not zero: a row for each element, or a vector for each axis."""
-    if x.ndim == 0:
+    if x._type.shape == ():
         raise errors.invalid_argument("nonzero", "a 0-D tensor has no coordinates. Use reshape([1]).")
-    found = ordering.nonzero(x)
+    found = apply(ordering.nonzero, (x,))
     return tuple(filling.unstack(found, axis=1)) if as_tuple else found
 
 
@@ -149,6 +152,8 @@ masked_fill_ = inplace(masked_fill)
 @api
 def masked_select(x: Tensor, mask: Tensor, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
     """A vector of the elements where the mask holds."""
+    if is_mask_of(mask, x) and mask._type.shape == x._type.shape:
+        return apply(points.masked, (x, mask))
     types.common_dtype("masked_select", dtypes.BOOL, mask._type)
     shape = types.broadcast_shapes("masked_select", x._type.shape, mask._type.shape)
     values, flags = (shaped(each if each._type.shape == shape else each.expand(shape), (-1,)) for each in (x, mask))
@@ -168,8 +173,14 @@ def unique(
     kind = index_dtype("unique", dtype)
     at = None if axis is None or x.ndim == 0 else as_axis("unique", axis, x.ndim)
     data = x._read().astype(np.float32) if x.dtype in dtypes.HALVES else x._read()
-    values, *details = np.unique(data, True, True, True, at)
     asked = (return_index, return_inverse, return_counts)
+    if at is None and not any(asked) and data.size and data.dtype.kind in "iu":  # the usual call needs only a sort
+        values = data.flatten()
+        values.sort()
+        fresh = np.empty(values.size, bool)
+        fresh[0], fresh[1:] = True, values[1:] != values[:-1]
+        return from_array(values[fresh], x._type.device)
+    values, *details = np.unique(data, True, True, True, at)
     extras = [from_array(detail.ravel().astype(kind.numpy)) for detail, wanted in zip(details, asked) if wanted]
     result = from_array(np.ascontiguousarray(values, x.dtype.numpy))
     return (result, *extras) if extras else result

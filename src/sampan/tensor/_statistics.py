@@ -11,6 +11,7 @@ import numpy as np
 from sampan._engine import ops
 from sampan._engine.core import dtypes, errors
 from sampan._engine.core.tensor import Tensor as EngineTensor
+from sampan._engine.core.tensor import from_array
 from sampan._engine.core.types import UNKNOWN
 from sampan._engine.ops import arithmetic, basic, elementary, ordering, pairwise, reductions, summaries, transcendental
 from sampan._engine.ops.extents import shape_of
@@ -34,7 +35,7 @@ __all__ = [
 @api
 def numel(x: Tensor, name: str | None = None) -> Tensor:
     """The number of elements, as a 0-D int64 tensor."""
-    return shape_of(x).prod() if x._type.size == UNKNOWN else to_tensor(x._type.size)
+    return shape_of(x).prod() if x._type.size == UNKNOWN else from_array(np.array(x._type.size, np.int64))
 
 
 @api
@@ -108,7 +109,8 @@ def _quantiles(call: str, x: Tensor, q: Any, axis: Any, keepdim: bool, interpola
     rank = basic.where(spoilt, end, shares * converted(last, shares.dtype))  # NaN sorts last
 
     def at(whole: Tensor) -> Tensor:
-        return values_at(call, lines, values_at(call, order, converted(whole, dtypes.int64), along), along)
+        places = values_at(order, converted(whole, dtypes.int64), call=call, axis=along)
+        return values_at(lines, places, call=call, axis=along)
 
     if rounding := {"lower": arithmetic.floor, "higher": arithmetic.ceil, "nearest": arithmetic.round_}.get(
         interpolation
@@ -161,8 +163,8 @@ def _middle(call: str, x: Tensor, axis: Any, keepdim: bool, mode: str) -> Any:
         places = [basic.select(any_nan, first_nan, ordering.place_of_rank(lines, rank=rank)) for rank in ranks]
     else:
         order, last = ordering.ranking(lines, count=None, descending=False), _last_number(lines)
-        places = [values_at(call, order, (last + up).clip(0) // 2, along) for up in halves]
-    low, *high = (values_at(call, lines, each, along)[..., 0] for each in places)
+        places = [values_at(order, (last + up).clip(0) // 2, call=call, axis=along) for up in halves]
+    low, *high = (values_at(lines, each, call=call, axis=along)[..., 0] for each in places)
     if mode == "min" and not isinstance(axis, list | tuple | None):
         return ops.copy(low), ops.copy(places[0][..., 0])
     return _halfway(low, *high) if high else ops.copy(low)

@@ -47,7 +47,7 @@ def _fractional(op: Op, doc: str, has_out: bool = True) -> Callable[..., Tensor]
 
 def _whole(op: Op) -> Callable[[Any], Any]:
     """A rounding, which leaves integers as they are."""
-    return lambda x: op(x) if x._type.dtype.inexact else ops.copy(x)
+    return lambda x: apply(op if x._type.dtype.inexact else ops.copy, (x,))
 
 
 def _sigmoid(x: Any) -> Any:
@@ -71,7 +71,7 @@ def _sign(x: Any) -> Any:
 
 def _test(op: Op, either: Callable[[Any, Any], Any], doc: str) -> Callable[..., Tensor]:
     def compute(x: Any) -> Any:
-        return either(op(parts.real(x)), op(parts.imag(x))) if x._type.dtype.kind == "c" else op(x)
+        return either(op(parts.real(x)), op(parts.imag(x))) if x._type.dtype.kind == "c" else apply(op, (x,))
 
     return unary(op.name, compute, doc, has_out=False)
 
@@ -104,7 +104,7 @@ atanh = _fractional(elementary.atanh, "The inverse hyperbolic tangent.")
 abs = unary("abs", lambda x: (parts.modulus if x._type.dtype.kind == "c" else arithmetic.abs_)(x), "The magnitude.")
 sign = unary("sign", _sign, "-1, 0 or 1, or a complex number's direction.")
 neg = unary("neg", arithmetic.negative, "-x.", has_out=False)
-square = unary("square", elementary.square, "x times x.", has_out=False)
+square = unary("square", lambda x: apply(elementary.square, (x,)), "x times x.", has_out=False)
 floor = unary("floor", _whole(arithmetic.floor), "Rounds down.")
 ceil = unary("ceil", _whole(arithmetic.ceil), "Rounds up.")
 frac = unary("frac", lambda x: x - trunc(x), "What `trunc` leaves over.")

@@ -26,7 +26,7 @@ def set_value(self: Tensor, value: Any) -> None:
     source = source._held() if isinstance(source, DenseTensor) else source
     if not isinstance(source, EngineTensor):
         raise AssertionError(f"set_value: the value must be a Tensor or a numeric array, not {type(value).__name__}.")
-    if source._type.abstract() is not self._type.abstract():
+    if source._type is not self._type and source._type.abstract() is not self._type.abstract():
         raise AssertionError(
             f"set_value: {self.name} is {self._type}, so its shape and dtype do not match {source._type}."
         )

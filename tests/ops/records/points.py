@@ -15,6 +15,13 @@ def put_one_by_one(table, ids, rows, combine):
     return table
 
 
+def spread_out(rows, mask):
+    result = np.zeros(mask.shape + rows.shape[1:], rows.dtype)
+    result[mask] = rows
+    return result
+
+
+PICKS = np.array([[True, False, True], [False, False, True]])
 CASES = [
     OpCase(
         ops.wrap_index,
@@ -46,8 +53,15 @@ CASES = [
         rejects=[(Call((4, 3), Fixed((5,), 4), (2, 3), combine="add"), ValueError, "broadcast")],
     ),
     OpCase(
+        ops.masked,
+        [Call((2, 3, 4), PICKS), Call((2, 3), PICKS), Call((2, 3, 0), PICKS), Call((2, 3), PICKS & False)],
+        oracle=lambda x, mask: x[mask],
+        generated=False,
+    ),
+    OpCase(ops.unmasked, [Call((3, 4), PICKS), Call((3,), PICKS)], oracle=spread_out, generated=False),
+    OpCase(
         ops.is_last,
-        [Call(Fixed((9,), 4))],
+        [Call(Fixed((9,), 4)), Call(Fixed((300,), 40))],
         (dt.int64,),
         lambda ids: np.array([id_ not in ids[at + 1 :] for at, id_ in enumerate(ids)]),
         generated=False,

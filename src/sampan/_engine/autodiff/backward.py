@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from sampan._engine.autodiff import leaves
-from sampan._engine.autodiff.sparse import densified, summed
+from sampan._engine.autodiff.sparse import RowSparse, densified, summed
 from sampan._engine.core import tape
 from sampan._engine.core.tape import Edge, GradNode
 from sampan._engine.core.tensor import Tensor
@@ -43,17 +43,19 @@ def backward(roots: Roots, *, retain_graph: bool = False, create_graph: bool = F
     followers = hooks.followers([tensor for tensor, _ in roots]) if hooks.followers else ()
     with tape.recording(create_graph):
         try:
-            arrived = _walk(roots, None, {}, retain_graph, followers)
-            totals = [(leaf, _hooked(leaf._hooks, gradient)) for leaf, gradient in arrived]
+            totals = _walk(roots, None, {}, retain_graph, followers)
+            for at, (leaf, gradient) in enumerate(totals):
+                if leaf._hooks:
+                    totals[at] = leaf, _hooked(leaf._hooks, gradient)
         except BaseException:
             for follower in followers:
                 follower.abandon()
             raise
-        del arrived
         for follower in followers:
             follower.walked()
         while totals:
-            leaves.accumulate(*totals.pop())
+            leaf, gradient = totals.pop()
+            leaves.accumulate(leaf, gradient)
     for follower in followers:
         follower.finish()
 
@@ -129,20 +131,22 @@ def _walk(
     queue: list[tuple[int, GradNode]] = []
     arrived: Arrived = {}
 
-    def send(target: Any, slot: int, gradient: Any) -> None:
-        if not isinstance(target, GradNode):
+    def send(edge: Any, gradient: Any) -> None:
+        target, slot = edge
+        if isinstance(target, Tensor):
             earlier = arrived.get(id(target))
             arrived[id(target)] = target, gradient if earlier is None else summed(earlier[1], gradient)
             return
         if (slots := waiting.get(target)) is None:
             slots = waiting[target] = [None] * len(target.types)
             heapq.heappush(queue, (-target.serial, target))
-        gradient = densified(gradient)
+        if type(gradient) is RowSparse:
+            gradient = gradient.dense()
         slots[slot] = gradient if slots[slot] is None else summed(slots[slot], gradient)
 
     for tensor, seed in roots:
         if edge := tape.edge_to(tensor):
-            send(*edge, leaves.lent(seed))
+            send(edge, leaves.lent(seed))
     while queue:
         node = heapq.heappop(queue)[1]
         slots = waiting.pop(node)
@@ -154,14 +158,14 @@ def _walk(
                     slots[slot] = _hooked(node.hooks and node.hooks.get(slot), gradient)  # type: ignore[arg-type]
                     if (id(node), slot) in found:
                         found[id(node), slot] = leaves.lent(slots[slot])
-        needs = tuple([edge is not None for edge in node.edges]) if useful is None else useful.get(node, ())
-        if not any(needs):
+        needs = node.needs if useful is None else useful.get(node, ())
+        if True not in needs:
             continue
         results = node.backward(slots, needs)
         if not retain_graph:
             node.release()
-        for edge, needed, gradient in zip(node.edges, needs, results, strict=True):
-            if needed and edge and gradient is not None:
-                send(*edge, gradient)
+        for at, gradient in enumerate(results):
+            if gradient is not None and needs[at]:
+                send(node.edges[at], gradient)
         slots = results = gradient = None  # type: ignore[assignment]  # free them before the next node allocates
     return list(arrived.values())

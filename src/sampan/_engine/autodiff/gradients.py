@@ -146,12 +146,12 @@ def record(op: Op, attrs: Attrs, inputs: Sequence[Any], outputs: Sequence[Any], 
         return
     node = OpNode(op.name, inputs, outputs)
     node.op, node.attrs = op, attrs
-    tensors: Sequence[Tensor | None] = (*inputs, *outputs)
+    tensors: Sequence[Tensor | None] = [*inputs, *outputs]
     if plan is None and any(map(graph.is_symbolic, inputs)):
         for position in operands_of(op, len(inputs), len(outputs)):
             node.save(tensors[position])
         return
-    needs = tuple([edge is not None for edge in node.edges])
+    needs = node.needs
     saves = None if plan is None else plan.saves.get(needs)
     if saves is None:
         saves = _worth_saving(op, attrs, tensors, needs) if any(needs) else []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ from sampan._engine.autodiff.gradients import record
 from sampan._engine.autodiff.transfer import moved
 from sampan._engine.core import errors, graph, tape, types, views
 from sampan._engine.core.dispatch import apply
+from sampan._engine.core.op import Op
 from sampan._engine.core.tensor import Storage, Tensor, storage_of
 
 
@@ -23,16 +25,16 @@ def overwrite(call: str, target: Tensor, value: Tensor) -> None:
         raise errors.invalid_argument(
             call, f"a {value._type} result cannot be stored in a {target._type} tensor. Use the out-of-place form."
         )
-    if graph.is_symbolic(target) or graph.is_symbolic(value):  # a Program has no memory to share, and no tape
+    if target._type.strides is None or value._type.strides is None:  # a Program has no memory to share, and no tape
         ops.assign(target, value)
         return
     if value._type.device != target._type.device and (value._type.device is not None or value._type.size > 1):
         value = moved(value, target._type.device)
     base = _owner(target)
-    tracked = tape.mode.recording and target.dtype.inexact and not (base.stop_gradient and value.stop_gradient)
+    tracked = not (base.stop_gradient and value.stop_gradient) and tape.mode.recording and target.dtype.inexact
     if tracked:
         _refuse_leaf(call, base)
-    if np.may_share_memory(target._data, value._data):
+    if not value._literal and np.may_share_memory(target._data, value._data):
         value = ops.copy(value)
     announce(target)
     apply(ops.assign, (target, value))
@@ -104,6 +106,34 @@ def update(call: str, target: Tensor, function: Callable[..., Tensor], *others: 
         overwrite(call, target, result)
     else:
         retype(call, target, lambda _: result)
+
+
+def update_in_one_pass(op: Op, target: Tensor, *others: Tensor) -> bool:
+    """`update` by an elementwise op, with no temporary. It declines all but plain floats that have no history."""
+    type_, recording = target._type, tape.mode.recording
+    if tape.mode.tracer is not None or tape.mode.autocast is not None or type_.dtype.kind != "f":
+        return False
+    if type_.device is not None or (recording and not (target.stop_gradient and is_constant(target))):
+        return False
+    for other in others:
+        if other._type.dtype is not type_.dtype or other._type.device is not None:
+            return False
+        if not other._literal and (
+            other._type.shape != type_.shape
+            or (recording and not other.stop_gradient)
+            or np.may_share_memory(target._data, other._data)
+        ):
+            return False
+    announce(target)
+    apply(_updating(op), (target, *others))
+    return True
+
+
+@functools.cache
+def _updating(op: Op) -> Op:
+    variant = Op(f"{op.name}_", op.inputs, op.inputs[:1])
+    variant.body, variant.updates, variant.differentiable = op, (0,), False
+    return variant
 
 
 def retype(call: str, target: Tensor, function: Callable[[Tensor], Tensor]) -> None:

@@ -91,7 +91,7 @@ def _explain(name: str, on_numpy: Callable[[], Plan] | None, *arrays: Any) -> No
     if on_numpy is None:
         raise CheckFailed
     on_numpy().run(*arrays)
-    raise errors.precondition_not_met(name, "it was cancelled, or another thread changed its inputs as it ran.")
+    raise errors.precondition_not_met(name, "another thread changed its inputs as it ran.")
 
 
 def _plan_with_gpu(
@@ -149,4 +149,5 @@ def _suits_kernels(graph: Graph) -> bool:
     if not generated or settings.kernels == "generated":
         return bool(generated)
     is_one_call = len(work) == 1 and work[0].op.element and work[0].op.quick_reference and not graph.writes
-    return not is_one_call or max(type_.size for type_ in types) > _TINY_ELEMENTS
+    has_views = any(node.op.restride and node.inputs[0].type.size > 1 for node in graph.nodes)  # each is a call too
+    return not is_one_call or has_views or max(type_.size for type_ in types) > _TINY_ELEMENTS

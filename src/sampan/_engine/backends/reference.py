@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -33,6 +34,8 @@ def quieted(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def bound(op: Op, attrs: Attrs) -> Callable[..., Any]:
     assert op.evaluate is not None, f"{op.name} has no reference"
+    if op.viewer is not None:
+        return op.viewer(**dict(attrs))
     return functools.partial(op.evaluate, **dict(attrs)) if attrs else op.evaluate
 
 
@@ -47,6 +50,9 @@ def evaluator(node: Node) -> Callable[..., Any]:
         ]
     type_ = node.output.type
     dtype, shape, asarray = type_.dtype.numpy, type_.shape, np.asarray
+
+    if type_.size == UNKNOWN:
+        return lambda *arrays: asarray(function(*arrays), dtype, "C")
 
     def run(*arrays: Any) -> Array:
         result = asarray(function(*arrays), dtype, "C")
@@ -73,6 +79,13 @@ def placed(node: Node, inputs: Sequence[Any]) -> list[Any]:
     return [type_ and (type_ if type_.size == UNKNOWN else type_.dense()) for type_ in results]
 
 
+def _picker(places: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:
+    """Gives a sequence of those items of a list, however many they are."""
+    if len(places) > 1:
+        return operator.itemgetter(*places)
+    return operator.itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
+
+
 def plan(graph: Graph, inputs: Sequence[TensorType | None], single: bool, borrowed: Sequence[int]) -> Plan:
     types = tuple(graph.evaluate(inputs, placed)[len(graph.writes) :])
     if single and not graph.writes and [(n.inputs, n.op.single) for n in graph.nodes] == [(graph.inputs, True)]:
@@ -94,17 +107,18 @@ def plan(graph: Graph, inputs: Sequence[TensorType | None], single: bool, borrow
             known[-1] = evaluator(node)()
         else:
             target = first if node.op.single else slice(first, first + len(node.outputs))
-            steps.append((evaluator(node), [slots[value] for value in node.inputs], target))
+            steps.append((evaluator(node), _picker([slots[value] for value in node.inputs]), target))
     writes = [(position, slots[value]) for position, value in zip(graph.writes, graph.outputs) if value]
     results = [slots[value] for value in graph.outputs[len(graph.writes) :]]
+    pick_results = operator.itemgetter(results[0]) if single and results else _picker(results)
 
     def run(*arrays: Any) -> Any:
         values: Any = [*arrays, *known]
         for function, operands, target in steps:
-            values[target] = function(*[values[operand] for operand in operands])
+            values[target] = function(*operands(values))
         for position, result in writes:
             arrays[position][...] = values[result]
-        return values[results[0]] if single and results else [values[result] for result in results]
+        return pick_results(values)
 
     only_views = all(node.op.restride for node in graph.nodes)
     return Plan(run if only_views else quieted(run), types, borrowed)

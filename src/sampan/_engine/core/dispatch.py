@@ -64,22 +64,28 @@ def apply(op: Op, inputs: Sequence[Tensor | None], attrs: Attrs = ()) -> Any:
     if overrides:
         if mode.autocast is not None:
             return _apply_mixed(op, inputs, attrs)
-        if mode.repeating and op.name == "track_statistics":
+        if mode.repeating and op.once:
             return None
     if mode.tracer is not None:
         return tracing.divert(op, inputs, attrs)
-    key: list[Any] = [op, attrs]
-    arrays: list[Any] = []
-    tracked = False
-    for tensor in inputs:
-        type_, array = (None, None) if tensor is None else (tensor._type, tensor._data)
-        key.append(type_)
-        arrays.append(array)
-        if tensor is not None and not tensor.stop_gradient:
-            tracked = True
-    plan = _plans.get(tuple(key))
+    key: Any
+    arrays: Any
+    if len(inputs) == 1 and (tensor := inputs[0]) is not None:  # most calls, which the loop would slow by a sixth
+        key, arrays, tracked = (op, attrs, tensor._type), (tensor._data,), not tensor.stop_gradient
+    else:
+        key, arrays, tracked = [op, attrs], [], False
+        for tensor in inputs:
+            if tensor is None:
+                key.append(None)
+                arrays.append(None)
+            else:
+                key.append(tensor._type)
+                arrays.append(tensor._data)
+                tracked = tracked or not tensor.stop_gradient
+        key = tuple(key)
+    plan = _plans.get(key)
     if plan is None and not any(map(graph.is_symbolic, inputs)):
-        plan = _make_plan(op, attrs, tuple(key))
+        plan = _make_plan(op, attrs, key)
 
     outputs: Sequence[Any]
     if plan is None:
@@ -90,6 +96,9 @@ def apply(op: Op, inputs: Sequence[Tensor | None], attrs: Attrs = ()) -> Any:
         if not tracked:
             return result
         outputs = (result,)
+    elif plan.aliases and (op.name != "reshape" or not views.is_hidden(inputs[0])):  # type: ignore[arg-type]
+        outputs = (wrap(plan.run(arrays[0]), plan.types[0]),)  # type: ignore[arg-type]
+        views.link(outputs[0], inputs[0], ((op, attrs),))  # type: ignore[arg-type]
     elif op.restride or op.pieces:
         outputs = _view(op, attrs, plan, inputs[0])
     elif op.updates:
@@ -99,7 +108,7 @@ def apply(op: Op, inputs: Sequence[Tensor | None], attrs: Attrs = ()) -> Any:
                 storage_of(target).version += 1
         return None
     else:
-        outputs = _results(op, plan, plan.run(*arrays))
+        outputs = wrap_results(plan, (plan.run(*arrays),) if op.single else plan.run(*arrays))
 
     if tracked and op.differentiable and mode.recording:
         hooks.record(op, attrs, inputs, outputs, plan)
@@ -152,23 +161,18 @@ def _make_plan(op: Op, attrs: Attrs, key: tuple[Any, ...]) -> Plan:
     return plan
 
 
-def _results(op: Op, plan: Plan, result: Any) -> tuple[Any, ...]:
-    return wrap_results(plan, (result,) if op.single else result)
-
-
 def wrap_results(plan: Plan, arrays: Sequence[Any]) -> tuple[Any, ...]:
-    outputs = [
-        type_ and wrap(array, TensorType.of(array) if type_.strides is None else type_)
-        for array, type_ in zip(arrays, plan.types, strict=True)
-    ]
+    outputs: list[Any] = []
+    for at, type_ in enumerate(plan.types):
+        outputs.append(type_ and wrap(arrays[at], TensorType.of(arrays[at]) if type_.strides is None else type_))
     for position in plan.borrowed:
-        outputs[position]._borrowed = True  # type: ignore[union-attr]
+        outputs[position]._borrowed = True
     return tuple(outputs)
 
 
 def _view(op: Op, attrs: Attrs, plan: Plan, source: Any) -> tuple[Any, ...]:
     if op.pieces:
-        pieces = _results(op, plan, plan.run(source._data))
+        pieces = wrap_results(plan, plan.run(source._data))
         for piece, step in zip(pieces, op.pieces(source._type, **dict(attrs)), strict=True):
             views.link(piece, source, (step,))
         return pieces

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import os
+import struct
 import threading
 from typing import Any
 
 import numpy as np
 
-from sampan._engine.core import tracing
+from sampan._engine.core import dtypes, tracing
+from sampan._engine.core.devices import current
 from sampan._engine.core.modes import mode
-from sampan._engine.core.tensor import from_array
+from sampan._engine.core.tensor import from_array, wrap
+from sampan._engine.core.types import TensorType
+
+_WORDS, _KEY = struct.Struct("=QQ"), TensorType((2,), dtypes.int64, (1,))
 
 
 class Generator:
@@ -27,6 +32,8 @@ class Generator:
 
     def next_key(self) -> Any:
         """An int64 tensor of the seed and the number of this draw."""
+        if mode.keys is None and mode.tracer is None:
+            return self._advance()
         return self._draw() if mode.keys is None else mode.keys(self._draw)
 
     def _draw(self) -> Any:
@@ -36,7 +43,9 @@ class Generator:
         with self._lock:
             seed, draws = self.state
             self.state = (seed, draws + 1)
-        return from_array(np.array([seed, draws], np.uint64).view(np.int64))
+        words = np.empty(2, np.int64)
+        _WORDS.pack_into(words, 0, seed, draws)
+        return wrap(words, _KEY) if mode.tracer is None and current.device is None else from_array(words)
 
     def _after_fork(self) -> None:
         self._lock = threading.Lock()

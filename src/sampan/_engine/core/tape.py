@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from sampan._engine.core import errors
@@ -23,13 +22,19 @@ def next_serial() -> int:
     return next(_serials)
 
 
-@contextmanager
-def recording(enabled: bool) -> Iterator[None]:
-    previous, mode.recording = mode.recording, enabled
-    try:
-        yield
-    finally:
-        mode.recording = previous
+class recording:
+    """Turns the tape on or off for a while. It is a class since a generator costs three times as much."""
+
+    __slots__ = ("enabled", "previous")
+
+    def __init__(self, enabled: bool) -> None:
+        self.enabled = enabled
+
+    def __enter__(self) -> None:
+        self.previous, mode.recording = mode.recording, self.enabled
+
+    def __exit__(self, *_: object) -> None:
+        mode.recording = self.previous
 
 
 def edge_to(tensor: Tensor | None) -> Edge:
@@ -41,20 +46,23 @@ def edge_to(tensor: Tensor | None) -> Edge:
 class GradNode:
     """One step of the tape. Backward runs nodes newest first, which is always an order that works."""
 
-    __slots__ = ("edges", "hooks", "name", "saved", "serial", "types")
+    __slots__ = ("edges", "hooks", "name", "needs", "saved", "serial", "types")
     runs_python = False  # its backward is a user's code
 
     def __init__(self, name: str, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor | None]) -> None:
         """Becomes the history of those `outputs` that can have a gradient."""
         self.name, self.serial = name, next(_serials)
-        self.edges = list(map(edge_to, inputs))
+        self.edges: list[Edge] = []
+        for tensor in inputs:
+            self.edges.append(edge := edge_to(tensor))
+        self.needs = (edge is not None,) if len(inputs) == 1 else tuple(map(bool, self.edges))  # which have an edge
         self.hooks: dict[int, dict[int, Callable[[Any], Any]]] | None = None  # by output, then by handle
         self.saved: list[Saved] | None = []
         self.types: list[TensorType | None] = []
-        for slot, tensor in enumerate(outputs):
+        for tensor in outputs:
+            if tensor is not None and ((dtype := tensor._type.dtype) is None or dtype.inexact):
+                tensor._node, tensor._slot, tensor.stop_gradient = self, len(self.types), False
             self.types.append(None if tensor is None else tensor._type)
-            if tensor is not None and (tensor._type.dtype is None or tensor._type.dtype.inexact):
-                tensor._node, tensor._slot, tensor.stop_gradient = self, slot, False
 
     def backward(self, gradients: list[Any], needs: tuple[bool, ...]) -> Sequence[Any]:
         """Maps a gradient (or None) per output to the same per input; those that `needs` omits are ignored."""
@@ -63,9 +71,10 @@ class GradNode:
     def save(self, tensor: Tensor | None) -> None:
         """Keeps a tensor for `restore`."""
         assert self.saved is not None
-        if tensor is None:
-            self.saved.append((None, 0, -1))
-        elif tensor._node is self:  # holding our own output would make a cycle, so hold a twin with no history
+        if tensor is None or tensor._literal:
+            self.saved.append((tensor, 0 if tensor is None else tensor._storage.version, -1))
+            return
+        if tensor._node is self:  # holding our own output would make a cycle, so hold a twin with no history
             storage_of(tensor)
             self.saved.append((_twin(tensor), tensor._storage.version, tensor._slot))
         else:
@@ -73,7 +82,7 @@ class GradNode:
             if tensor._chain and not tensor._type.contiguous and (tensor.stop_gradient or tensor._node is not None):
                 tensor = _loan(tensor)
             self.saved.append((tensor, tensor._storage.version, -1))
-        if mode.packer is not None and tensor is not None and not tensor._literal and tensor._type.strides is not None:
+        if mode.packer is not None and tensor._type.strides is not None:
             self.saved[-1] = mode.packer(self.saved[-1])
 
     def restore(self) -> list[Any]:

@@ -35,7 +35,7 @@ class Storage:
         self.version = 0  # counts writes, so that backward notices when a value that it saved has changed
         self.on_loan = False  # some members may be the tape's: see `GradNode.save`
         self.members: list[weakref.ref[Tensor]] = []
-        self.sweep_at = 16
+        self.sweep_at = 64
         self.pinned = False  # another library shares the memory, so it cannot move
 
     def join(self, tensor: Tensor) -> None:
@@ -43,7 +43,7 @@ class Storage:
         self.members.append(weakref.ref(tensor))
         if len(self.members) > self.sweep_at:
             self.members = [member for member in self.members if member() is not None]
-            self.sweep_at = 2 * len(self.members) + 16
+            self.sweep_at = 2 * len(self.members) + 64
 
     def living(self) -> list[Tensor]:
         return [tensor for member in self.members if (tensor := member()) is not None and tensor._storage is self]
@@ -143,6 +143,9 @@ class Tensor:
         return len(self._type.shape)
 
 
+_new = object.__new__
+
+
 class _Public:
     tensor_class: type[Tensor] = Tensor
 
@@ -154,7 +157,7 @@ def set_tensor_class(cls: type[Tensor]) -> None:
 
 def wrap(data: Any, type_: TensorType) -> Any:
     """A new tensor on `data`, which `type_` must describe exactly: kernels trust it."""
-    tensor = object.__new__(_Public.tensor_class)
+    tensor = _new(_Public.tensor_class)
     tensor._data = data
     tensor._type = type_
     return tensor

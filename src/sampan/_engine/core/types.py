@@ -22,6 +22,7 @@ MAX_RANK = 32
 # Not a WeakValueDictionary: its callbacks are Python, and a Ctrl-C that lands in a callback is lost.
 _interned: dict[tuple[Any, ...], weakref.ref[TensorType]] = {}
 _sweep_at = 1024
+_recent: dict[tuple[Any, ...], TensorType] = {}  # the types of arrays, as NumPy describes them
 
 
 def _intern(key: tuple[Any, ...], fresh: TensorType) -> TensorType:
@@ -87,8 +88,12 @@ class TensorType:
     def of(array: Any) -> TensorType:
         if not isinstance(array, (np.ndarray, np.generic)):  # it is on a device
             return array.type
-        itemsize = array.itemsize
-        return TensorType(array.shape, dtypes.BY_NUMPY[array.dtype], tuple([s // itemsize for s in array.strides]))
+        if (type_ := _recent.get(key := (array.shape, array.dtype, array.strides))) is None:
+            if len(_recent) >= 256:
+                _recent.clear()
+            strides = tuple([stride // array.itemsize for stride in array.strides])
+            type_ = _recent[key] = TensorType(array.shape, dtypes.BY_NUMPY[array.dtype], strides)
+        return type_
 
     @property
     def ndim(self) -> int:
@@ -124,7 +129,7 @@ def same_extent(a: int, b: int) -> bool:
 
 
 def same_shape(a: Shape, b: Shape) -> bool:
-    return len(a) == len(b) and all(map(same_extent, a, b))
+    return a is b or (len(a) == len(b) and all(map(same_extent, a, b)))
 
 
 def product(extents: Iterable[int]) -> int:

@@ -22,20 +22,23 @@ if TYPE_CHECKING:
 
 def link(view: Tensor, source: Tensor, steps: Chain) -> None:
     """Records that `view` is `source` seen through `steps`."""
-    storage_of(source).join(view)
+    (storage_of(source) if source._storage is UNSHARED else source._storage).join(view)
     view._chain = source._chain + steps
-    if tape.mode.recording or source.stop_gradient:
+    if (constant := source.stop_gradient) or tape.mode.recording:
         base = source._base
-        follows = base is not None and (base.stop_gradient if source.stop_gradient else source._node is not None)
+        follows = base is not None and (base.stop_gradient if constant else source._node is not None)
         view._base = base if follows else source
 
 
 def detach(tensor: Tensor) -> Any:
     """An alias with no history."""
-    if tensor._type.strides is None and tape.mode.tracer is not None:  # a variable of a Program
-        return OPS["stop_gradient"](tensor)
+    if (tracer := tape.mode.tracer) is not None:
+        if tensor._type.strides is None:  # a variable of a Program
+            return OPS["stop_gradient"](tensor)
+        tracer.notice(tensor)
     alias = wrap(tensor._data, tensor._type)
-    alias._share(tensor)
+    alias._chain = tensor._chain
+    (storage_of(tensor) if tensor._storage is UNSHARED else tensor._storage).join(alias)
     return alias
 
 

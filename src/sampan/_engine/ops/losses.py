@@ -195,6 +195,7 @@ def soft_cross_entropy(x: Any, target: Any, weight: Any, *, axis: int, from_logi
 def one_hot(ids: Any, *, classes: int) -> Any:
     ids = subscript(ids, index=along(ids.ndim, None))
     ids = in_range(ids, scalar_like(ids, value=classes), call="one_hot", what="index")
+    ids = cast(ids, dtype=dtypes.int32) if classes < 1 << 31 else ids  # twice as many to a vector
     return cast(equal(ids, graph.emit(iota, shape=(classes,), steps=(1,), dtype=ids.dtype)), dtype=dtypes.float32)
 
 

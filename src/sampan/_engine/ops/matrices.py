@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.linalg import _umath_linalg  # type: ignore[attr-defined, unused-ignore]
 
 from sampan._engine.core import blas, dtypes, errors, types
 from sampan._engine.core.dtypes import DType
@@ -91,6 +93,24 @@ def inverse(x: TensorType) -> TensorType:
 
 
 lapack(inverse, SINGULAR)(np.linalg.inv)
+_checked_inverse: Any = inverse.evaluate
+_SMALL = 32  # rows, for which LAPACK uses no threads and double precision costs nothing
+
+
+@inverse.reference
+def _(x: Array) -> Array:
+    """Skips NumPy's wrapper, which takes longer than a small inverse and makes a large one in double precision."""
+    if x.dtype.char in "fd" and x.size:
+        if x.shape[-1] <= _SMALL:
+            result = _umath_linalg.inv(x, signature="d->d")
+        else:
+            with blas.one_thread():
+                result = _umath_linalg.inv(x)
+        if not math.isnan(result.item(0) if x.ndim == 2 else result.sum()):  # a singular matrix gives only NaN
+            return result
+    return _checked_inverse(x)
+
+
 inverse.derivative(lambda dy, *, out: -times(adjoint(out), dy, adjoint(out)))
 
 

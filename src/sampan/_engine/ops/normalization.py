@@ -106,6 +106,9 @@ def track_statistics(running_mean: Any, running_variance: Any, mean: Any, varian
     ]
 
 
+track_statistics.once = True
+
+
 def _standardize(call: str, x: Any, weight: Any, bias: Any, axes: Shape, shape: Shape, epsilon: float) -> Any:
     """Normalizes along `axes`, with parameters that are seen in `shape`."""
     weight, bias = (None if values is None else widened(reshape(values, shape=shape)) for values in (weight, bias))

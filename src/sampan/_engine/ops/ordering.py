@@ -1,4 +1,4 @@
-"""Sorting, searching and running totals. All but `cumsum` stay on NumPy, which is good at them."""
+"""Sorting, searching and running totals. Long sorts stay on NumPy, which is good at them."""
 
 from __future__ import annotations
 
@@ -152,7 +152,16 @@ def nonzero(x: TensorType) -> TensorType:
     return TensorType((UNKNOWN, x.ndim), dtypes.int64)
 
 
-nonzero.reference(lambda x: np.flatnonzero(x)[:, None] if x.ndim == 1 else np.argwhere(x))
+@nonzero.reference
+def _(x: Array) -> Array:
+    if x.ndim > 0 and x.size <= 1024:
+        return np.array(x.nonzero()).T
+    places = np.flatnonzero(x)  # NumPy finds flat positions several times faster than coordinates
+    found = np.empty((len(places), x.ndim), np.int64)
+    for axis in reversed(range(x.ndim)):
+        outer = places // max(x.shape[axis], 1)
+        found[:, axis], places = places - outer * x.shape[axis], outer
+    return found
 
 
 @primitive(differentiable=False)

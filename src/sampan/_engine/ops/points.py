@@ -74,6 +74,32 @@ def _(table: Array, ids: Array, rows: Array, *, combine: str) -> Array:
 put_rows.fallible = True
 
 
+@primitive()
+def masked(x: TensorType, mask: TensorType) -> TensorType:
+    """`x[mask]`, for a mask of the shape of the leading axes."""
+    return TensorType((types.UNKNOWN, *x.shape[mask.ndim :]), x.dtype)
+
+
+masked.reference(lambda x, mask: x.reshape(mask.size, *x.shape[mask.ndim :]).take(mask.ravel().nonzero()[0], 0))
+masked.derivative(lambda dy, *, mask: unmasked(dy, mask))
+
+
+@primitive()
+def unmasked(rows: TensorType, mask: TensorType) -> TensorType:
+    """Zeros, with one of the rows at each place where the mask holds."""
+    return TensorType(mask.shape + rows.shape[1:], rows.dtype)
+
+
+@unmasked.reference
+def _(rows: Array, mask: Array) -> Array:
+    result = np.zeros((mask.size, *rows.shape[1:]), rows.dtype)
+    result[mask.ravel().nonzero()] = rows
+    return result.reshape(mask.shape + rows.shape[1:])
+
+
+unmasked.derivative(lambda dy, *, mask: masked(dy, mask))
+
+
 @primitive(differentiable=False)
 def is_last(ids: TensorType) -> TensorType:
     """Whether no later id is the same."""

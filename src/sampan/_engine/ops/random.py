@@ -11,7 +11,7 @@ from sampan._engine.core.dtypes import DType, float32, float64, int32, int64
 from sampan._engine.core.op import composite, elementwise
 from sampan._engine.core.types import Array, Shape
 from sampan._engine.dsl import V
-from sampan._engine.ops.arithmetic import remainder
+from sampan._engine.ops.arithmetic import floor, remainder
 from sampan._engine.ops.basic import cast, iota, scalar_like
 from sampan._engine.ops.shapes import subscript
 from sampan._engine.ops.transcendental import cos, log, log1p, sqrt
@@ -90,6 +90,11 @@ def normal(key: Any, *, shape: Shape, dtype: DType) -> Any:
 def integers(key: Any, *, shape: Shape, bound: int) -> Any:
     """int64 values in [0, bound)."""
     field = bit_field(_words(key, shape), start=0, count=63)
+    if 1 < bound < 1 << 40:
+        # No vector unit divides integers. A rounded quotient leaves a rest so small that the next one is exact.
+        for _ in range(2):
+            field = field - cast(floor(cast(field, dtype=float64) / bound), dtype=int64) * bound
+        return field
     return remainder(field, scalar_like(field, value=bound))
 
 

@@ -6,6 +6,7 @@ A view's `restride` gives the strides and the offset of its result, so a kernel 
 from __future__ import annotations
 
 import itertools
+import operator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -38,6 +39,7 @@ def reshape(x: TensorType, *, shape: Shape) -> TensorType:
 
 
 reshape.reference(lambda x, *, shape: x.reshape(shape))
+reshape.viewer = lambda *, shape: operator.methodcaller("reshape", shape)
 
 
 @reshape.derivative
@@ -81,6 +83,7 @@ def transpose(x: TensorType, *, perm: Shape) -> TensorType:
 
 
 transpose.reference(lambda x, *, perm: x.transpose(perm))
+transpose.viewer = lambda *, perm: operator.methodcaller("transpose", perm)
 transpose.derivative(lambda dy, *, perm: transpose(dy, perm=tuple(map(perm.index, range(len(perm))))))
 transpose.restride = lambda x, *, perm: (tuple(x.strides[axis] for axis in perm), 0)
 
@@ -149,11 +152,16 @@ def subscript(x: TensorType, *, index: Index) -> TensorType:
     return TensorType(_subscripted(x.shape, (0,) * x.ndim, index)[0], x.dtype)
 
 
+def _subscripter(*, index: Index) -> Any:
+    return operator.itemgetter((*[slice(*entry) if type(entry) is tuple else entry for entry in index], ...))
+
+
 @subscript.reference
 def _subscript_array(x: Array, *, index: Index) -> Array:
-    return x[(*[slice(*entry) if type(entry) is tuple else entry for entry in index], ...)]  # type: ignore[arg-type]
+    return _subscripter(index=index)(x)
 
 
+subscript.viewer = _subscripter
 subscript.restride = lambda x, *, index: _subscripted(x.shape, x.strides, index)[1:]
 
 

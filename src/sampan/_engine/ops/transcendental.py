@@ -72,6 +72,7 @@ def sigmoid(x: V) -> V:
     return vmath.sigmoid(x)
 
 
+sigmoid.quick_reference = False
 sigmoid.derivative(lambda dy, *, out: dy * conjugate(out) * conjugate(1 - out))
 
 

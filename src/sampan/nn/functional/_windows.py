@@ -53,7 +53,7 @@ def natural(call: str, name: str, value: Any) -> int:
 
 def _entries(value: Any) -> Any:
     """The entries of a list, tuple, array or tensor, or None for a single value."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return value
     return value.tolist() if getattr(value, "ndim", 0) else None
 

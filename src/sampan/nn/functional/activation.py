@@ -6,6 +6,7 @@ from typing import Any
 
 from sampan._checks import Arguments
 from sampan._engine.core import dtypes
+from sampan._engine.core.dispatch import apply
 from sampan._engine.core.random import generator
 from sampan._engine.core.tensor import scalar
 from sampan._engine.ops import activations, basic, channels, shapes, transcendental
@@ -56,7 +57,7 @@ __all__ = [
 def relu(x: Tensor, name: str | None = None) -> Tensor:
     """max(x, 0)."""
     check_tensor("relu", "x", x)
-    return activations.relu(x)
+    return apply(activations.relu, (x,))
 
 
 def relu6(x: Tensor, name: str | None = None) -> Tensor:

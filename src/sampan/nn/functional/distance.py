@@ -12,6 +12,7 @@ from sampan._engine.ops.shapes import expand_like
 from sampan.tensor import Tensor, multiply, subtract, triu_indices
 from sampan.tensor._arguments import as_axis, known_extent
 from sampan.tensor._calling import api
+from sampan.tensor._fusing import fused
 from sampan.tensor._promotion import converted, promote
 
 __all__ = ["pairwise_distance", "pdist"]
@@ -40,9 +41,13 @@ def pdist(x: Tensor, p: float = 2.0, name: str | None = None) -> Tensor:
 def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between vectors along `axis`. The product of their norms counts as at least `eps`."""
     x1, x2 = promote("cosine_similarity", x1, x2)
+    return _cosine(x1, x2, axis=as_axis("cosine_similarity", axis, max(x1.ndim, x2.ndim)), eps=float(eps))
+
+
+@fused("cosine_similarity")
+def _cosine(x1: Tensor, x2: Tensor, *, axis: int, eps: float) -> Tensor:
     pair = widened(floating("cosine_similarity", x1)), widened(x2)
     products = multiply(*pair)
-    axis = as_axis("cosine_similarity", axis, products.ndim)
     first, second = (expand_like(x * x, products).sum(axis) for x in pair)
     squares = first * second
     return converted(products.sum(axis) / where(squares < eps * eps, eps * eps, squares).sqrt(), x1.dtype)

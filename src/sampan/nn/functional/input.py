@@ -29,7 +29,8 @@ def one_hot(x: Tensor, num_classes: int | Tensor = -1, name: str | None = None) 
     classes = operator.index(num_classes)
     if classes == -1:
         classes = int(x.max()) + 1
-    Arguments("one_hot").count("num_classes", classes)
+    if classes < 1:
+        Arguments("one_hot").count("num_classes", classes)
     return losses.one_hot(x, classes=classes)
 
 

@@ -3,10 +3,12 @@
 from sampan._engine.backends import moves
 from sampan._engine.backends.cpu import (
     attention,
+    cofactors,
     convolution,
     lattices,
     lstm,
     matmul,
+    ordering,
     overlaps,
     pooling,
     rearranging,
@@ -20,11 +22,13 @@ from sampan._engine.backends.cpu import (
 
 __all__ = [
     "attention",
+    "cofactors",
     "convolution",
     "lattices",
     "lstm",
     "matmul",
     "moves",
+    "ordering",
     "overlaps",
     "pooling",
     "rearranging",

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from sampan._engine.backends import reference
 from sampan._engine.backends.building import Origin, PythonStep
 from sampan._engine.backends.cpu.lower import lower
 from sampan._engine.backends.cpu.steps import KernelStep
@@ -29,8 +31,15 @@ def _getter(origin: Origin | None, positions: dict[Buffer, int]) -> Callable[[Se
         return lambda _: None
     if (constant := origin[0].frozen) is not None:
         return lambda _: replay(constant.array, origin[1])
-    position, chain = positions[origin[0]], origin[1]
-    return (lambda arrays: replay(arrays[position], chain)) if chain else lambda arrays: arrays[position]
+    position, steps = positions[origin[0]], [reference.bound(*step) for step in origin[1]]
+
+    def viewed(arrays: Sequence[Any]) -> Any:
+        array = arrays[position]
+        for step in steps:
+            array = step(array)
+        return array
+
+    return viewed if steps else operator.itemgetter(position)
 
 
 def _python_part(step: PythonStep, positions: dict[Buffer, int]) -> Callable[..., int]:
@@ -121,9 +130,13 @@ def plan(
         return Plan(run_simple, types, borrowed, constants)
 
     def run(*arrays: Any) -> Any:
-        everything = (*arrays, *[make() for make in makers])
+        everything, results = [*arrays], []
+        for make in makers:  # here and below, a comprehension would cost a call of its own
+            everything.append(make())  # noqa: PERF401
         if launch(*everything):
             explain(*arrays)
-        return getters[0](everything) if single and getters else [get(everything) for get in getters]
+        for get in getters:
+            results.append(get(everything))  # noqa: PERF401
+        return results[0] if single and results else results
 
     return Plan(run, types, borrowed, constants)
