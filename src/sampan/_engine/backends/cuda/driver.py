@@ -120,6 +120,15 @@ def sessions() -> list[Session]:
     return list(_sessions.values())
 
 
+def _disown() -> None:
+    for each in sessions():
+        each.is_forked = True
+
+
+if hasattr(os, "register_at_fork"):  # to_static would take a call of getpid() for the program's own
+    os.register_at_fork(after_in_child=_disown)
+
+
 class _Loan(weakref.ref[Memory]):
     """Keeps a block of the upload stream's from that stream until the kernels that read it have finished."""
 
@@ -154,7 +163,7 @@ class Session:
         self.many_streams = False  # the program has streams of its own, so memory may be freed on another
         self.peak_allocated = self.peak_reserved = 0
         self.launch: Callable[..., None] = self._cuda.driver.launchKernel
-        self._process = os.getpid()
+        self.is_forked = False
         self._pool = self.cupy.get_default_memory_pool()
         self._functions: dict[Any, Any] = {}
         self._constants: dict[bytes, Memory] = {}
@@ -169,7 +178,7 @@ class Session:
 
     def activate(self) -> None:
         """Makes this the device of the thread's CUDA calls."""
-        if self._process != os.getpid():
+        if self.is_forked:
             raise errors.precondition_not_met(
                 f"gpu:{self.device}",
                 "a forked process cannot use its parent's GPU. Keep a dataset's tensors on the CPU, use "
