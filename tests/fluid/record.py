@@ -31,7 +31,10 @@ def line_for(case):
 
 
 def lines_for(pending):
-    """Runs the snippets in a child, and in another after each one that crashes or hangs Paddle."""
+    """Runs the snippets in a child, and in another after each one that crashes, hangs or raises.
+
+    The guards of 1.8.5 restore nothing when an exception passes through them.
+    """
     while pending:
         reading, writing = os.pipe()
         child = os.fork()
@@ -39,16 +42,19 @@ def lines_for(pending):
             with os.fdopen(writing, "w") as pipe:
                 for case in pending:
                     signal.alarm(60)
-                    print(line_for(case), file=pipe, flush=True)
+                    line = line_for(case)
+                    print(line, file=pipe, flush=True)
+                    if "raises" in json.loads(line):
+                        break
             os._exit(0)
         os.close(writing)
         with os.fdopen(reading) as pipe:
             lines = pipe.read().splitlines()
-        os.waitpid(child, 0)
+        crashed = os.waitpid(child, 0)[1] != 0
         yield from lines
-        for case in pending[len(lines) : len(lines) + 1]:
+        for case in pending[len(lines) : len(lines) + crashed]:
             print(f"CRASHED, so not recorded: {case.source}", file=sys.stderr)
-        pending = pending[len(lines) + 1 :]
+        pending = pending[len(lines) + crashed :]
 
 
 def record(area, anew):

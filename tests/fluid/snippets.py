@@ -1,7 +1,7 @@
 """Runs the snippets in cases/, on PaddlePaddle 1.8.5 or on Sampan, and summarises what they give. For Python 3.7 too.
 
 A snippet is a line of Python and the indented lines after it. Its last statement is an expression: the results. It
-sees `paddle`, `fluid`, `L` (fluid.layers), `D` (fluid.dygraph), `np` and:
+sees `paddle`, `fluid`, `L` (fluid.layers), `D` (fluid.dygraph), `S` (scripts.py), `np` and:
 
     x(2, 3)                    normal float32 values that need a gradient; `dtype=` picks another type
     u(2, 3, lo=0.1, hi=0.9)    the same, but uniform
@@ -28,6 +28,7 @@ A comment after two spaces on the first line may hold tags:
 
 import ast
 import contextlib
+import importlib
 import textwrap
 import zlib
 from pathlib import Path
@@ -73,6 +74,7 @@ class Case:
 
         scope = {"paddle": paddle, "fluid": fluid, "L": fluid.layers, "np": np, "layer": layer}
         scope.update(x=x, u=u, i=i, b=b, t=t, D=fluid.dygraph if "D." in self.source else None)
+        scope["S"] = importlib.import_module(f"{__package__ or ''}.scripts".lstrip("."))
         tree = ast.parse(self.source)
         last = ast.Expression(tree.body.pop().value)
         exec(compile(tree, "<case>", "exec"), scope)
@@ -164,7 +166,8 @@ def in_a_program(case, found):
     with fresh_programs() as (main, startup):
         results = case(input_of)
         variables = [result for result in results if isinstance(result, fluid.Variable)]
-        parameters = sorted((each for each in main.all_parameters() if each.trainable), key=lambda each: each.name)
+        parameters = [each for each in main.all_parameters() if each.trainable and not each.stop_gradient]
+        parameters.sort(key=lambda each: each.name)
         executor = fluid.Executor(place)
         start()
         fetched = executor.run(main, feed, variables, return_numpy=False)

@@ -68,7 +68,9 @@ def test_a_snippet_gives_what_paddle_1_8_gave(area, case):
         assert not isinstance(found["raises"], AttributeError | NameError), found
         return
     assert_agrees(case, found, expected, "the")
-    for ours, theirs in zip(found.get("declared", []), [] if "undeclared" in case.tags else expected.get("declared", [])):
+    for ours, theirs in zip(
+        found.get("declared", []), [] if "undeclared" in case.tags else expected.get("declared", [])
+    ):
         if theirs:  # Sampan may know an extent that 1.8.5 does not
             assert len(ours) == len(theirs), "declared rank"
             assert [mine if extent >= 0 else extent for mine, extent in zip(ours, theirs)] == theirs, "declared shape"

@@ -127,6 +127,7 @@ for _name, _type in {
     "tanhshrink": "tanh_shrink", "log_sigmoid": "logsigmoid", "mish": "mish",
 }.items():  # fmt: skip
     _unary(OPS[_name], _type)
+_unary(activations.floored_softmax, "softmax")
 _unary(activations.hardtanh, "brelu", low="t_min", high="t_max")
 _unary(activations.leaky_relu, "leaky_relu", slope="alpha")
 _unary(activations.softshrink, "softshrink", threshold="lambda")

@@ -23,6 +23,14 @@ def _area(positives: Tensor, negatives: Tensor) -> Tensor:
     return (above * (below.cumsum(0) - below / 2)).sum() / (above.sum() * below.sum()).clip(min=1.0)
 
 
+def _counted(input: Tensor, label: Tensor, num_thresholds: int) -> list[Tensor]:
+    """How many positives, and how many negatives, have their probability in each bin."""
+    Arguments("auc").require(input.ndim == 2, "the shape of input", input.shape, "[samples, classes]")
+    bins, labels = (input[:, -1] * num_thresholds).astype("int64"), label.flatten()
+    zeros = tensor.zeros([num_thresholds + 1], "int64")
+    return [zeros.index_add(bins, 0, members.astype("int64")) for members in (labels > 0, labels == 0)]
+
+
 def auc(
     input: Tensor, label: Tensor, curve: str = "ROC", num_thresholds: int = 4095, topk: int = 1, slide_steps: int = 1,
     ins_tag_weight: Tensor | None = None,
@@ -35,15 +43,13 @@ def auc(
     check = Arguments("auc")
     check.count("num_thresholds", num_thresholds)
     check.non_negative("slide_steps", slide_steps)
-    check.require(input.ndim == 2, "the shape of input", input.shape, "[samples, classes]")
     if curve != "ROC" or topk != 1:
         raise errors.unimplemented("auc", f"only curve='ROC' and topk=1 are supported, not {curve!r} and {topk}.")
     with no_grad():
-        bins, labels = (input[:, -1] * num_thresholds).astype("int64"), label.flatten()
         counted = 1 if ins_tag_weight is None else (ins_tag_weight.flatten()[0] != 0).astype("int64")
         windows, totals = [], []
-        for members in (labels > 0, labels == 0):
-            counts = tensor.zeros([num_thresholds + 1], "int64").index_add(bins, 0, members.astype("int64") * counted)
+        for found in _counted(input, label, num_thresholds):
+            counts = found * counted
             totals.append(_accumulated(counts, [1, num_thresholds + 1], "int64"))
             window = create_global_var([max(slide_steps, 1), num_thresholds + 1], 0, "int64", persistable=True)
             moved = tensor.concat([window[1:], counts.unsqueeze(0)]) if slide_steps else totals[-1]

@@ -66,5 +66,6 @@ CASES = [
     ),
     OpCase(ops.mish, calls(), oracle=lambda x: x * np.tanh(np.logaddexp(0, x))),
     OpCase(ops.softmax, ROWS, oracle=lambda x, axis: np.exp(log_softmax(x, axis))),
+    OpCase(ops.floored_softmax, ROWS, oracle=lambda x, axis: np.exp(log_softmax(x, axis))),
     OpCase(ops.log_softmax, ROWS, oracle=log_softmax),
 ]

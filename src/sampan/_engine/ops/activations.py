@@ -234,6 +234,17 @@ softmax.derivative(lambda dy, *, out, axis: out * (dy - reduce_sum(dy * out, axe
 
 
 @composite()
+def floored_softmax(x: Any, *, axis: int) -> Any:
+    """Paddle 1's. No result is 0, so a loss that takes its logarithm stays finite, and still has the right gradient."""
+    shifted = floating("softmax", x) - _peak(x, _along(x, axis))
+    powers = exp(maximum(shifted, scalar_like(x, value=-64)))
+    return powers * (1 / reduce_sum(powers, axes=_along(x, axis)))
+
+
+floored_softmax.derivative(lambda dy, *, out, axis: out * (dy - reduce_sum(dy * out, axes=_along(out, axis))))
+
+
+@composite()
 def log_softmax(x: Any, *, axis: int) -> Any:
     shifted = floating("log_softmax", x) - _peak(x, _along(x, axis))
     return shifted - log(reduce_sum(exp(shifted), axes=_along(x, axis)))

@@ -6,6 +6,7 @@ from typing import Any
 
 from sampan import tensor
 from sampan._checks import Arguments
+from sampan._engine.ops.activations import floored_softmax
 from sampan.fluid.initializer import Constant
 from sampan.fluid.layers._calls import into, layer, legacy, weighted
 from sampan.fluid.layers.ops import _unary
@@ -13,6 +14,7 @@ from sampan.framework._mode import static_builder
 from sampan.nn import functional
 from sampan.nn.layer.layers import latest_mode
 from sampan.tensor import Tensor
+from sampan.tensor._arguments import as_axis
 
 __all__ = [
     "brelu", "dropout", "elu", "hard_sigmoid", "hard_swish", "leaky_relu", "log", "log1p", "log_softmax", "maxout",
@@ -41,8 +43,8 @@ def pow(x: Tensor, factor: Any = 1.0, name: str | None = None) -> Tensor:
 
 @layer
 def softmax(input: Tensor, use_cudnn: bool = False, name: str | None = None, axis: int = -1) -> Tensor:
-    """Exponentials that add up to 1 along an axis."""
-    return functional.softmax(input, axis)
+    """Exponentials that add up to 1 along an axis. None is under exp(-64) of the greatest, so each has a logarithm."""
+    return floored_softmax(input, axis=as_axis("softmax", axis, input.ndim))
 
 
 @layer

@@ -49,6 +49,10 @@ def _quotient(x: Tensor, y: Tensor) -> Tensor:
     return tensor.divide(x, y, rounding_mode="trunc")
 
 
+def _remainder(x: Tensor, y: Tensor) -> Tensor:
+    return tensor.remainder(x, y) if x.dtype.inexact else x - _quotient(x, y) * y
+
+
 elementwise_add = _elementwise("add", tensor.add, "x + y")
 elementwise_sub = _elementwise("sub", tensor.subtract, "x - y")
 elementwise_mul = _elementwise("mul", tensor.multiply, "x * y")
@@ -59,9 +63,7 @@ elementwise_max = _elementwise("max", tensor.maximum, "The greater of x and y")
 elementwise_min = _elementwise("min", tensor.minimum, "The lesser of x and y")
 elementwise_pow = _elementwise("pow", tensor.pow, "x to the power y")
 elementwise_floordiv = _elementwise("floordiv", _quotient, "x / y, rounded towards 0 in spite of the name")
-elementwise_mod = _elementwise(
-    "mod", lambda x, y: tensor.remainder(x.abs(), y.abs()) * x.sign(), "The remainder of x / y, with the sign of x"
-)
+elementwise_mod = _elementwise("mod", _remainder, "The remainder of x / y: with y's sign for floats, and x's otherwise")
 
 
 @layer

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 from sampan import _op_names, tensor
 from sampan._checks import Arguments
 from sampan._engine.core import graph, tape, tracing
+from sampan._engine.core.random import generator
 from sampan._engine.core.types import UNKNOWN, TensorType
 from sampan._op_names import Description
 from sampan.base import _meaning
@@ -22,6 +23,7 @@ from sampan.framework._mode import static_builder
 from sampan.nn._parameter import EagerParamBase
 from sampan.static.nn import common
 from sampan.tensor import Tensor
+from sampan.tensor._arguments import as_int, as_ints, as_number
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -124,18 +126,15 @@ def declared(values: Any, count: int | None = None) -> list[int]:
 
 def numbers(values: Any) -> list[Any]:
     """A list of integers, from any sequence or tensor of them. Variables in it stay."""
-    listed = values if isinstance(values, list | tuple) else tensor._arguments.as_ints("fluid.layers", "a list", values)
-    as_int = functools.partial(tensor._arguments.as_int, "fluid.layers", "each entry of a list of integers")
-    return [value if isinstance(value, Variable) else as_int(value) for value in listed]
+    listed = values if isinstance(values, list | tuple) else as_ints("fluid.layers", "a list", values)
+    return [x if isinstance(x, Variable) else as_int("fluid.layers", "each entry of a list", x) for x in listed]
 
 
-def legacy(
-    type_: str, inputs: Mapping[str, Any], outputs: str = "Out", like: TensorType | None = None, **attrs: Any
-) -> Any:
+def legacy(type_: str, inputs: Mapping[str, Any], outputs: str = "Out", like: Any = None, **attrs: Any) -> Any:
     """Applies an op of Paddle 1.x. In a Program it stays one op, which needs no extent before a run.
 
     An attribute may be, or hold, variables. Where they follow from shapes, the op still joins its neighbours' compiled
-    graph. `like` must then give the result's type.
+    graph. `like` must then give the result's type, or a list with that of each.
     """
     slots = {slot: list(x) if isinstance(x, list) else [x] for slot, x in inputs.items() if x is not None}
     attrs = {name: value for name, value in attrs.items() if value is not None}
@@ -151,7 +150,7 @@ def legacy(
     for name, value in list(attrs.items()):
         if varies(value):
             parts = value if isinstance(value, list | tuple) else [value]
-            parts = [x if isinstance(x, Variable) else tensor.full([1], x, "int32") for x in parts]
+            parts = [x if isinstance(x, Variable) else tensor.full([1], x, "int64") for x in parts]
             reads[_op_names.NAMED + name] = [builder.variable(part) for part in parts]
             del attrs[name]
         else:
@@ -159,14 +158,15 @@ def legacy(
     names = {slot: [x.name for x in group] for slot, group in reads.items()}
     description = Description(type_, names, {slot: [slot] for slot in outputs.split()}, attrs)
     if _op_names.needs_key(description):
-        names["Key"] = [(key := builder.variable(tensor._sampling.generator.next_key())).name]
+        names["Key"] = [(key := builder.variable(generator.next_key())).name]
         reads["Key"] = [key]
     with tracing.using(None), tape.recording(False):
         standins = {x.name: graph.symbolic(graph.Value(x._type)) for group in reads.values() for x in group}
         types = _meaning.types_of(description, standins)
     literal = not any(x.dtype.inexact for group in slots.values() for x in group)
     literal = literal or not _op_names.is_known(f"{type_}_grad")
-    results = [builder.temporary(type_, types.get(slot) or cast(TensorType, like), literal) for slot in outputs.split()]
+    likes = dict(zip(outputs.split(), like if isinstance(like, list) else [like]))
+    results = [builder.temporary(type_, types.get(slot) or likes[slot], literal) for slot in outputs.split()]
     description.outputs = {slot: [result.name] for slot, result in zip(outputs.split(), results)}
     current_block()._add(description)
     return results[0] if len(results) == 1 else tuple(results)
@@ -177,7 +177,7 @@ def _plain(name: str, value: Any) -> Any:
         found = value._numbers().reshape(-1).tolist()
         return found if name in _op_names.settling._LISTS else found[0]
     if isinstance(value, list | tuple):
-        return [tensor._arguments.as_number(name, name, x) if isinstance(x, Tensor) else x for x in value]
+        return [as_number(name, name, x) if isinstance(x, Tensor) else x for x in value]
     return value
 
 

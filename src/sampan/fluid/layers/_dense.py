@@ -8,7 +8,6 @@ from typing import Any
 from sampan._checks import Arguments
 from sampan._engine.core import dtypes, errors
 from sampan.fluid.layers._calls import activated, constant, in_any_mode, layer, legacy, operands, shaped, weighted
-
 from sampan.static import nn as static_nn
 from sampan.tensor import Tensor
 

@@ -17,10 +17,24 @@ from sampan.static import nn as static_nn
 from sampan.tensor import Tensor
 
 __all__ = [
-    "bpr_loss", "center_loss", "cross_entropy", "hsigmoid", "huber_loss", "kldiv_loss", "margin_rank_loss", "mse_loss",
-    "nce", "npair_loss", "rank_loss", "sampled_softmax_with_cross_entropy", "sigmoid_cross_entropy_with_logits",
-    "softmax_with_cross_entropy", "square_error_cost", "teacher_student_sigmoid_loss",
-    "edit_distance", "warpctc",
+    "bpr_loss",
+    "center_loss",
+    "cross_entropy",
+    "edit_distance",
+    "hsigmoid",
+    "huber_loss",
+    "kldiv_loss",
+    "margin_rank_loss",
+    "mse_loss",
+    "nce",
+    "npair_loss",
+    "rank_loss",
+    "sampled_softmax_with_cross_entropy",
+    "sigmoid_cross_entropy_with_logits",
+    "softmax_with_cross_entropy",
+    "square_error_cost",
+    "teacher_student_sigmoid_loss",
+    "warpctc",
 ]  # fmt: skip
 
 _HUGE = 1e20  # taken from the logit of a class that is left out

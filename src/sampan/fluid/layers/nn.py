@@ -1,18 +1,29 @@
 """Most of the layers. Each is defined in a private module, by its job."""
 
-from sampan.fluid.layers import _activations, _arithmetic, _dense, _labelling
+from sampan.fluid.layers import (
+    _activations,
+    _arithmetic,
+    _dense,
+    _images,
+    _indexing,
+    _labelling,
+    _norms,
+    _random,
+    _scores,
+    _shapes,
+    _windows,
+)
 from sampan.fluid.layers._activations import *  # noqa: F403
 from sampan.fluid.layers._arithmetic import *  # noqa: F403
-from sampan.fluid.layers import _images, _indexing, _norms, _random, _scores, _shapes, _windows
+from sampan.fluid.layers._dense import *  # noqa: F403
 from sampan.fluid.layers._images import *  # noqa: F403
 from sampan.fluid.layers._indexing import *  # noqa: F403
+from sampan.fluid.layers._labelling import *  # noqa: F403
 from sampan.fluid.layers._norms import *  # noqa: F403
 from sampan.fluid.layers._random import *  # noqa: F403
 from sampan.fluid.layers._scores import *  # noqa: F403
 from sampan.fluid.layers._shapes import *  # noqa: F403
 from sampan.fluid.layers._windows import *  # noqa: F403
-from sampan.fluid.layers._dense import *  # noqa: F403
-from sampan.fluid.layers._labelling import *  # noqa: F403
 
 __all__: list[str] = []
 __all__ += _activations.__all__

@@ -18,7 +18,18 @@ from sampan.base._variable import Variable
 from sampan.fluid._mode import prefer_static
 from sampan.fluid.layer_helper import LayerHelper
 from sampan.fluid.layers import _arrays
-from sampan.fluid.layers._calls import constant, declared, into, layer, legacy, numbers, operand, operands, shaped, varies
+from sampan.fluid.layers._calls import (
+    constant,
+    declared,
+    into,
+    layer,
+    legacy,
+    numbers,
+    operand,
+    operands,
+    shaped,
+    varies,
+)
 from sampan.fluid.layers.sequence_lod import sequence_first_step
 from sampan.fluid.param_attr import ParamAttr
 from sampan.framework._mode import static_builder

@@ -98,22 +98,27 @@ def nce(
 ) -> Tensor:  # fmt: skip
     """The noise-contrastive loss of each row, against `num_neg_samples` (10) classes that `sampler` draws."""
     with _layer("nce", name, input) as layer:
-        Arguments("nce").require(input.ndim == label.ndim == 2, "input and label", (input, label), "matrices")
-        count, chances = (
-            10 if num_neg_samples is None else num_neg_samples,
-            _chances(sampler, num_total_classes, custom_dist),
-        )
+        chances = _chances(sampler, num_total_classes, custom_dist)
         weight = layer.weight(param_attr, [num_total_classes, *layer.extents([1])])
         bias = make_parameter(layer.name, [num_total_classes, 1], input.dtype, bias_attr, True, None)
-        draws = tensor.uniform([tensor.shape(input)[0], count], "float64", 0.0, 1.0, seed)
-        noise = tensor.bucketize(draws, tensor.to_tensor(np.cumsum(chances / chances.sum())[:-1]), right=True)
-        expected = tensor.to_tensor(chances[:, None] * count, input.dtype)
+        return _contrasted(input, label, weight, bias, sample_weight, chances, num_neg_samples, seed, is_sparse)
 
-        def cost(classes: Tensor, true: bool) -> Tensor:
-            logits = functional.embedding(classes, weight, sparse=is_sparse) @ input.unsqueeze(2)
-            model = functional.sigmoid(logits if bias is None else logits + functional.embedding(classes, bias))
-            chance = functional.embedding(classes, expected)
-            return tensor.log1p(chance / model if true else model / chance).sum(1)
 
-        total = (cost(label, True) + cost(noise, False)) / (count + 1)
-        return total if sample_weight is None else total * sample_weight.reshape([-1, 1])
+def _contrasted(
+    input: Tensor, label: Tensor, weight: Tensor, bias: Tensor | None, sample_weight: Tensor | None, chances: Any,
+    count: int | None, seed: int, is_sparse: bool,
+) -> Tensor:  # fmt: skip
+    Arguments("nce").require(input.ndim == label.ndim == 2, "input and label", (input, label), "matrices")
+    count = 10 if count is None else count
+    draws = tensor.uniform([tensor.shape(input)[0], count], "float64", 0.0, 1.0, seed)
+    noise = tensor.bucketize(draws, tensor.to_tensor(np.cumsum(chances / chances.sum())[:-1]), right=True)
+    expected = tensor.to_tensor(chances[:, None] * count, input.dtype)
+
+    def cost(classes: Tensor, true: bool) -> Tensor:
+        logits = functional.embedding(classes, weight, sparse=is_sparse) @ input.unsqueeze(2)
+        model = functional.sigmoid(logits if bias is None else logits + functional.embedding(classes, bias))
+        chance = functional.embedding(classes, expected)
+        return tensor.log1p(chance / model if true else model / chance).sum(1)
+
+    total = (cost(label, True) + cost(noise, False)) / (count + 1)
+    return total if sample_weight is None else total * sample_weight.reshape([-1, 1])

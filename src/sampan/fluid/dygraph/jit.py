@@ -1,0 +1,77 @@
+"""From dygraph to a Program."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from sampan import jit, tensor
+from sampan._checks import Arguments
+from sampan.base._scope import Scope
+from sampan.base.framework import Program, program_guard
+from sampan.fluid import io
+from sampan.fluid.data import data
+from sampan.fluid.executor import Executor, scope_guard
+from sampan.fluid.layers.utils import flatten
+from sampan.framework import _mode
+from sampan.nn import Layer
+from sampan.tensor import Tensor
+
+__all__ = ["TracedLayer", "declarative", "dygraph_to_static_func"]
+
+declarative = dygraph_to_static_func = jit.to_static
+
+
+@contextlib.contextmanager
+def _static(scope: Scope) -> Iterator[None]:
+    with _mode.guard(), scope_guard(scope):  # the first puts the mode back
+        _mode.enable_static()
+        yield
+
+
+class TracedLayer:
+    """A layer's `forward` as a Program for inference, with the weights that it had when it was traced."""
+
+    def __init__(self, program: Program, scope: Scope, feeds: list[Any], fetches: list[Any]) -> None:
+        self.program, self._scope, self._feeds, self._fetches = program, scope, feeds, fetches
+        with _static(self._scope):
+            self._executor = Executor()
+
+    @staticmethod
+    def trace(layer: Layer, inputs: Any) -> tuple[Any, TracedLayer]:
+        """The layer's result, and its traced form, whose batch size is free. It may not branch on a tensor's value."""
+        Arguments("TracedLayer.trace").require(isinstance(layer, Layer), "layer", layer, "a Layer", AssertionError)
+        inputs = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+        result = layer(*inputs)
+        main, startup, scope = Program(), Program(), Scope()
+        with _static(scope), program_guard(main, startup):
+            feeds = [data(f"feed_{at}", [-1, *x.shape[1:]], x.dtype) for at, x in enumerate(inputs)]
+            fetches = [tensor.assign(out) for out in flatten(layer(*feeds))]
+            Executor().run(startup)
+        return result, TracedLayer(main.clone(for_test=True), scope, feeds, fetches)
+
+    def set_strategy(self, build_strategy: Any = None, exec_strategy: Any = None) -> None:
+        """Both are hints."""
+
+    def __call__(self, inputs: Sequence[Any]) -> list[Any]:
+        """Runs the Program, and gives arrays."""
+        arrays = [x.numpy() if isinstance(x, Tensor) else np.asarray(x) for x in inputs]
+        Arguments("TracedLayer").require(
+            len(arrays) == len(self._feeds), "inputs", inputs, f"{len(self._feeds)} of them"
+        )
+        with _static(self._scope):
+            feed = {variable.name: array for variable, array in zip(self._feeds, arrays)}
+            return list(self._executor.run(self.program, feed, self._fetches))
+
+    def save_inference_model(
+        self, dirname: str | os.PathLike[str], feed: Sequence[int] | None = None, fetch: Sequence[int] | None = None
+    ) -> None:
+        """Writes what `fluid.io.load_inference_model` reads. `feed` and `fetch` pick inputs and results by position."""
+        names = [self._feeds[at].name for at in (range(len(self._feeds)) if feed is None else feed)]
+        targets = self._fetches if fetch is None else [self._fetches[at] for at in fetch]
+        with _static(self._scope):
+            io.save_inference_model(dirname, names, targets, self._executor, self.program)
