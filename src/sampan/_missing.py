@@ -85,10 +85,11 @@ _TABLE: dict[str, dict[str, str]] = {
         "nn.functional": "moe_permute moe_unpermute",
     },
     "the internals and the abandoned experiments of Paddle 1.x": {
-        "fluid": "ComplexVariable debugger default_scope_funcs evaluator graphviz learning_rate_decay net_drawer op proto",
+        "fluid": """ComplexVariable debugger default_scope_funcs evaluator graphviz learning_rate_decay net_drawer op
+            proto""",
         "fluid.clip": "ErrorClipByValue",
-        "fluid.contrib": """BeamSearchDecoder Compressor InitState StateCell TrainingDecoder decoder inferencer model_stat
-            op_freq_statistic trainer""",
+        "fluid.contrib": """BeamSearchDecoder Compressor InitState StateCell TrainingDecoder decoder inferencer
+            model_stat op_freq_statistic trainer""",
         "fluid.contrib.layers": """batch_fc ctr_metric_bundle fused_elemwise_activation fused_embedding_seq_pool
             match_matrix_tensor multiclass_nms2 partial_concat partial_sum rank_attention search_pyramid_hash
             sequence_topk_avg_pooling shuffle_batch tdm_child tdm_sampler tree_conv var_conv_2d""",

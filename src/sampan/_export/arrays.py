@@ -23,11 +23,11 @@ _POSITION = TensorType((1,), dtypes.int64)
 class TensorArray:
     """What a list becomes when a tensor decides how often it is appended to. `later` shows what it comes to hold."""
 
-    def __init__(self, name: str, items: Sequence[Any], later: Sequence[Any]) -> None:
+    def __init__(self, name: str, items: Sequence[Any], later: Sequence[Any], *types: TensorType) -> None:
         writer, self._label = exporter().writer, f"the list {name}"
         if len(later) < len(items) or not all(isinstance(x, EngineTensor | int | float) for x in later):
             raise refusal(self._label, "where a tensor decides its length, it can only grow, and only by tensors.")
-        self._type = self._covering([x if isinstance(x, EngineTensor) else to_tensor(x) for x in later])
+        self._type = self._covering([x if isinstance(x, EngineTensor) else to_tensor(x) for x in later], *types)
         self.block = writer.block
         self._var = writer.declare(writer.fresh("array"), self._type, kind=VarKind.ARRAY)
         self.extend(items)

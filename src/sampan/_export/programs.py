@@ -10,6 +10,7 @@ from sampan import _op_names
 from sampan._engine.core import errors, tracing
 from sampan._engine.core.types import TensorType
 from sampan._export import control
+from sampan._export.arrays import TensorArray
 from sampan._export.symbols import Traced, exporter
 from sampan._export.tracer import refusal
 from sampan._export.writer import Value
@@ -60,7 +61,7 @@ class _Replay:
                 if desc._type != "batch_norm":
                     raise refusal(f"the op {desc._type}", f"it changes {name}, and a model only reads its weights.")
                 del results[name]
-            self._values.update({name: tracer.own(x) for name, x in results.items()})
+            self._values.update({name: x if type(x) is TensorArray else tracer.own(x) for name, x in results.items()})
         tracer.line = None
 
     def _block(self, index: int) -> None:
@@ -93,9 +94,25 @@ class _Replay:
                 raise refusal("py_func", "a model holds no Python.")
             results = operands if call.name == "print" else call(operands, tracer.call)
             return dict(zip(desc._outputs["Out"], [x for x in _nests.leaves(results) if x is not None], strict=True))
+        if kind in _arrays.RUN and (result := self._on_arrays(desc)) is not None:
+            return {written[0]: result}
         if kind == _meaning.LIVE or kind in _arrays.RUN or _meaning.is_control(kind):
             raise refusal(f"the op {kind}", "only an Executor can run it.")
         return _performed(desc._described(), self._values)
+
+    def _on_arrays(self, desc: OpDesc) -> Any:
+        given = {slot: self._values[names[0]] for slot, names in desc._inputs.items()}
+        if desc._type == "create_array" and desc._block is not None:
+            array = desc._block._var_recursive(desc.output("Out")[0])
+            return TensorArray(array.name, (), (), array._type) if array._is_array and array.shape else None
+        if desc._type == "write_to_array":
+            given["Array"]._write(given["I"].astype("int64"), given["X"])
+            return given["Array"]
+        if desc._type == "read_from_array":
+            return given["X"]._read("read_from_array", [given["X"]._type], I=given["I"].astype("int64"))
+        if desc._type == "tensor_array_to_tensor":
+            return given["X"].joined(desc.attr("axis"), stacked=desc.attr("use_stack"))
+        return given["X"].length().reshape([1]) if desc._type == "lod_array_length" else None
 
 
 def _verbatim(desc: OpDesc, values: Mapping[str, Any]) -> dict[str, Any]:

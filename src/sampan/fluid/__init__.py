@@ -4,9 +4,9 @@ from sampan import _missing
 from sampan.fluid import core, framework
 from sampan.fluid.data import data
 
-_MODULES = """average backward clip compiler contrib data_feeder dataloader dataset dygraph executor incubate initializer
-    input install_check io layer_helper layers lod_tensor metrics nets optimizer parallel_executor param_attr profiler
-    reader regularizer unique_name wrapped_decorator"""
+_MODULES = """average backward clip compiler contrib data_feeder dataloader dataset dygraph executor incubate
+    initializer input install_check io layer_helper layers lod_tensor metrics nets optimizer parallel_executor
+    param_attr profiler reader regularizer unique_name wrapped_decorator"""
 _HOMES = {
     "_mode": "disable_dygraph enable_dygraph",
     "backward": "append_backward gradients",

@@ -12,6 +12,7 @@ from sampan._formats import atomic, exports, program_desc, tensor_stream
 from sampan.base._program import Program, default_main_program
 from sampan.base._variable import Parameter, Variable
 from sampan.fluid import _mode
+from sampan.fluid._spelling import for_1_8
 from sampan.fluid.executor import _fetch_var
 from sampan.fluid.reader import DataLoader, PyReader, default_collate_fn
 from sampan.io import BatchSampler, Dataset
@@ -120,7 +121,6 @@ def save_inference_model(
     The program goes to `__model__` and each weight to a file of its own, unless other names are given.
     """
     from sampan.fluid._sequences.files import exported
-    from sampan.fluid._spelling import for_1_8
 
     _mode.building(call := "save_inference_model")
     check, folder = Arguments(call).require, os.fsdecode(dirname)

@@ -63,9 +63,9 @@ def moments(g, m, v, beta1, beta2):
     return beta1 * m + (1 - beta1) * g, beta2 * v + (1 - beta2) * g**2
 
 
-def early_adam(w, g, rate, master, penalty, m, v, power1, power2, *, norm, beta1, beta2, epsilon):
+def early_adam(w, g, rate, master, penalty, m, v, power1, power2, *, norm, beta1, beta2, epsilon, ahead):
     m, v = moments(g, m, v, beta1, beta2)
-    step = m / (1 - power1[0]) * np.sqrt(1 - power2[0]) / (np.sqrt(v) + epsilon)
+    step = m / (1 - power1[0] * beta1**ahead) * np.sqrt(1 - power2[0] * beta2**ahead) / (np.sqrt(v) + epsilon)
     return w - rate * step, None, m, v, power1 * beta1, power2 * beta2
 
 
@@ -177,7 +177,7 @@ CASES = [
         adagrad,
     ),
     case(updates.adadelta, step_calls(lambda s: (positive(s), positive(s)), rho=0.75, epsilon=0.01), adadelta),
-    case(updates.early_adam, step_calls(lambda s: (s, positive(s), POWER, POWER), **BETAS), early_adam),
+    case(updates.early_adam, step_calls(lambda s: (s, positive(s), POWER, POWER), **BETAS, ahead=True), early_adam),
     case(updates.adamax, step_calls(lambda s: (s, positive(s), POWER), **BETAS), adamax),
     case(updates.lamb, step_calls(lambda s: (s, positive(s), POWER, POWER, COEFF), **BETAS, always_adapt=False), lamb),
     case(updates.nadam, step_calls(lambda s: (s, positive(s), *[POWER] * 3), **BETAS, momentum_decay=0.5), nadam),

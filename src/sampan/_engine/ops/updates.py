@@ -95,14 +95,15 @@ def adam(
 @composite(updates=["param", "master", "moment1", "moment2", "power1", "power2"])
 def early_adam(
     param: Any, grad: Any, rate: Any, master: Any, penalty: Any, moment1: Any, moment2: Any, power1: Any, power2: Any,
-    *, norm: int, beta1: float, beta2: float, epsilon: float,
+    *, norm: int, beta1: float, beta2: float, epsilon: float, ahead: bool,
 ) -> Any:  # fmt: skip
-    """As Paddle 1.x had it: `epsilon` is added to the root before its bias is corrected."""
+    """As in Paddle 1.x, `epsilon` joins the root before its bias is corrected: if `ahead`, by the next powers."""
     w, g, m, v = _read(param, grad, rate, master, moment1, moment2)
     g = _penalized(g, w, penalty, norm)
     m, v = _average(m, g, beta1), _average(v, g * g, beta2)
-    w = w - rate * sqrt(1 - _number(power2, rate)) / (1 - _number(power1, rate)) * (m / (sqrt(v) + epsilon))
     powers = _flushed(power1 * beta1), _flushed(power2 * beta2)
+    unbias1, unbias2 = (1 - _number(power, rate) for power in (powers if ahead else (power1, power2)))
+    w = w - rate * sqrt(unbias2) / unbias1 * (m / (sqrt(v) + epsilon))
     return [*_written((param, w), (master, w), (moment1, m), (moment2, v)), *powers]
 
 

@@ -9,14 +9,16 @@ from sampan import optimizer as modern
 from sampan import tensor
 from sampan._checks import Arguments
 from sampan._engine import ops
+from sampan._engine.autodiff.sparse import RowSparse
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.op import Attrs
 from sampan._engine.core.tensor import scalar
 from sampan._engine.ops import updates
+from sampan.base._desc import OpRole
 from sampan.base._variable import Variable
 from sampan.fluid.optimizer._base import Optimizer
 from sampan.optimizer.adam import _WithBetas
-from sampan.optimizer.optimizer import _Adjuster, _Group
+from sampan.optimizer.optimizer import _Adjuster, _Group, _Pairs
 
 
 class SGDOptimizer(Optimizer):
@@ -68,6 +70,16 @@ class _Moments(Optimizer, _WithBetas):
         super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
 
 
+def _is_sparse(param: Any, grad: Any, regularization: Any) -> bool:
+    """A Program's gradients are all dense, but Paddle's would be sparse if only sparse embeddings read the table."""
+    if regularization is not None or getattr(param, "regularizer", None) is not None:
+        return False
+    if not getattr(param, "_is_sparse_table", False):
+        return type(grad) is RowSparse
+    readers = [op for op in param.block.ops if param.name in op.input_arg_names and op.desc._role is OpRole.Forward]
+    return all(op.type.startswith("lookup_table") for op in readers)
+
+
 class AdamOptimizer(_Moments):
     """Unlike in Paddle 2 and 3, `epsilon` is added to the root of the second moment before its bias is corrected.
 
@@ -90,6 +102,16 @@ class AdamOptimizer(_Moments):
 
     def _skips_absent_rows(self, group: _Group, penalized: bool) -> bool:
         return self._lazy_mode
+
+    def _attrs(self, group: _Group) -> Attrs:
+        return (*super()._attrs(group), ("ahead", "sparse" in group))
+
+    def _update(self, pairs: _Pairs, group: _Group, regularize: bool) -> None:
+        """For a sparse gradient, Paddle 1.8 corrects the bias as if it were a step further on."""
+        sparse = {id(param) for param, grad in pairs if _is_sparse(param, grad, self.regularization)}
+        super()._update([pair for pair in pairs if id(pair[0]) not in sparse], group, regularize)
+        if sparse:
+            super()._update([pair for pair in pairs if id(pair[0]) in sparse], {"sparse": True}, regularize)
 
 
 class AdamaxOptimizer(_Moments):
@@ -114,7 +136,7 @@ class LambOptimizer(AdamOptimizer):
         self._weight_decay, self._excluded = lamb_weight_decay, exclude_from_weight_decay_fn or (lambda _: False)
 
     def _attrs(self, group: _Group) -> Attrs:
-        return (*super()._attrs(group), ("always_adapt", True))
+        return (*_WithBetas._attrs(self, group), ("always_adapt", True))
 
     def _adjuster(self, group: _Group) -> _Adjuster:
         def adjust(param: Any, inputs: list[Any], dtype: DType) -> None:
@@ -123,24 +145,6 @@ class LambOptimizer(AdamOptimizer):
             inputs[-2:] = tensor.zeros([1], dtype), tensor.zeros([1], dtype), decay
 
         return adjust
-
-
-class AdadeltaOptimizer(Optimizer):
-    """Scales the gradient by the ratio of past steps to past gradients. As in Paddle 1.x, the rate is not used."""
-
-    type = "adadelta"
-    _op, _attrs, _operands = updates.adadelta, modern.Adadelta._attrs, modern.Adadelta._operands
-
-    def __init__(
-        self, learning_rate: Any, epsilon: float = 1e-6, rho: float = 0.95, parameter_list: Any = None,
-        regularization: Any = None, grad_clip: Any = None, name: str | None = None,
-    ) -> None:  # fmt: skip
-        self._require_given(ValueError, learning_rate=learning_rate, epsilon=epsilon, rho=rho)
-        super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
-        self._epsilon, self._rho = epsilon, rho
-
-    def _run(self, inputs: list[Any], attrs: Attrs) -> None:
-        super()._run([*inputs[:2], scalar(1.0, inputs[2].dtype), *inputs[3:]], attrs)
 
 
 class RMSPropOptimizer(Optimizer):
@@ -197,6 +201,30 @@ class DecayedAdagradOptimizer(_ByFormula):
     def _stepped(self, w: Any, g: Any, rate: Any, state: Sequence[Any]) -> Sequence[Any]:
         moment = self._decay * state[0] + (1 - self._decay) * g * g
         return w - rate * g / (moment.sqrt() + self._epsilon), moment
+
+
+class AdadeltaOptimizer(_ByFormula):
+    """Scales the gradient by the ratio of recent steps to recent gradients.
+
+    As in Paddle 1.8, the rate is not used, and the recent steps include a first estimate of this one.
+    """
+
+    type = "adadelta"
+    _kinds = ("_avg_squared_grad", "_avg_squared_update")
+
+    def __init__(
+        self, learning_rate: Any, epsilon: float = 1e-6, rho: float = 0.95, parameter_list: Any = None,
+        regularization: Any = None, grad_clip: Any = None, name: str | None = None,
+    ) -> None:  # fmt: skip
+        self._require_given(ValueError, learning_rate=learning_rate, epsilon=epsilon, rho=rho)
+        super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
+        self._epsilon, self._rho = epsilon, rho
+
+    def _stepped(self, w: Any, g: Any, rate: Any, state: Sequence[Any]) -> Sequence[Any]:
+        rho, epsilon = self._rho, self._epsilon
+        squares = rho * state[0] + (1 - rho) * g * g
+        steps = rho * state[1] + (1 - rho) * (state[1] + epsilon) / (squares + epsilon) * g * g
+        return w - ((steps + epsilon) / (squares + epsilon)).sqrt() * g, squares, steps
 
 
 class LarsMomentumOptimizer(_ByFormula):
