@@ -2,6 +2,7 @@
 
 import collections
 import ctypes
+import functools
 import itertools
 import operator
 import time
@@ -9,9 +10,11 @@ import types
 
 import numpy as np
 
+from cuda import fake_arrays
 from cuda.machine import JUNK, Queue, require
 
 _handles = itertools.count(0x1000, 16)
+_now = functools.partial(time.perf_counter)  # to_static would take a plain call for the program's own
 _PATIENCE = 20  # how often an event says that it is not done
 
 
@@ -109,7 +112,7 @@ def _streams(machine):
             queue = machine.queue(stream.ptr)
             require(queue.device == self._device, "an event and its stream must be of one device")
             require(queue.captured is None, "an event was recorded during a capture")
-            machine.enqueue(stream.ptr, lambda: setattr(self, "_time", time.perf_counter()))
+            machine.enqueue(stream.ptr, lambda: setattr(self, "_time", _now()))
             self._mark, self._asked = (queue, queue.issued), 0
 
         def _is_reached(self):
@@ -335,4 +338,5 @@ def build(machine, load):
         UnownedMemory=UnownedMemory, PinnedMemoryPointer=PinnedMemoryPointer, alloc_pinned_memory=alloc_pinned_memory,
         **streams,
     )  # fmt: skip
+    fake_arrays.add_to(cupy)
     return cupy

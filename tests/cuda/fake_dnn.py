@@ -34,6 +34,16 @@ _KINDS = {
 library = native.Library(CONSTANTS["CUDNN_STATUS_BAD_PARAM"])
 
 
+@library.function("", number=True)
+def cudnnGetVersion():
+    return 92900
+
+
+@library.function("", value=True)
+def cudnnGetVersion():
+    return 92900
+
+
 @library.function("int", text=True)
 def cudnnGetErrorString(status):
     return f"status {status}"

@@ -18,6 +18,7 @@ import numpy as np
 from cuda import native
 from cuda.machine import require
 from cuda.native import state
+from sampan.jit._watching import _unwatched
 
 CONSTANTS = {
     "ncclInt8": 0, "ncclUint8": 1, "ncclInt32": 2, "ncclInt64": 4, "ncclFloat16": 6, "ncclFloat32": 7, "ncclFloat64": 8,
@@ -44,7 +45,11 @@ def _post(path, message):
 def _serve():
     for entry in list(_waiting):
         paths, queue, place = entry
-        if queue.finished < place and any(path.exists() for path in paths):
+        if (
+            queue.finished < place
+            and not any(comm.stalled for comm in communicators)
+            and any(path.exists() for path in paths)
+        ):
             with state.machine.lock:
                 queue.run(place)
         if queue.finished >= place and entry in _waiting:
@@ -86,8 +91,8 @@ def _queue(comm, stream, calls):
                 require(all(said == label[1:] for said, _ in messages), f"the ranks disagree about {label}")
                 take([values for _, values in messages])
 
-    with state.machine.lock:
-        state.machine.enqueue(stream, run, [address for call in calls for address in call[4]])
+    with state.machine.lock:  # to_static must not take our files for the program's own
+        state.machine.enqueue(stream, lambda: _unwatched(run), [address for call in calls for address in call[4]])
         queue = state.machine.queue(stream)
         _waiting.append(([path for each in planned for path in each[2]], queue, queue.issued))
 

@@ -34,7 +34,7 @@ class Library:
         self.bad, self.last_error, self.prototypes = bad, "", {}
         self._callbacks, self._objects, self._texts = {}, {}, {}
 
-    def function(self, prototype, name=None, text=False):
+    def function(self, prototype, name=None, text=False, number=False):
         """`prototype` lists the arguments' C types, with * for any pointer or handle and int for an enum."""
 
         def define(body):
@@ -53,11 +53,13 @@ class Library:
                     return ctypes.addressof(
                         self._texts.setdefault(result, ctypes.create_string_buffer(result.encode()))
                     )
-                return 0
+                return result if number else 0
 
             key = name or body.__name__
             self.prototypes[key] = kinds = prototype.split()
-            signature = ctypes.CFUNCTYPE(ctypes.c_void_p if text else ctypes.c_int, *map(C_TYPES.get, kinds))
+            signature = ctypes.CFUNCTYPE(
+                ctypes.c_void_p if text else ctypes.c_size_t if number else ctypes.c_int, *map(C_TYPES.get, kinds)
+            )
             self._callbacks[key] = signature(guarded)
             return body
 

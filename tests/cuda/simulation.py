@@ -12,6 +12,7 @@ from cuda import fake_cupy, fake_libraries, grid
 from cuda.machine import Machine
 from sampan._engine.backends.cuda import driver, kernel
 from sampan._engine.core import devices, dispatch, settings, types
+from sampan.jit import _guard, _vocabulary
 
 EVERYTHING = bool(os.environ.get("SAMPAN_TEST_ALL"))  # else the simulated machine gets a sample of the long suites
 REAL = pytest.param("real", marks=pytest.mark.gpu)
@@ -38,6 +39,12 @@ def _loader(machine):
     return load
 
 
+def _origin(module, filename=None, usual=_vocabulary.origin):
+    """to_static must not guard the state of the stand-ins, as it does not guard CuPy's."""
+    is_simulator = (module or "").startswith("cuda.") and not module.startswith("cuda.test_")
+    return usual("cupy" if is_simulator else module, filename)
+
+
 def _forget():
     """Drops what holds the memory of a machine."""
     driver._probe.cache_clear()
@@ -62,6 +69,8 @@ def simulated(kernels="generated", **machine):
         patch(driver, "_sessions", {})
         patch(dispatch, "_plans", {})
         patch(settings, "kernels", kernels)
+        for module in (_guard, _vocabulary):
+            patch(module, "origin", _origin)
         for library in LIBRARIES:
             stack.enter_context(library(machine))
         _forget()

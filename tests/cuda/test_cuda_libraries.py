@@ -8,25 +8,18 @@ import pytest
 
 import paddle
 import paddle.nn.functional as F
-from cuda.simulation import simulated
+from cuda.simulation import REAL, gpus, simulated
 from ops.harness import running
 from sampan._engine.backends.cuda import convolution, driver
-from sampan._engine.core import settings
 
 TOLERANCES = {"float64": 1e-11, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
 
 
-@pytest.fixture(params=["simulated", pytest.param("real", marks=pytest.mark.gpu)])
-def counts(request, monkeypatch):
-    """The calls that the simulated machine has seen, or None on a real one. TF32 is off."""
-    monkeypatch.setitem(settings.tf32, "cudnn", False)
-    if request.param == "real":
-        if reason := driver.absence():
-            pytest.skip(reason)
-        yield None
-    else:
-        with simulated() as machine:
-            yield machine.counts
+@pytest.fixture(params=["simulated", REAL])
+def counts(request):
+    """The calls that the simulated machine has seen, or None on a real one."""
+    with gpus(request.param) as machine:
+        yield machine and machine.counts
 
 
 @pytest.fixture

@@ -27,6 +27,9 @@ def is_installed(filename: str | None) -> bool:
     return any(folder in (filename or "") for folder in ("site-packages", "dist-packages"))
 
 
+_LIKE_PYTHON = ("builtins", "numpy", "cupy", "cudnn")  # the last two run beneath every op on a GPU
+
+
 def origin(module: str | None, filename: str | None = None) -> str:
     """Whose code it is: "sampan", "python" (which includes NumPy) or "user"."""
     package = (module or "").partition(".")[0]
@@ -36,7 +39,7 @@ def origin(module: str | None, filename: str | None = None) -> str:
         standard = package in sys.stdlib_module_names
     else:
         standard = filename.startswith(_STANDARD) and not is_installed(filename)
-    return "python" if standard or package in ("numpy", "builtins") else "user"
+    return "python" if standard or package in _LIKE_PYTHON else "user"
 
 
 def origin_of_frame(frame: FrameType) -> str:

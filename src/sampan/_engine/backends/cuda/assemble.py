@@ -52,8 +52,8 @@ class Program:
         self._roots = [origin and self._root(origin[0]) for origin in self.origins]
         self.checks = any(step.checks for step in self.steps if not isinstance(step, PythonStep))
         self._guards = any(node.op is expect for node in graph.nodes)  # its caller must know at once
-        replays = request.whole and len(self.steps) >= _GRAPH_FROM and not any(node.op.effects for node in graph.nodes)
-        replays = replays and not any(isinstance(step, PythonStep) for step in self.steps)
+        references = [step.node.op for step in self.steps if isinstance(step, PythonStep)]
+        replays = request.whole and len(self.steps) >= _GRAPH_FROM and all(op.effects for op in references)
         self._queue = Replay(self) if replays else self.queue
 
     def _root(self, buffer: Any) -> int:

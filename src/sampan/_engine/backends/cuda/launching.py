@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from sampan._engine.backends.building import Origin, PythonStep
-from sampan._engine.backends.cuda import arrays as on_cupy
 from sampan._engine.backends.cuda import driver
 from sampan._engine.backends.cuda.steps import ByValue, Launch, LibraryCall, Step, Supplied
 from sampan._engine.backends.reference import bound
@@ -54,9 +53,11 @@ class Layout:
         schedule = memory.schedule(steps, temporaries, sequential=True)
         self.scratch = schedule.size
         self._places |= {buffer: (inputs + len(self.own), offset) for buffer, offset in schedule.offsets.items()}
+        marked = [step for step in steps if step.checks]  # every reference is among them
+        self.after_checks = {step for before, step in zip(marked, marked[1:]) if not isinstance(before, PythonStep)}
 
     def place(self, session: driver.Session, ref: Ref | None) -> Place:
-        if ref is None:
+        if ref is None or not ref.buffer.type.size:
             return -1, 0
         buffer, offset = ref.buffer, ref.offset * ref.dtype.itemsize
         if buffer.frozen is not None:
@@ -115,15 +116,13 @@ def _bind_reference(session: driver.Session, layout: Layout, step: PythonStep) -
         slot, offset = layout.place(session, buffer.whole())
         return DeviceArray(Memory(session, None, addresses[slot] + offset), buffer.type.on(session.device))
 
-    function = on_cupy.function_for(step.node)
-
     def run(addresses: Sequence[int], inputs: Sequence[Any], mark: int) -> None:
         operands = [origin and replay(array(addresses, origin[0]), origin[1]) for origin in step.inputs]
         targets = [buffer and array(addresses, buffer) for buffer in step.outputs]
-        if function is not None:
-            on_cupy.store(targets, function(*operands))
-            return
         if (op := step.node.op).takes_device_arrays:
+            if step in layout.after_checks:  # the other ranks must not get what a failed guard has spoilt
+                session.status.is_unread = True
+                session.status.settle()
             made = bound(op, step.node.attrs)(*operands)
             for target, result in zip(targets, [made] if op.single else made, strict=True):
                 _store(session, target, result)
@@ -145,7 +144,7 @@ class Launcher:
         self._steps: list[Bound] = [binders[type(step)](session, layout, step) for step in steps]
         self._lock = threading.Lock()  # a launch's words are filled in in place
 
-    def __call__(self, addresses: Sequence[int], inputs: Sequence[Any], mark: int) -> None:
+    def __call__(self, addresses: Sequence[int], inputs: Sequence[Any], mark: int, part: slice = slice(None)) -> None:
         with self._lock:
-            for step in self._steps:
+            for step in self._steps[part]:
                 step(addresses, inputs, mark)

@@ -7,13 +7,16 @@ run, as activations are, and copied out otherwise. Whatever breaks its habit cha
 
 from __future__ import annotations
 
+import functools
+import itertools
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sampan._engine.backends.building import PythonStep
 from sampan._engine.backends.cuda.launching import host_bytes
 from sampan._engine.core import devices
 from sampan._engine.core.devices import DeviceArray, Memory
@@ -51,7 +54,15 @@ class _Graph:
         for at, offset, low, _ in self.rooms:
             addresses[at] = self.inputs.address + offset - low
         addresses += [*[block.address for block in self.blocks], self.scratch.address, 0]
-        self.graph, self.workspaces = session.capture(lambda: program.launch(addresses, arrays, mark))
+        self.stretches: list[Callable[[], None]] = []
+        self.workspaces, start = list[Memory](), 0
+        # A collective meets the other ranks on the host, so it runs between two graphs.
+        for on_host, steps in itertools.groupby(program.steps, lambda step: isinstance(step, PythonStep)):
+            part = slice(start, start := start + len(list(steps)))
+            launch = functools.partial(program.launch, addresses, (), mark, part)
+            graph, workspaces = (None, []) if on_host else session.capture(launch)
+            self.stretches.append(launch if graph is None else graph.launch)
+            self.workspaces += workspaces
 
     def run(self, arrays: Sequence[Any]) -> None:
         session, start, types = self.session, self.inputs.address, self.program.inputs
@@ -69,7 +80,8 @@ class _Graph:
             session.upload(start, packed)
         for copy in later:
             session.copy(*copy)
-        self.graph.launch()
+        for launch in self.stretches:
+            launch()
         for at, offset, low, size in self.rooms:
             if at in self.program.writes:
                 session.copy(arrays[at].address + low, start + offset, size)
