@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from sampan._engine import ops
-from sampan._engine.core import dispatch, dtypes, errors, graph, tape, tracing
+from sampan._engine.core import dispatch, dtypes, errors, graph, tape, tracing, views
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.op import Attrs, Function, Op, parameters
 from sampan._engine.core.tensor import Tensor as EngineTensor
@@ -187,7 +187,7 @@ class Exporter(tracing.Tracer):
             return self.value(self.apply(made.node.op, (), made.node.attrs))  # an op without inputs, from a body
         if tensor._literal:
             return self.value(self.made(tensor))
-        key = id(tensor._read()), tensor._type
+        key = views.identity(tensor)
         tensor, value = self._held.get(key, (tensor, None))
         if value is None:
             name = getattr(tensor, "name", None)

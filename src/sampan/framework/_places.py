@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.util
 import sys
 from numbers import Integral
@@ -18,9 +19,14 @@ def cuda_driver() -> Any:
     return importlib.import_module(_DRIVER)
 
 
+@functools.cache
+def _has_cupy() -> bool:
+    return importlib.util.find_spec("cupy") is not None
+
+
 def gpu_count() -> int:
     """The number of GPUs that can be used."""
-    return cuda_driver().count() if "cupy" in sys.modules or importlib.util.find_spec("cupy") else 0
+    return tracing.unwatched(lambda: cuda_driver().count() if "cupy" in sys.modules or _has_cupy() else 0)
 
 
 def open_sessions() -> list[Any]:

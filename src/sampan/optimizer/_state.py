@@ -76,7 +76,7 @@ class State:
         return self.accumulators[kind]
 
     def fit(self, param: Any, operands: Sequence[Any]) -> None:
-        """Puts the state where the parameter now is and in its layout, so that an update reads all of them in one order."""
+        """Gives the state the parameter's device and layout, so that an update reads all of them in one order."""
         type_ = param._type
         for tensor in (self.master, *self.accumulators.values()):
             if tensor is not None:

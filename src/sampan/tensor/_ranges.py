@@ -27,10 +27,10 @@ def fill_constant(
     shape: Ints, dtype: DTypeLike, value: float | str | Tensor, force_cpu: bool = False, out: Tensor | None = None,
     place: PlaceLike | None = None, name: str | None = None,
 ) -> Tensor:  # fmt: skip
-    """The older form of `full`."""
+    """The older form of `full`. `force_cpu` is a hint."""
     if out is not None and out.dtype is not as_dtype("fill_constant", dtype):
         raise errors.invalid_type("fill_constant", f"out is {out._type}, so it cannot hold {dtype}.")
-    with devices.at(as_device("fill_constant", "cpu" if force_cpu else place)):
+    with devices.at(as_device("fill_constant", place)):
         return full(shape, value, dtype)
 
 

@@ -15,7 +15,6 @@ from sampan._engine.ops import shapes
 from sampan.tensor._arguments import Ints, as_axis, as_int, as_ints, as_shape, as_tensors, known_extent, known_shape
 from sampan.tensor._calling import api, deferrable
 from sampan.tensor._conversion import to_tensor
-from sampan.tensor._creation import zeros
 from sampan.tensor._joining import concat, flip, split
 from sampan.tensor._shapes import flatten, permuted
 
@@ -105,7 +104,7 @@ def block_diag(inputs: Sequence[Tensor], name: str | None = None) -> Tensor:
     bands = []
     for block, end in zip(blocks, ends):
         height, width = block._type.shape
-        before, after = zeros([height, end - width], block.dtype), zeros([height, ends[-1] - end], block.dtype)
+        before, after = block.new_zeros([height, end - width]), block.new_zeros([height, ends[-1] - end])
         bands.append(concat([before, block, after], 1))
     return concat(bands, 0)
 

@@ -9,7 +9,7 @@ from typing import Any
 from sampan._engine import ops
 from sampan._engine.backends import reference
 from sampan._engine.compiler import passes
-from sampan._engine.core import dtypes, errors, settings
+from sampan._engine.core import errors, settings
 from sampan._engine.core.dispatch import Plan, run_on_arrays
 from sampan._engine.core.graph import Graph, Node, Value
 from sampan._engine.core.op import Attrs, Op, Types
@@ -97,7 +97,7 @@ def _explain(name: str, on_numpy: Callable[[], Plan] | None, *arrays: Any) -> No
 def _plan_with_gpu(
     graph: Graph, inputs: Types, name: str, single: bool, lends: bool, whole: bool, sequential: bool, usual: int | None
 ) -> Plan:
-    from sampan._engine.backends.cuda import assemble, lower, placing
+    from sampan._engine.backends.cuda import assemble, lower, placing, stepwise
 
     # A gradient or a program repeats a mixture that its forward ops have already been allowed.
     device = placing.device_for(name, inputs, graph.writes, not (lends or whole), usual)
@@ -127,14 +127,15 @@ def _plan_with_gpu(
         return assemble.plan(prepared, types, borrowed, assemble.Request(name, device, single, whole, explain))
 
     if _needs_numpy(prepared):
-        return through_host()
+        opened, _ = passes.prepare(graph, lambda node: lower.has_lowering(node) and reference.is_plain(node), False)
+        astray = [at for at, place in places.items() if place != device]
+        return placing.relocated(lambda _: stepwise.plan(opened, device, single), inputs, graph.writes, astray, device)
     astray = [at for at, place in places.items() if place != device and (place is not None or at in graph.writes)]
     return placing.relocated(on_gpu, inputs, graph.writes, astray, device)
 
 
 def _needs_numpy(graph: Graph) -> bool:
-    types = [value.type for node in graph.nodes for value in node.inputs + node.outputs if value]
-    return any(type_.size == UNKNOWN or type_.dtype in dtypes.COMPLEX for type_ in types)
+    return not all(map(reference.is_plain, graph.nodes))
 
 
 def _suits_kernels(graph: Graph) -> bool:

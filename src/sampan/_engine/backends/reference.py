@@ -32,6 +32,11 @@ def quieted(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *arrays: context.copy().run(function, *arrays)
 
 
+def is_plain(node: Node) -> bool:
+    """Whether kernels could run it: they know neither complex numbers nor results of unknown size."""
+    return not any(x and (x.type.size == UNKNOWN or x.type.dtype.kind == "c") for x in node.inputs + node.outputs)
+
+
 def bound(op: Op, attrs: Attrs) -> Callable[..., Any]:
     assert op.evaluate is not None, f"{op.name} has no reference"
     if op.viewer is not None:

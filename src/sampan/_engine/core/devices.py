@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, final
 
 import numpy as np
 
-from sampan._engine.core import settings
+from sampan._engine.core import settings, tracing
 from sampan._engine.core.types import Array, Shape, TensorType
 
 if TYPE_CHECKING:
@@ -162,10 +162,10 @@ class DeviceArray:
         low, high = span(type_)
         if (known := memory.known) is not None:
             block = np.frombuffer(known, np.uint8)[self.offset + low : self.offset + high].copy()
-        elif high - low > 4 * self.nbytes + (1 << 20) and type_.dtype.kind != "c":
-            return hooks.compact(self).read()
+        elif high - low > 4 * self.nbytes + (1 << 20) and settings.kernels != "reference":
+            return tracing.unwatched(hooks.compact, self).read()
         else:
-            block = memory.session.receive(self.address + low, high - low)
+            block = tracing.unwatched(lambda: memory.session.receive(self.address + low, high - low))
         return np.ndarray(type_.shape, type_.dtype.numpy, block, -low, _byte_strides(type_))
 
     def write(self, values: Any) -> None:
@@ -231,9 +231,10 @@ def send(array: Array, device: int, constant: bool = False) -> DeviceArray:
     """A copy on a device, which does not wait for it."""
     if not is_gapless(type_ := TensorType.of(array)):
         array, type_ = np.array(array, order="C"), type_.dense()
-    session, flat = hooks.session(device), array.ravel("K").view(np.uint8)
-    memory = Memory.of(session, flat.tobytes(), constant) if flat.size <= _WAITS_UP_TO else session.send(flat)
-    return DeviceArray(memory, type_.on(device))
+    session, flat = tracing.unwatched(hooks.session, device), array.ravel("K").view(np.uint8)
+    if flat.size <= _WAITS_UP_TO:
+        return DeviceArray(Memory.of(session, flat.tobytes(), constant), type_.on(device))
+    return DeviceArray(tracing.unwatched(session.send, flat), type_.on(device))
 
 
 def moved(data: Any, device: Device) -> Any:

@@ -126,7 +126,7 @@ def _apply_mixed(op: Op, inputs: Sequence[Tensor | None], attrs: Attrs) -> Any:
 
 def run_on_arrays(op: Op, arrays: Sequence[Any], attrs: Attrs) -> Any:
     """Lends a reference another op's kernels. Neither the tape nor a tracer hears of it."""
-    key = (op, attrs, *map(TensorType.of, arrays))
+    key = (op, attrs, *[None if array is None else TensorType.of(array) for array in arrays])
     return (_plans.get(key) or _make_plan(op, attrs, key)).run(*arrays)
 
 

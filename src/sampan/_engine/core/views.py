@@ -64,6 +64,11 @@ def replay(array: Any, chain: Chain) -> Any:
     return array
 
 
+def identity(tensor: Tensor) -> tuple[int, TensorType]:
+    """Equal for living tensors that are handles on one array."""
+    return id(tensor._data), tensor._type
+
+
 def may_overlap(a: Tensor, b: Tensor) -> bool:
     """Whether their memory may overlap. It reads no values, so no tracer hears of it."""
     return bool(np.may_share_memory(a._data, b._data))

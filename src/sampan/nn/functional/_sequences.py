@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sampan._checks import Arguments
-from sampan._engine.core import dtypes
+from sampan._engine.core import devices, dtypes
 from sampan._engine.ops import lattices
 from sampan._engine.ops.basic import in_range, scalar_like
 from sampan.framework._mode import static_builder
@@ -24,8 +24,10 @@ def sequence_mask(
     width: Any = maxlen
     if width is None or (not isinstance(width, Tensor) and width < 0):
         width = 0 if 0 in x.shape else x.max().astype("int64").clip(min=0)
+    with devices.at(x._type.device):
+        positions = arange(0, width, dtype="int64")
     common = "float64" if x.dtype.inexact else "int64"
-    return (arange(0, width, dtype="int64").astype(common) < x.astype(common).unsqueeze(-1)).astype(dtype)
+    return (positions.astype(common) < x.astype(common).unsqueeze(-1)).astype(dtype)
 
 
 def gather_tree(ids: Tensor, parents: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -54,7 +55,7 @@ class Layout:
         self.scratch = schedule.size
         self._places |= {buffer: (inputs + len(self.own), offset) for buffer, offset in schedule.offsets.items()}
         marked = [step for step in steps if step.checks]  # every reference is among them
-        self.after_checks = {step for before, step in zip(marked, marked[1:]) if not isinstance(before, PythonStep)}
+        self.after_checks = {step for before, step in itertools.pairwise(marked) if not isinstance(before, PythonStep)}
 
     def place(self, session: driver.Session, ref: Ref | None) -> Place:
         if ref is None or not ref.buffer.type.size:

@@ -21,15 +21,16 @@ def device_for(name: str, inputs: Types, writes: Sequence[int], strict: bool, us
     ranks, a `strict` choice raises, since it would copy a large tensor at every call.
     """
     written = [type_ for at in writes if (type_ := inputs[at])]
+    if name == "assign":  # copying is what it is for
+        return written[0].device
     heavy = [type_ for type_ in inputs if type_ and not is_light(type_)]
     floats = [type_ for type_ in heavy if type_.dtype.inexact]
     deciding = [type_ for type_ in written if not is_light(type_)] + floats or heavy
     found = {type_.device: type_ for type_ in reversed(deciding)}
     if len(found.keys() - {None}) > 1 or (strict and floats and len(found) > 1):
         listed = " and ".join(f"a {type_} on {devices.label(device)}" for device, type_ in list(found.items())[::-1])
-        problem = (
-            f"the operands must be on one device, but there is {listed}. Move them with Tensor.to() or Layer.to()."
-        )
+        way_out = "Move them with Tensor.to() or Layer.to(), or make them all in one place after paddle.set_device()."
+        problem = f"the operands must be on one device, but there is {listed}. {way_out}"
         raise errors.TwoDevices(*errors.invalid_argument(name, problem).args)
     gpus = [type_.device for type_ in deciding or written or filter(None, inputs) if type_.device is not None]
     return gpus[0] if gpus else None if deciding or written else usual
