@@ -97,6 +97,15 @@ _TABLE: dict[str, dict[str, str]] = {
         "fluid.dataloader": "dataloader_iter",
         "fluid.framework": "ComplexVariable IrGraph OpProtoHolder",
     },
+    "this rarely used layer of Paddle 1.x": {
+        "fluid.dygraph": "StaticModelRunner TreeConv dygraph_to_static static_runner",
+        "fluid.dygraph.nn": "RowConv SequenceConv TreeConv",
+        "fluid.layers": """deformable_roi_pooling filter_by_instag generate_mask_labels hash locality_aware_nms
+            retinanet_detection_output roi_perspective_transform similarity_focus""",
+        "fluid.layers.detection": """generate_mask_labels locality_aware_nms retinanet_detection_output
+            roi_perspective_transform""",
+        "fluid.layers.nn": "deformable_roi_pooling filter_by_instag hash similarity_focus",
+    },
     "remote procedure calls": {"distributed": "rpc"},
     "tensor, pipeline or sharded parallelism": {
         "_legacy_C_ops": "coalesce_tensor",

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from sampan import _missing
 from sampan._checks import Arguments
 from sampan._engine.core import errors
+from sampan.fluid._detection_map import DetectionMAP
 
-__all__ = ["Accuracy", "Auc", "ChunkEvaluator", "CompositeMetric", "EditDistance", "MetricBase", "Precision", "Recall"]
-
-__getattr__ = _missing.getter(__name__)
+__all__ = [
+    "Accuracy", "Auc", "ChunkEvaluator", "CompositeMetric", "DetectionMAP", "EditDistance", "MetricBase", "Precision",
+    "Recall",
+]  # fmt: skip
 
 
 class MetricBase:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 
 from sampan import jit, tensor
 from sampan._checks import Arguments
+from sampan._engine.core import errors
 from sampan.base._scope import Scope
 from sampan.base.framework import Program, program_guard
 from sampan.fluid import io
@@ -21,9 +22,37 @@ from sampan.framework import _mode
 from sampan.nn import Layer
 from sampan.tensor import Tensor
 
-__all__ = ["TracedLayer", "declarative", "dygraph_to_static_func"]
+__all__ = ["ProgramTranslator", "TracedLayer", "declarative", "dygraph_to_static_func"]
 
-declarative = dygraph_to_static_func = jit.to_static
+
+def declarative(func: Callable[..., Any]) -> Any:
+    """Compiles a function or a layer's `forward`, as `paddle.jit.to_static` does."""
+    return jit.to_static(func)
+
+
+dygraph_to_static_func = declarative
+
+
+class ProgramTranslator:
+    """The switch for `declarative`. To export a layer, use `TracedLayer` or `paddle.jit.save`."""
+
+    @classmethod
+    def get_instance(cls) -> ProgramTranslator:
+        return cls()
+
+    def enable(self, enable_declarative: bool) -> None:
+        jit.enable_to_static(enable_declarative)
+
+    def get_func(self, dygraph_func: Callable[..., Any]) -> Any:
+        return declarative(dygraph_func)
+
+    def get_output(self, dygraph_func: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        return declarative(dygraph_func)(*args, **kwargs)
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise errors.unimplemented("ProgramTranslator", "it makes no Program and no code. Use TracedLayer.trace.")
+
+    get_code = get_program = save_inference_model = _refuse
 
 
 @contextlib.contextmanager

@@ -18,6 +18,8 @@ from sampan.fluid.layers import rnn as _rnn
 from sampan.fluid.layers import utils as utils
 from sampan.fluid.layers.control_flow import *  # noqa: F403
 from sampan.fluid.layers.detection import *  # noqa: F403
+from sampan.fluid.layers import distributions
+from sampan.fluid.layers.distributions import *  # noqa: F403
 from sampan.fluid.layers.io import *  # noqa: F403
 from sampan.fluid.layers.learning_rate_scheduler import *  # noqa: F403
 from sampan.fluid.layers.loss import *  # noqa: F403
@@ -31,6 +33,7 @@ from sampan.fluid.layers.tensor import *  # noqa: F403
 __all__: list[str] = []
 __all__ += control_flow.__all__
 __all__ += detection.__all__
+__all__ += distributions.__all__
 __all__ += io.__all__
 __all__ += learning_rate_scheduler.__all__
 __all__ += loss.__all__

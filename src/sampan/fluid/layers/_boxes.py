@@ -19,10 +19,12 @@ from sampan.fluid.layers._images import _counts
 from sampan.fluid.layers._shapes import flatten, reshape, shape
 from sampan.fluid.layers._windows import conv2d
 from sampan.fluid.layers.tensor import range as counting
+from sampan.nn import functional
 from sampan.tensor import Tensor
 
 __all__ = [
-    "anchor_generator", "box_clip", "box_coder", "collect_fpn_proposals", "density_prior_box", "detection_output",
+    "anchor_generator", "box_clip", "box_coder", "box_decoder_and_assign",
+    "collect_fpn_proposals", "density_prior_box", "detection_output",
     "distribute_fpn_proposals", "generate_proposals", "iou_similarity", "matrix_nms", "multi_box_head",
     "multiclass_nms", "polygon_box_transform", "prior_box", "yolo_box",
 ]  # fmt: skip
@@ -166,6 +168,20 @@ def box_coder(
     inputs = {"PriorBox": prior_box, "PriorBoxVar": spreads, "TargetBox": target_box}
     attrs = {"code_type": code_type, "box_normalized": box_normalized, "axis": axis, "variance": _floats(listed)}
     return _lod.share(target_box, legacy("box_coder", inputs, "OutputBox", **attrs))  # type: ignore[no-any-return]
+
+
+@layer
+def box_decoder_and_assign(
+    prior_box: Tensor, prior_box_var: Tensor, target_box: Tensor, box_score: Tensor, box_clip: float,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
+    """The box that each class's offsets stand for, and that of the best class after the background."""
+    moves, priors = reshape(target_box, [0, -1, 4]) * prior_box_var.flatten()[:4], prior_box.unsqueeze(1)
+    sides = priors[..., 2:] - priors[..., :2] + 1
+    centres, halves = priors[..., :2] + (moves[..., :2] + 0.5) * sides, moves[..., 2:].clip(max=box_clip).exp() * sides / 2
+    boxes = tensor.concat([centres - halves, centres + halves - 1], 2)
+    best = functional.one_hot(box_score[:, 1:].argmax(1), box_score.shape[1] - 1).astype(boxes.dtype)
+    return constant(flatten(boxes)), constant((boxes[:, 1:] * best.unsqueeze(2)).sum(1))
 
 
 @layer

@@ -23,7 +23,7 @@ def accuracy(
 ) -> Tensor:
     """The share of rows whose label is among their k best scores. `correct` and `total` get the two counts."""
     Arguments("accuracy").require(input.ndim == 2, "the shape of input", list(input.shape), "[rows, classes]")
-    best, places = _tensor.topk(input.detach(), k)
+    best, places = legacy("top_k", {"X": input.detach()}, "Out Indices", k=k)
     inputs = {"Out": best, "Indices": places, "Label": label.astype("int64")}
     share, *counts = legacy("accuracy", inputs, "Accuracy Correct Total")
     for count, out in zip(counts, (correct, total)):

@@ -1,5 +1,6 @@
 """Most of the layers. Each is defined in a private module, by its job."""
 
+from sampan import _missing
 from sampan.fluid.layers import (
     _activations,
     _arithmetic,
@@ -37,3 +38,5 @@ __all__ += _scores.__all__
 __all__ += _shapes.__all__
 __all__ += _windows.__all__
 __all__ += _labelling.__all__
+
+__getattr__ = _missing.getter(__name__)
