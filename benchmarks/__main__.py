@@ -1,4 +1,4 @@
-"""Runs the benchmarks one after another, each with its defaults. Those that lack a peer or a model are skipped.
+"""Runs the CPU benchmarks one after another, each with its defaults. Those that lack a peer or a model are skipped.
 
 On an idle machine:  python benchmarks --paddle PYTHON --torch PYTHON [--model PREFIX INPUT ...] [BENCHMARK ...]
 """
@@ -10,16 +10,17 @@ from pathlib import Path
 
 from racing import SAMPAN, add_peers
 
-# For each script: the options that it needs, and those that it can use.
+PYTHON = [sys.executable]
+# For each script: what starts it, the options that it needs, and those that it can use.
 BENCHMARKS = {
-    "training": ([], ["paddle", "torch"]),
-    "inference": (["paddle", "model"], []),
-    "roofline": ([], []),
-    "products": (["torch"], []),
-    "calls": (["paddle"], []),
-    "scaling": ([], []),
-    "schedule": ([], []),
-    "parallel": ([], ["paddle", "torch"]),
+    "training": (PYTHON, [], ["paddle", "torch"]),
+    "inference": (PYTHON, ["paddle", "model"], []),
+    "roofline": (SAMPAN, [], []),
+    "products": (PYTHON, ["torch"], []),
+    "calls": (SAMPAN, ["paddle"], []),
+    "scaling": (SAMPAN, [], []),
+    "schedule": (SAMPAN, [], []),
+    "parallel": (PYTHON, [], ["paddle", "torch"]),
 }
 
 
@@ -37,14 +38,12 @@ def main():
 
     failed = []
     for name in options.names or BENCHMARKS:
-        needed, optional = BENCHMARKS[name]
+        python, needed, optional = BENCHMARKS[name]
         print(f"\n## {name}\n", flush=True)
         if missing := [f"--{option}" for option in needed if option not in given]:
             print(f"Skipped: it needs {' and '.join(missing)}.")
             continue
         arguments = [word for option in needed + optional for word in given.get(option, [])]
-        # A script that starts peers must not run under `sampan run`, whose alias they would inherit.
-        python = [sys.executable] if needed or optional else SAMPAN
         if subprocess.call([*python, Path(__file__).with_name(f"{name}.py"), *arguments]):
             failed.append(name)
     return f"Failed: {', '.join(failed)}" if failed else 0

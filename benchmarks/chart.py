@@ -30,7 +30,7 @@ def draw(panels):
     """`panels` gives, by title, the seconds that each contender takes for a step."""
     pitch = (max(map(len, panels.values())) + 2) * LINE
     width, height = 2 * (MARGIN + PANEL), TOP + (len(panels) + 1) // 2 * pitch
-    heading = "Training steps per second, against the fastest in each group. Longer is better."
+    heading = "Training speed, against the fastest in each group: longer is better. The figures are the time of a step."
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" {STYLE}>',
         f"<title>{heading}</title>",

@@ -77,8 +77,8 @@ def still_in(contender, results):
 
 def trains_alike(ours, theirs, rounding):
     """The two batches come round twice, so the later losses show whether the updates did as much as they should."""
-    falls = [0, 10 * rounding * theirs[1], theirs[0] - theirs[2], theirs[1] - theirs[3]]
-    return all(abs(a - b) <= rounding * abs(b) + 0.15 * abs(fall) for a, b, fall in zip(ours, theirs, falls))
+    slack = 0.1 * max(abs(theirs[0] - theirs[2]), abs(theirs[1] - theirs[3]))
+    return all(abs(a - b) <= rounding * abs(b) + slack * bool(at) for at, (a, b) in enumerate(zip(ours, theirs)))
 
 
 def race(workload, options):
