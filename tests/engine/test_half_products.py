@@ -196,11 +196,11 @@ def test_narrow_empty_and_depthwise_products_do_without(op, shapes, attrs):
 
 
 def test_a_graph_that_falls_back_on_numpy_is_widened_after_all():
-    """Complex numbers send the whole graph there."""
-    (array,) = whole_numbers((16, 16))
-    compiled = paddle.jit.to_static(lambda x: (x @ x, x.astype("complex64") * 2))
+    """Complex numbers send the whole graph there, where the taps would otherwise be added up in bfloat16."""
+    array = whole_numbers((16, 16, 5))[0] * 5
+    compiled = paddle.jit.to_static(lambda x: (nn.functional.conv1d_transpose(x, x), x.astype("complex64") * 2))
     with on_model(AMX):
-        results = [compiled(from_array(array))[0]._data for _ in range(4)]
+        results = [compiled(from_array(array.astype(bfloat16.numpy)))[0]._data for _ in range(4)]
     assert len({result.tobytes() for result in results}) == 1
 
 

@@ -29,6 +29,6 @@ def is_float16_supported(device: _Any = None) -> bool:
 
 
 def is_bfloat16_supported(device: _Any = None) -> bool:
-    """Whether the device computes in bfloat16. A CPU does not: it rounds float32 results, which gains no speed."""
+    """Whether the device computes in bfloat16. A CPU rounds float32 results: at most its products gain speed."""
     place = _as_place("is_bfloat16_supported", device)
     return place.is_gpu_place() and _get_device_capability(place) >= (8, 0)

@@ -16,6 +16,8 @@ def describe() -> dict[str, str]:
     import llvmlite
     from llvmlite import binding
 
+    from sampan._engine.backends.cpu import halves
+
     chosen = isa.current()
     try:
         sizes = [path.stat().st_size for path in cache.entries()]
@@ -26,6 +28,7 @@ def describe() -> dict[str, str]:
     return {
         "CPU features": " ".join([platform.machine(), *(name for name in _NOTABLE if name in isa.features())]),
         "Instruction set": f"{chosen.name}, {8 * chosen.vector_bytes}-bit vectors",
+        "bfloat16 products": unit.name if (unit := halves.unit()) else "in float32",
         "Threads": str(pool.count()),
         "Kernel cache": f"{settings.cache_folder()} ({contents})",
         "Back ends": f"generated (llvmlite {llvmlite.__version__}, LLVM {llvm}), reference (NumPy {np.__version__})",

@@ -4,6 +4,6 @@
 `choice` says whether they are used.
 """
 
-from sampan._engine.backends.cpu.halves.choice import contract, takes_halves
+from sampan._engine.backends.cpu.halves.choice import contract, takes_halves, unit
 
-__all__ = ["contract", "takes_halves"]
+__all__ = ["contract", "takes_halves", "unit"]
