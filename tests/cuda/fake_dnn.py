@@ -39,11 +39,6 @@ def cudnnGetVersion():
     return 92900
 
 
-@library.function("", value=True)
-def cudnnGetVersion():
-    return 92900
-
-
 @library.function("int", text=True)
 def cudnnGetErrorString(status):
     return f"status {status}"

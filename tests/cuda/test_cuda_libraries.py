@@ -8,9 +8,10 @@ import pytest
 
 import paddle
 import paddle.nn.functional as F
+from cuda import fake_blas
 from cuda.simulation import REAL, gpus, simulated
 from ops.harness import running
-from sampan._engine.backends.cuda import convolution, driver
+from sampan._engine.backends.cuda import blas, convolution, driver
 
 TOLERANCES = {"float64": 1e-11, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
 
@@ -167,6 +168,15 @@ def test_convolution_with_a_bias(counts, dtype):
     check(lambda x, w, bias: F.conv2d(x, w, bias, padding=1), *arrays, dtype=dtype)
 
 
+def test_a_bias_fuses_with_the_activation(machine):
+    x, w, bias = (paddle.to_tensor(draw(*shape), "float32", place="gpu") for shape in [(1, 1, 4), (1, 1, 2), (1,)])
+    compiled = paddle.jit.to_static(lambda x: F.relu(F.conv1d(x, w, bias)))
+    while not compiled._compiled.replays:
+        machine.counts.clear()
+        compiled(x)
+    called(machine.counts, launch=1, cudnnConvolutionForward=1)
+
+
 def test_channels_last_images_are_not_copied_unless_they_are_misaligned(counts):
     def twice(x, w):
         return [F.conv2d(part, w.transpose([0, 3, 1, 2]), data_format="NHWC") for part in (x[:1], x[1:])]
@@ -224,6 +234,18 @@ def test_a_row_that_is_masked_with_a_huge_number_keeps_its_gradient(counts):
         return attend(False)(q, k, v, small if q.place.is_cpu_place() else huge)
 
     check(function, *heads("bfloat16"), mask, shifted, dtype="bfloat16", gradients=3)
+
+
+def test_attention_with_dropout_keeps_halves_on_the_tensor_cores(machine, monkeypatch):
+    computes, create = [], blas.library.MatmulDescCreate
+    monkeypatch.setattr(blas.library, "MatmulDescCreate", lambda *given: (computes.append(given[1]), create(*given)))
+
+    def function(q, k, v):
+        paddle.seed(1)
+        return F.scaled_dot_product_attention(q, k, v, dropout_p=0.5)
+
+    check(function, *heads("float16"), dtype="float16")
+    assert set(computes) == {fake_blas.CONSTANTS["CUBLAS_COMPUTE_32F_FAST_TF32"]}
 
 
 def test_attention_falls_back_to_products(machine, monkeypatch):

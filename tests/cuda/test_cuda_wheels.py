@@ -126,7 +126,7 @@ def test_the_real_cublas_takes_our_descriptors(monkeypatch):
 
 @pytest.mark.parametrize(("architecture", "processors", "shared"), [(80, 108, 166912), (90, 132, 232448)])
 def test_the_real_cudnn_has_engines_for_our_attention(architecture, processors, shared):
-    """cuDNN can plan for a device that it is only told of. It wants a libcuda.so.1, for which the toolkit's stub does."""
+    """cuDNN can plan for a device that it is told of. It wants a libcuda.so.1, and the toolkit's stub will do."""
     folder("cudnn")
     try:
         ctypes.CDLL("libcuda.so.1")

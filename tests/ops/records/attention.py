@@ -86,6 +86,7 @@ def _calls(call):
 
 WIDE = (dt.float32, dt.float64)
 CASES = [
+    OpCase(ops.rough_matmul, [Call((2, 3, 4), (2, 4, 5))], {dt.float64}, np.matmul),
     OpCase(
         ops.attention,
         _calls(forward),

@@ -47,9 +47,22 @@ def _by_position(x: Any, like: Any) -> Any:
     return cast_like(transpose(x, perm=_HEADS_FIRST), like)
 
 
-def scores_of(query: Any, key: Any, mask: Any, scale: float, causal: bool) -> Any:
+def _exact_matmul(x: Any, y: Any) -> Any:
+    return matmul(x, y, None)
+
+
+@composite()
+def rough_matmul(x: Any, y: Any) -> Any:
+    """For equal batches that stand for halves. A GPU may round them to TF32, which is as fine as either half."""
+    return _exact_matmul(x, y)
+
+
+rough_matmul.derivative(lambda dy, *, x, y: (rough_matmul(dy, swapped(y)), rough_matmul(swapped(x), dy)))
+
+
+def scores_of(query: Any, key: Any, mask: Any, scale: float, causal: bool, product: Any = _exact_matmul) -> Any:
     heads = query.shape[2]
-    return masked(matmul(_by_head(query, heads) * scale, swapped(_by_head(key, heads)), None), mask, causal)
+    return masked(product(_by_head(query, heads) * scale, swapped(_by_head(key, heads))), mask, causal)
 
 
 def masked(scores: Any, mask: Any, causal: bool) -> Any:
@@ -73,8 +86,8 @@ def weights_of(scores: Any) -> tuple[Any, Any, Any]:
     return powers / total, peak, total
 
 
-def mixed(weights: Any, query: Any, value: Any) -> Any:
-    return _by_position(matmul(weights, _by_head(value, query.shape[2]), None), query)
+def mixed(weights: Any, query: Any, value: Any, product: Any = _exact_matmul) -> Any:
+    return _by_position(product(weights, _by_head(value, query.shape[2])), query)
 
 
 @composite(outputs=["out", "peak", "total"])
@@ -170,9 +183,10 @@ def attention_with_dropout(
     query: Any, key: Any, value: Any, mask: Any, draw: Any, *, scale: float, causal: bool, rate: float
 ) -> Any:
     """Zeroes each weight with probability `rate`, and scales up the rest. `draw` is a random key."""
-    weights = weights_of(scores_of(query, key, mask, scale, causal))[0]
+    product = rough_matmul if query.dtype in dtypes.HALVES else _exact_matmul
+    weights = weights_of(scores_of(query, key, mask, scale, causal, product))[0]
     kept = uniform_like(draw, weights, dtype=dtypes.float32) >= rate
-    return mixed(where(kept, weights * (1 / (1 - rate) if rate < 1 else 0), 0), query, value)
+    return mixed(where(kept, weights * (1 / (1 - rate) if rate < 1 else 0), 0), query, value, product)
 
 
 attention_with_dropout.type_rule(lambda query, key, value, mask, draw, **_: _results(query, key, value, mask)[0])

@@ -63,11 +63,11 @@ class Product(NamedTuple):
     d: Matrix
     batch: int
     accumulates: bool  # it is added to what D holds
-    precision: str  # the entry of `settings.tf32` that it follows
+    precision: str  # the entry of `settings.tf32` that it follows; with any other name, it uses TF32
 
     def __call__(self, session: Session, a: int, b: int, d: int, bias: int = 0) -> None:
         alignments = tuple([min(address & -address, _ALIGNED) for address in (a, b, d, bias)])
-        ready = _prepared(self, session, alignments, settings.tf32[self.precision])
+        ready = _prepared(self, session, alignments, settings.tf32.get(self.precision, True))
         size = ready.heuristic.workspaceSize
         workspace = session.scratch(size) if size else None
         with ready.lock:  # the bias is part of a shared descriptor

@@ -6,16 +6,19 @@ Images are channels-last, as the tensor cores want them, except in float64, for 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from sampan._engine import ops
 from sampan._engine.backends.cuda.builder import Builder, lowering
 from sampan._engine.backends.cuda.dnn import Convolution, Kind
-from sampan._engine.backends.cuda.formulas import compute
+from sampan._engine.backends.cuda.formulas import traced
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.core import dtypes
+from sampan._engine.core.graph import Graph, Node
 from sampan._engine.core.types import Shape, TensorType
 from sampan._engine.ops.convolution import conv, conv_input_grad, conv_weight_grad, walks_of
+from sampan._engine.ops.shapes import EVERYTHING
 from sampan._engine.ops.windows import Slide
 
 MOST_ELEMENTS = (1 << 31) - 1  # of one tensor in a call
@@ -85,13 +88,30 @@ class _Layer:
             self.b.call(problem, [each for at, each in enumerate(operands) if at != made], [result])
 
 
+def without_biases(graph: Graph) -> Graph:
+    """Makes each convolution's bias a sum of its own, which then fuses with the activation that follows."""
+    if not any(node.op is conv and node.inputs[2] for node in graph.nodes):
+        return graph
+
+    def visit(node: Node, inputs: list[Any]) -> Sequence[Any]:
+        if node.op is not conv or inputs[2] is None:
+            return Node(node.op, inputs, node.attrs, [value and value.type for value in node.outputs]).outputs
+        y = Node(conv, [*inputs[:2], None], node.attrs).output
+        return traced(_biased, (y.type, inputs[2].type), ()).evaluate([y, inputs[2]], visit)
+
+    return Graph(graph.inputs, graph.evaluate(graph.inputs, visit), graph.writes)
+
+
+def _biased(y: Any, bias: Any) -> Any:
+    return y + ops.subscript(bias, index=(EVERYTHING, *[None] * (y.ndim - 2)))
+
+
 @lowering(conv, when=_has_kernels)
-def _conv(b: Builder, x: Ref, w: Ref, bias: Ref | None, **attrs: Any) -> Ref:
+def _conv(b: Builder, x: Ref, w: Ref, bias: None, **attrs: Any) -> Ref:
+    assert bias is None, "see `without_biases`"
     layer = _Layer(b, x.shape, w.shape, x.dtype, attrs)
     y = layer.allocate((x.shape[0], w.shape[0], *[walk.steps for walk in layer.walks]))
     layer.run("Forward", layer.padded(x), w, y) if x.size else b.fill(y, 0)
-    if bias is not None:
-        compute(b, ops.add, [y, bias[(slice(None), *[None] * len(layer.walks))]], [y])
     return y
 
 

@@ -17,7 +17,8 @@ from sampan._engine.core.types import TensorType
 
 
 @functools.lru_cache(maxsize=256)
-def _graph(function: Callable[..., Any], types: Types, attrs: tuple[tuple[str, Any], ...]) -> Graph:
+def traced(function: Callable[..., Any], types: Types, attrs: tuple[tuple[str, Any], ...]) -> Graph:
+    """As primitives, with halves computed in float32."""
     return passes.widen(passes.decompose(trace(functools.partial(function, **dict(attrs)), types), lambda _: False))
 
 
@@ -48,7 +49,7 @@ def compute(
     """
     terms = [load(x) if isinstance(x, Ref) else x for x in inputs]
     types = tuple(x and TensorType(x.shape, x.dtype) for x in terms)
-    results = _graph(function, types, tuple(attrs.items())).evaluate(terms, _term)
+    results = traced(function, types, tuple(attrs.items())).evaluate(terms, _term)
     shape = results[0].operands[0].shape if results[0].reduces else targets[0].shape
     axes = tuple(axis for axis, extent in enumerate(targets[0].shape) if extent != shape[axis])
     order = tuple(range(len(shape))) if axes else targets[0].order

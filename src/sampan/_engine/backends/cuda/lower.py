@@ -19,6 +19,7 @@ from sampan._engine.backends.cuda import (
     windows,
 )
 from sampan._engine.backends.cuda.builder import Builder
+from sampan._engine.backends.cuda.bundles import bundled
 from sampan._engine.backends.cuda.steps import Step
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.core.graph import Graph, Node
@@ -57,4 +58,5 @@ def lower(
     A loop takes a single element of an input whose position is in `host` as a `ByValue` word. Such an input needs a
     copy on the device only if it is among some step's `reads`. So does every frozen buffer there.
     """
-    return lowering.lower(graph, inputs, lambda: Builder(host))
+    steps, outputs = lowering.lower(convolution.without_biases(graph), inputs, lambda: Builder(host))
+    return bundled(steps), outputs

@@ -13,7 +13,7 @@ from sampan._engine.backends.cuda.formulas import compute
 from sampan._engine.compiler.layout import Ref, collapse
 from sampan._engine.core import dtypes, types
 from sampan._engine.core.graph import Node
-from sampan._engine.ops.attention import attention, attention_backward
+from sampan._engine.ops.attention import attention, attention_backward, rough_matmul
 from sampan._engine.ops.convolution import conv, conv_input_grad, conv_weight_grad
 from sampan._engine.ops.products import matmul
 from sampan._engine.ops.reductions import reduce_sum
@@ -98,6 +98,12 @@ def multiply(
 def _result(b: Builder, x: Ref, y: Ref) -> Ref:
     batch = types.broadcast_shapes("matmul", x.shape[:-2], y.shape[:-2])
     return b.allocate((*batch, x.shape[-2], y.shape[-1]), x.dtype)
+
+
+@lowering(rough_matmul, when=lambda x, y: x.dtype is dtypes.float32)
+def _rough_matmul(b: Builder, x: Ref, y: Ref) -> Ref:
+    multiply(b, out := _result(b, x, y), x, y, precision="rough")
+    return out
 
 
 def _summed_products(x: Any, y: Any) -> Any:
