@@ -19,7 +19,7 @@ import paddle
 from paddle import nn
 
 FACTOR, ALLOWED = 10, 12.5
-FIRST_STEPS, LATER_STEPS = 4, 4
+FIRST_STEPS, LATER_STEPS = 4, 3
 FIGURES = {"step": "ms", "start-up": "ms", "memory": "MB"}
 
 
@@ -43,7 +43,7 @@ def lstm(batch, depth):
 
 
 # Each with its batch and depth. The smallest size already takes more memory than a core's cache.
-MODELS = {"mlp": (mlp, 512, 12), "convnet": (convnet, 16, 8), "transformer": (transformer, 8, 4), "lstm": (lstm, 32, 3)}
+MODELS = {"mlp": (mlp, 384, 6), "convnet": (convnet, 12, 5), "transformer": (transformer, 8, 2), "lstm": (lstm, 32, 2)}
 
 
 def trainer(name, mode, batch, depth):

@@ -89,6 +89,9 @@ _SPELLINGS = {
     "padding": ("paddings",),
     "dilation": ("dilations",),
 }
+_SPELLED = {
+    name: [each for each in _SPELLINGS if name in _SPELLINGS[each]] for names in _SPELLINGS.values() for name in names
+}
 _CREATION = ("device", "requires_grad", "pin_memory")
 
 
@@ -103,15 +106,18 @@ def deferrable(function: F) -> F:
     return cast(F, wrapper)
 
 
+@functools.cache
+def _renames(names: tuple[str, ...]) -> dict[str, str]:
+    """By spelling, the parameter that it stands for."""
+    offered = {spelling for name in names for spelling in _SPELLED.get(name, ())}.difference(names)
+    return {spelling: next(filter(names.__contains__, _SPELLINGS[spelling])) for spelling in offered}
+
+
 def api(function: F) -> F:
     """Wraps a public function as the module's docstring describes."""
     code, call = function.__code__, function.__name__
     names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    renames = {
-        spelling: meant[0]
-        for spelling, meanings in _SPELLINGS.items()
-        if spelling not in names and (meant := [name for name in meanings if name in names])
-    }
+    renames = _renames(names)
     special = {*renames, *[name for name in ("out", *_CREATION) if name in names]}
     out_at = names.index("out") if "out" in names[: code.co_argcount] else code.co_argcount + 1000
 

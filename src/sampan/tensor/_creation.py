@@ -14,10 +14,11 @@ from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.devices import current
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.dtypes import DType
+from sampan._engine.core.modes import mode
 from sampan._engine.core.tensor import Number, from_array, scalar, scalar_on
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.core.types import Shape, TensorType
-from sampan._engine.ops import filling, matrices
+from sampan._engine.ops import basic, filling, matrices
 from sampan._engine.ops.extents import fill_like
 from sampan.framework._dtypes import default
 from sampan.framework._places import PlaceLike
@@ -126,6 +127,13 @@ def arange(
     return from_array((_steps("arange", count, kind) * by + first).astype(kind.numpy, copy=False))
 
 
+@fused("linspace")
+def _ramp(first: Tensor, last: Tensor, step: Tensor, *, count: int, dtype: DType) -> Tensor:
+    """What NumPy computes, in one pass."""
+    places = basic.positions(ops.expand(first, shape=(count,)), axis=0, dtype=dtypes.int32)
+    return basic.select(places == count - 1, last, places.astype(dtypes.float64) * step + first).astype(dtype)
+
+
 @api
 def linspace(
     start: float | Tensor, stop: float | Tensor, num: int | Tensor, dtype: DTypeLike | None = None,
@@ -138,6 +146,9 @@ def linspace(
     first, last = as_number("linspace", "start", start), as_number("linspace", "stop", stop)
     if not kind.inexact:
         first, last = int(first), int(last)
+    if 2048 < count < 1 << 31 and kind.kind == "f" and mode.tracer is None and current.device is None:
+        ends = [scalar(number, dtypes.float64) for number in (first, last, (last - first) / (count - 1))]
+        return _ramp(*ends, count=count, dtype=kind)
     return from_array(np.linspace(first, last, count).astype(kind.numpy, copy=False))
 
 

@@ -70,7 +70,27 @@ def _width(entry: Any) -> int:
     return entry.ndim if isinstance(entry, EngineTensor) and entry.dtype is dtypes.bool_ else 1
 
 
+def _basic(key: Any, rank: int) -> Index | None:
+    """What `_parse` finds, in half the time, if the key holds only integers, slices, None and one ellipsis."""
+    index: list[Any] = []
+    gap = None
+    for entry in key if type(key) is tuple else (key,):
+        if type(entry) is slice:
+            index.append(_bounds(entry))
+        elif type(entry) is int or entry is None:
+            index.append(entry)
+        elif entry is Ellipsis and gap is None:
+            gap = len(index)
+        else:
+            return None
+    if gap is not None:
+        index[gap:gap] = [EVERYTHING] * (rank - len(index) + index.count(None))
+    return tuple(index)
+
+
 def _parse(key: Any, rank: int) -> tuple[Index, Picks]:
+    if (plain := _basic(key, rank)) is not None:
+        return plain, {}
     entries = [_entry(entry) for entry in key] if isinstance(key, tuple) else [_entry(key)]
     index: list[Any] = []
     picks: Picks = {}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -112,6 +111,8 @@ class Internals(engine.Tensor):
         return self._type.size
 
     def _md5sum(self: Any) -> str:
+        import hashlib  # it takes a few milliseconds to load
+
         return hashlib.md5(self.numpy().tobytes(), usedforsecurity=False).hexdigest()
 
     def _getitem_from_offset(self: Any, *args: int) -> Any:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from sampan._engine import ops
 from sampan._engine.core import dtypes, errors
+from sampan._engine.core.modes import mode
 from sampan._engine.core.tensor import scalar
 from sampan._engine.ops import arithmetic, basic, elementary, pairwise
 from sampan._engine.ops import complex as parts
@@ -120,10 +121,23 @@ def _times_power_of_two(x: Any, exponent: Any) -> Any:
     return x * 2**half * 2 ** (exponent - half)
 
 
+@fused("ldexp")
+def _times_whole_power(x: Any, exponent: Any) -> Any:
+    """For float32. The power is a product of repeated squares in float64, which is exact and calls no `pow`."""
+    exponent = converted(converted(exponent, dtypes.float32).clip(-511, 511), dtypes.int32)
+    size, base = exponent.abs(), basic.where(exponent < 0, 0.5, scalar(2, dtypes.float64))
+    result = converted(x, dtypes.float64)
+    for bit in range(9):
+        result, base = result * basic.where(size & (1 << bit) != 0, base, 1), base * base
+    return converted(result, dtypes.float32)
+
+
 @api
 def ldexp(x: TypedTensor, y: TypedTensor, name: str | None = None) -> Tensor:
     """x times 2 to the power y, in float64 if either is, and otherwise in the default dtype."""
     dtype = dtypes.float64 if dtypes.float64 in (x.dtype, y.dtype) else default.dtype
+    if y.dtype in dtypes.INTEGERS and dtype is dtypes.float32 and mode.tracer is None:
+        return _times_whole_power(converted(x, dtype), y)
     return _times_power_of_two(converted(x, dtype), converted(y, dtype))
 
 

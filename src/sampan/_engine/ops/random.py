@@ -89,12 +89,12 @@ def normal(key: Any, *, shape: Shape, dtype: DType) -> Any:
 @composite(differentiable=False)
 def integers(key: Any, *, shape: Shape, bound: int) -> Any:
     """int64 values in [0, bound)."""
-    field = bit_field(_words(key, shape), start=0, count=63)
-    if 1 < bound < 1 << 40:
-        # No vector unit divides integers. A rounded quotient leaves a rest so small that the next one is exact.
-        for _ in range(2):
-            field = field - cast(floor(cast(field, dtype=float64) / bound), dtype=int64) * bound
-        return field
+    words = _words(key, shape)
+    if bound < 1 << 30:  # no vector unit divides integers, but the remainders of three parts add up exactly in float64
+        parts = [cast(cast(bit_field(words, start=at, count=21), dtype=int32), dtype=float64) for at in (0, 21, 42)]
+        total = parts[0] + parts[1] * (2**21 % bound) + parts[2] * (2**42 % bound)
+        return cast(cast(total - floor(total / bound) * bound, dtype=int32), dtype=int64)
+    field = bit_field(words, start=0, count=63)
     return remainder(field, scalar_like(field, value=bound))
 
 

@@ -31,9 +31,14 @@ def multiply_others(k: Kernel, dtype: DType, narrow: bool) -> None:
 
         def visit(step: V, second: bool) -> None:
             at = origin + (step * lanes if narrow else step * width)
-            mask = k.first_lanes(minimum(length - step * lanes if narrow else width - left, lanes), lanes)
-            (target + at).store(running.value * (target + at).load(lanes, mask) if second else running.value, mask)
-            running.value = running.value * select(mask, (source + at).load(lanes, mask), 1)
+            room = length - step * lanes if narrow else width - left
+
+            def multiply(mask: V | None) -> None:
+                (target + at).store(running.value * (target + at).load(lanes, mask) if second else running.value, mask)
+                x = (source + at).load(lanes, mask)
+                running.value = running.value * (x if mask is None else select(mask, x, 1))
+
+            k.branch(room >= lanes, lambda: multiply(None), lambda: multiply(k.first_lanes(room, lanes)))
 
         with k.loop(0, steps) as step:
             visit(step, False)

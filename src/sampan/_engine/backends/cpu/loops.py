@@ -128,6 +128,8 @@ def lower_nest(loop: Loop, nest: list[Axis], block: tuple[int, int] | None = Non
     # Lanes follow the widest float; wider integers, as in random bits, take two registers.
     sizes = [term.dtype.itemsize for term in terms if term.dtype.kind == "f"] or [t.dtype.itemsize for t in terms]
     lanes = isa.current().vector_bytes // max(4, *sizes)
+    if all(term.dtype.kind == "b" for term in terms) and not any(term.reduces for term in terms):
+        lanes *= 4 if columns.extent >= 64 * lanes else 1  # logic on flags, which are bytes
     if _waits(terms) and columns.extent >= 16 * lanes and math.prod(axis.extent for axis in axes) >= _LARGE:
         lanes *= 2
     ragged = bool(columns.extent % lanes or min(width, columns.extent) % lanes)

@@ -9,6 +9,7 @@ import numpy as np
 
 from sampan._engine.backends.cpu.builder import Builder, lowering
 from sampan._engine.backends.cpu.images import Rows, channel_lanes, new_image, pixels, row_table, vector_pair
+from sampan._engine.backends.cpu.turning import dense_pixels
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.core.dtypes import DType, int32
 from sampan._engine.core.types import Shape
@@ -92,7 +93,7 @@ def _fold(b: Builder, kind: str, source: Ref, mask: Ref | None, unpooled: Shape,
     b.launch(
         fold_windows(source.dtype, channel_lanes(b, source.dtype, channels), kind),
         tasks,
-        source=b.dense(pixels(source)),
+        source=dense_pixels(b, source),
         target=target,
         mask=mask and b.dense(pixels(mask)),
         columns=np.stack([starts, stops], 1).ravel().tolist(),
@@ -127,7 +128,7 @@ def _max_pool_scatter(b: Builder, dy: Ref, mask: Ref, like: Ref, *, window: Wind
     b.launch(
         scatter_disjoint(dy.dtype, channel_lanes(b, dy.dtype, channels)),
         tasks,
-        source=b.dense(pixels(dy)),
+        source=dense_pixels(b, dy),
         target=dx,
         mask=b.dense(pixels(mask)),
         columns=columns.tolist(),
