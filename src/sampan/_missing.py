@@ -63,7 +63,8 @@ _TABLE: dict[str, dict[str, str]] = {
         "fluid": """DataFeedDesc DistMultiTrainer DistributeTranspiler DistributeTranspilerConfig HashName MultiTrainer
             PipelineTrainer RoundRobin TrainerDesc communicator data_feed_desc device_worker distribute_lookup_table
             distributed trainer_desc trainer_factory transpiler""",
-        "fluid.contrib": "HDFSClient utils",
+        "fluid.contrib": """HDFSClient convert_dist_to_sparse_program load_persistables_for_increment
+            load_persistables_for_inference multi_download multi_upload utils""",
         "fluid.incubate.fleet": "parameter_server utils",
         "fluid.incubate.fleet.base.role_maker": """GeneralRoleMaker MPISymetricRoleMaker Role
             UserDefinedCollectiveRoleMaker UserDefinedRoleMaker""",
@@ -84,7 +85,7 @@ _TABLE: dict[str, dict[str, str]] = {
             moe_gate_dispatch_permute""",
         "nn.functional": "moe_permute moe_unpermute",
     },
-    "the internals and the abandoned experiments of Paddle 1.x": {
+    "the internals and the rarest layers of Paddle 1.x": {
         "fluid": """ComplexVariable debugger default_scope_funcs evaluator graphviz learning_rate_decay net_drawer op
             proto""",
         "fluid.clip": "ErrorClipByValue",

@@ -61,7 +61,7 @@ def required(call: str, name: str, variable: Variable) -> list[Variable]:
 
 def _offsets_fed(variable: Variable, value: Any) -> dict[str, Any]:
     """An array has no offsets, which only matters to an op that needs some."""
-    names, given = variable._levels or (), value._offsets if isinstance(value, LoDTensor) else []
+    names, given = variable._levels or (), value.lod() if isinstance(value, LoDTensor) else []
     if given and value.shape()[:1] != given[-1][-1:]:
         raise errors.invalid_argument(
             "Executor.run", f"the feed for {variable.name} has shape {value.shape()}, which its LoD does not divide."
@@ -115,7 +115,7 @@ def run(
 
 def _undeclared(variable: Variable | None, feed: Mapping[str, Any]) -> list[list[int]]:
     """The LoD that was fed to an input with no lod_level, if the variable's rows are that input's."""
-    if variable is None or not any(isinstance(value, LoDTensor) and value._offsets for value in feed.values()):
+    if variable is None or not any(getattr(value, "_offsets", None) for value in feed.values()):
         return []
     values = (feed.get(each.name) for each in lineage(variable))
-    return next((value.lod() for value in values if isinstance(value, LoDTensor) and value._offsets), [])
+    return next((value.lod() for value in values if getattr(value, "_offsets", None)), [])

@@ -24,7 +24,10 @@ __all__ = [
 ]  # fmt: skip
 __all__ += _framework.__all__
 
-cuda_pinned_places = cuda_places
+
+def cuda_pinned_places(device_count: int | None = None) -> _typing.Any:
+    """The places of a GPU's pinned memory. As `cuda_places`, it raises in a build that has none."""
+    return cuda_places()
 
 
 @_contextlib.contextmanager  # type: ignore[no-redef]

@@ -111,6 +111,19 @@ def set_program_state(program: Program, state_dict: Mapping[str, Any]) -> None:
     static.set_program_state(program, state_dict)
 
 
+def _with_temporaries(program: Program, feeds: Sequence[str]) -> Program:
+    """Scripts made results persistable so that no memory pass would take them. Those are no weights."""
+    twin = program.clone(for_test=True)
+    block, read = twin.global_block(), set[str]()
+    for op in block.ops:
+        read.update(op.input_arg_names)
+        for name in (block.vars.keys() & op.output_arg_names) - read:
+            block.vars[name].persistable = False
+    for name in feeds:
+        block.vars[name].persistable = False
+    return twin
+
+
 def save_inference_model(
     dirname: _Path, feeded_var_names: Any, target_vars: Any, executor: Any, main_program: Any = None,
     model_filename: str | None = None, params_filename: str | None = None, export_for_deployment: bool = True,
@@ -129,6 +142,7 @@ def save_inference_model(
     names = [feeded_var_names] if isinstance(feeded_var_names, str) else list(feeded_var_names)
     known = all(isinstance(name, str) and program.global_block().has_var(name) for name in names)
     check(known, "feeded_var_names", feeded_var_names, "names of the program's variables")
+    program = _with_temporaries(program, names)
     model = exported(call, program, list(map(program.global_block().var, names)), target_vars)
 
     files: dict[str, list[Any]] = {}

@@ -36,7 +36,13 @@ def _fault(offsets: Levels, rows: int | None) -> str | None:
     return None
 
 
-class LoDTensor(DenseTensor):
+class _Holders(type):
+    def __instancecheck__(cls, value: object) -> bool:
+        """What a scope holds is one too, with no levels."""
+        return isinstance(value, DenseTensor)
+
+
+class LoDTensor(DenseTensor, metaclass=_Holders):
     """An array with levels of offsets. Sequence i of the last level is the rows from offset i up to offset i + 1."""
 
     def __init__(self, recursive_sequence_lengths: Sequence[Sequence[int]] = ()) -> None:

@@ -10,5 +10,6 @@ __all__ = [
     "distributed_batch_reader", "extend_with_decoupled_weight_decay", "memory_usage", "mixed_precision", "reader",
 ]  # fmt: skip
 
-_LAYERS = "layers BasicGRUUnit BasicLSTMUnit basic_gru basic_lstm"
-__getattr__ = _missing.getter(__name__, dict.fromkeys(_LAYERS.split(), "fluid.contrib.layers"))
+_LAYERS = "layers BasicGRUUnit BasicLSTMUnit basic_gru basic_lstm".split()  # noqa: SIM905
+_LAYERS += [name.rpartition(".")[2] for name in _missing.REASONS if name.startswith("fluid.contrib.layers.")]
+__getattr__ = _missing.getter(__name__, dict.fromkeys(_LAYERS, "fluid.contrib.layers"))

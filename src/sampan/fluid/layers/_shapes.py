@@ -29,7 +29,7 @@ def shape(input: Tensor) -> Tensor:
 @layer
 def size(input: Tensor) -> Tensor:
     """The number of elements."""
-    return legacy("size", {"Input": input})
+    return tensor.numel(input)
 
 
 def rank(input: Tensor) -> Tensor:

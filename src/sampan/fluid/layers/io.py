@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from sampan import _missing
 from sampan._checks import Arguments
 from sampan.base._variable import Variable
 from sampan.base.core import VarDesc
@@ -14,6 +15,7 @@ from sampan.utils import unique_name
 
 __all__ = ["create_py_reader_by_data", "data", "double_buffer", "py_reader", "read_file"]
 
+__getattr__ = _missing.getter(__name__)
 _DENSE = VarDesc.VarType.LOD_TENSOR
 
 

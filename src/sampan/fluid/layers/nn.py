@@ -1,6 +1,7 @@
 """Most of the layers. Each is defined in a private module, by its job."""
 
 from sampan import _missing
+from sampan.fluid._counters import autoincreased_step_counter
 from sampan.fluid.layers import (
     _activations,
     _arithmetic,
@@ -26,7 +27,7 @@ from sampan.fluid.layers._scores import *  # noqa: F403
 from sampan.fluid.layers._shapes import *  # noqa: F403
 from sampan.fluid.layers._windows import *  # noqa: F403
 
-__all__: list[str] = []
+__all__ = ["autoincreased_step_counter"]
 __all__ += _activations.__all__
 __all__ += _arithmetic.__all__
 __all__ += _dense.__all__
@@ -38,5 +39,7 @@ __all__ += _scores.__all__
 __all__ += _shapes.__all__
 __all__ += _windows.__all__
 __all__ += _labelling.__all__
+
+__getattr__ = _missing.getter(__name__)
 
 __getattr__ = _missing.getter(__name__)
