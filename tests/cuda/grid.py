@@ -6,6 +6,8 @@ What a device would fault on or hang at raises `Fault`: an address outside the m
 and a shuffle or barrier that only some of its threads reach. The device's mathematical library is the host's here.
 """
 
+import collections
+import contextlib
 import ctypes
 import ctypes.util
 import functools
@@ -27,13 +29,14 @@ BACKWARD = False  # whether blocks, warps and lanes take their turns from the la
 _THREADS, _STACK, _CONTEXT, _SHARED = 1024, 64 << 10, 64, 48 << 10
 _FAULTS = {1: "an illegal address", 2: "a misaligned address", 3: "a warp that diverged", 4: "a barrier that some miss"}
 _NEW, _DONE = -2, -1  # otherwise a thread waits at a site, whose number is odd for a barrier
-_FIELDS = ("thread", "x", "y", "fault", "address", "function", "words", "spans", "count")
+_FIELDS = ("thread", "x", "y", "fault", "address", "function", "words", "spans", "count", "trace", "room")
 
 _state = np.zeros(len(_FIELDS), np.int64)
 _sites, _offers, _board = np.zeros(_THREADS, np.int64), np.zeros(_THREADS, np.int64), np.zeros(WARP, np.int64)
 _contexts = np.zeros((_THREADS + 1, _CONTEXT), np.int64)  # the last is the scheduler's
 _stacks, _shared, _sink = np.empty((_THREADS + 1) * _STACK, np.uint8), np.empty(2 * _SHARED, np.uint8), np.empty(8)
 _lock = threading.Lock()
+_traces, _TRACED = [], 1 << 14
 
 _SWITCHING = """
 declare i32 @_setjmp(ptr) returns_twice
@@ -113,7 +116,16 @@ def _ballot(f, site, offer):
     return sum(f.at(_board)[lane] << lane for lane in range(WARP))
 
 
-def _checked(f, address, size, alignment, writes):
+def _checked(f, address, size, alignment, writes, site):
+    with f.when((room := f.field("room").load()) > 0):
+        f.field("room")[0] = room - 1
+        entry = f.pointer_at(f.field("trace").load(), int64) + 4 * (room - 1)
+        entry[0], entry[1], entry[2], entry[3] = (
+            site,
+            f.field("thread").load() + f.field("x").load() * _THREADS,
+            address,
+            size,
+        )
     found, spans = f.variable(0), f.pointer_at(f.field("spans").load(), int64)
     with f.loop(0, 3 * f.field("count").load(), 3) as at:
         found.value |= ((spans[at] <= address) & (address + size <= spans[at + 1]) & (writes <= spans[at + 2])).to(
@@ -249,13 +261,14 @@ def _for_host(source):
         head, type_, pointer, alignment = match.groups()
         assert int(alignment) == min(_bytes(type_), 16), f"a GPU would split this access: {match[0]}"
         safe = f"%a{next(numbers)}"
-        check = through(_checked, safe, "ptr", f"ptr {pointer}", _bytes(type_), alignment, int(head[:5] == "store"))
+        writes = int(head.startswith("store"))
+        check = through(_checked, safe, "ptr", f"ptr {pointer}", _bytes(type_), alignment, writes, next(numbers))
         return f"{check}\n{head}, ptr {safe}, align 1"
 
     def header(match):
         loads = [
-            f"%w{n} = getelementptr i64, ptr %words, i64 {n}\n%p{n} = load i64, ptr %w{n}"
-            for n in range(match[2].count("%"))
+            f"%w{n} = getelementptr i64, ptr %words, i64 {n}\n{name} = load i64, ptr %w{n}"
+            for n, name in enumerate(re.findall(r"%[\w.]+", match[2]))
         ]
         return "\n".join([f"define void {match[1]}(ptr %words) {{", *loads])
 
@@ -318,9 +331,45 @@ def launch(name, grid, block, words, spans=None):
         assert 0 < width < 1 << 31 and 0 < height < 1 << 16 and depth == 1, f"a grid of {grid}"
         assert len(words) == count, f"{name} takes {count} words, not {len(words)}"
         table = np.array([*own, *([(0, 1 << 62, 1)] if spans is None else spans)], np.int64)
-        _state[:] = (0, 0, 0, 0, 0, address, words.ctypes.data, table.ctypes.data, len(table))
+        _state[:] = (0, 0, 0, 0, 0, address, words.ctypes.data, table.ctypes.data, len(table), 0, 0)
+        if _traces:
+            _traces[-1].append(trace := np.zeros((_TRACED, 4), np.int64))
+            _state[-2:] = trace.ctypes.data, _TRACED
         run = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 7)(_engine().get_function_address("grid.grid"))
         run(width, height, block[0], shared, together, BACKWARD)
         thread, x, y, fault, address = _state[:5]
     if fault:
         raise Fault(f"{name}: {_FAULTS[fault]} ({address:#x}) in block ({x}, {y}), by thread {thread} or before")
+
+
+def _requests(trace):
+    """The addresses and the size of what each warp asks for at once."""
+    turns, found = collections.Counter(), collections.defaultdict(list)
+    entries = trace[trace[:, 3] > 0][::-1]
+    last_block = entries[-1, 1] // _THREADS if len(entries) == _TRACED else -1  # its trace is cut short
+    for site, thread, address, size in entries[entries[:, 1] // _THREADS != last_block].tolist():
+        turns[site, thread] += 1
+        found[site, thread // WARP, turns[site, thread], size].append(address)
+    return [(np.unique(addresses), key[-1]) for key, addresses in found.items()]
+
+
+@contextlib.contextmanager
+def traffic():
+    """Yields a list that afterwards holds two figures for the first accesses of each launch.
+
+    One is the share of the bytes in the 32-byte sectors of global memory asked for that were wanted. The other is the
+    most words of shared memory that one request wanted from one bank.
+    """
+    _traces.append(traces := [])
+    try:
+        yield (figures := [])
+    finally:
+        _traces.pop()
+    for trace in traces:
+        wanted, moved, conflicts = 0, 0, 1
+        for addresses, size in _requests(trace):
+            if 0 <= addresses[0] - _shared.ctypes.data < _shared.size:
+                conflicts = max(conflicts, np.bincount(np.unique(addresses // 4) % WARP).max())
+            elif len(addresses) > 1:  # one address is a broadcast
+                wanted, moved = wanted + size * len(addresses), moved + 32 * len(np.unique(addresses // 32))
+        figures.append((wanted / moved if moved else 1, conflicts))

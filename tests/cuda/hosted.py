@@ -7,8 +7,9 @@ import contextlib
 from unittest import mock
 
 import numpy as np
+import pytest
 
-from cuda import grid
+from cuda import assembler, grid
 from ops import harness
 from sampan._engine import ops
 from sampan._engine.backends.building import PORTABLE, PythonStep
@@ -28,9 +29,9 @@ _MARK = 77
 
 def _junk(type_):
     nbytes = type_.size * type_.dtype.itemsize
-    memory = np.full(nbytes + 16, 0xFF, np.uint8)
+    memory = np.full(nbytes + 64, 0xFF, np.uint8)
     strides = tuple(stride * type_.dtype.itemsize for stride in type_.strides)
-    return np.ndarray(type_.shape, type_.dtype.numpy, memory, -memory.ctypes.data % 16, strides)
+    return np.ndarray(type_.shape, type_.dtype.numpy, memory, -memory.ctypes.data % 64, strides)
 
 
 class _Memory(dict):
@@ -90,6 +91,11 @@ _WITH_KERNELS = {"lattices", "moves", "rows", "scans", "sorting", "windows"}
 _KEEP_HALVES = (*windows.OPS, ops.concat, unsubscript)
 
 
+def has_own_kernels(case):
+    found = Builder.lowerings._own.get(case.op)
+    return found is not None and found.function.__module__.rpartition(".")[2] in _WITH_KERNELS
+
+
 @contextlib.contextmanager
 def planning(planned=None, *, by_value=True):
     """Ops run as a GPU's kernels. Each plan's steps are added to the list `planned`."""
@@ -118,3 +124,17 @@ def planning(planned=None, *, by_value=True):
         mock.patch.object(Builder.lowerings, "find", _kernels_only),
     ):
         yield
+
+
+@pytest.fixture(scope="module")
+def batches(tmp_path_factory):
+    yield (waiting := assembler.Batches(tmp_path_factory.mktemp("ptx")))
+    waiting.flush()
+
+
+@pytest.fixture
+def planned(batches):
+    """The steps of a test whose ops run as a GPU's kernels. ptxas is given each, in this test or in a later one."""
+    with planning(steps := []):
+        yield steps
+    batches.add(step.kernel for step in steps if isinstance(step, Launch))

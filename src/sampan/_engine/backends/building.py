@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
@@ -102,6 +102,11 @@ class BaseBuilder:
     def copy(self, source: Ref, target: Ref) -> None:
         """The source is broadcast."""
         self.loop(Loop(target.shape, target.order, (), [(load(source), target)]))
+
+    def copy_parts(self, pairs: Iterable[tuple[Ref, Ref]]) -> None:
+        """Copies each source to its target. No target overlaps another, or a source."""
+        for source, target in pairs:
+            self.copy(source, target)
 
     def fill(self, target: Ref, value: Number) -> None:
         self.loop(Loop(target.shape, target.order, (), [(Term((), target.dtype, number=value), target)]))

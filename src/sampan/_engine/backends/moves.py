@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 from sampan._engine import ops
 from sampan._engine.backends.building import PORTABLE, BaseBuilder
 from sampan._engine.compiler.layout import Ref, leading_order
@@ -21,10 +23,8 @@ def _concat(b: BaseBuilder, *xs: Ref, axis: int) -> Ref:
     widest = max(xs, key=lambda x: x.shape[axis])
     shape = (*widest.shape[:axis], sum(x.shape[axis] for x in xs), *widest.shape[axis + 1 :])
     order = leading_order(widest.shape, [widest]) if widest.shape[axis] > 1 else None
-    result, start = b.allocate(shape, widest.dtype, order), 0
-    for x in xs:
-        b.copy(x, result.strided(x.shape, result.strides, start * result.strides[axis]))
-        start += x.shape[axis]
+    result, starts = b.allocate(shape, widest.dtype, order), itertools.accumulate([0, *[x.shape[axis] for x in xs]])
+    b.copy_parts((x, result.strided(x.shape, result.strides, at * result.strides[axis])) for x, at in zip(xs, starts))
     return result
 
 

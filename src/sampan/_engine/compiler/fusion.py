@@ -14,7 +14,7 @@ import math
 from sampan._engine import ops
 from sampan._engine.compiler.layout import Buffer, Ref, allocate, leading_order
 from sampan._engine.compiler.ordering import Stage
-from sampan._engine.compiler.terms import Loop, Term, has_whole_rows, load, walk
+from sampan._engine.compiler.terms import Loop, Term, has_whole_rows, load, replaced, walk
 from sampan._engine.core.graph import Graph, Node, Value
 from sampan._engine.core.types import Shape, TensorType, dense_strides
 from sampan._engine.ops.arithmetic import negative
@@ -151,7 +151,8 @@ class Fuser:
             if not (shared and any(t.ref and t.ref.buffer in shared and t.shape == shape for t in loop.terms())):
                 return None  # nothing to gain
 
-        term = self._forwarded(term, set(own), {}) if own else term
+        if own:  # what the loop computes is taken from its registers
+            term = replaced(term, lambda each: self._roots[each.ref] if each.ref in own else None, {})
         result = allocate(term.shape, term.dtype, loop.order)
         joined = loop.extended(term, result, axes)
         terms = joined.terms()
@@ -164,14 +165,3 @@ class Fuser:
             return None
         self.stages[position], self._roots[result], self._made_at[result.buffer] = joined, term, position
         return result
-
-    def _forwarded(self, term: Term, own: set[Ref], done: dict[Term, Term]) -> Term:
-        """The term with its loads of the loop's own results replaced by what computes them."""
-        if term not in done:
-            operands = tuple(self._forwarded(operand, own, done) for operand in term.operands)
-            same = all(new is old for new, old in zip(operands, term.operands, strict=True))
-            if term.ref in own:
-                done[term] = self._roots[term.ref]
-            else:
-                done[term] = term if same else dataclasses.replace(term, operands=operands)
-        return done[term]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -57,6 +58,16 @@ def walk(roots: Iterable[Term], known: Iterable[Term] = ()) -> list[Term]:
     for root in roots:
         visit(root)
     return list(found)
+
+
+def replaced(term: Term, substitute: Callable[[Term], Term | None], done: dict[Term, Term]) -> Term:
+    """The term with each part for which there is a substitute replaced. `done` keeps shared parts shared."""
+    if term not in done:
+        if (found := substitute(term)) is None:
+            operands = tuple(replaced(operand, substitute, done) for operand in term.operands)
+            found = term if operands == term.operands else dataclasses.replace(term, operands=operands)
+        done[term] = found
+    return done[term]
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import collections
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ class Builder(BaseBuilder):
         """`host` holds the positions of the plan's inputs whose single elements loops may take by value."""
         super().__init__()
         self._host = host
+        self._latest: tuple[Loop, int, int] | None = None  # a fused loop, and where its steps start and stop
 
     def launch(self, template: Template, threads: int, /, **arguments: Any) -> None:
         """Runs a kernel on at least that many threads, in whole blocks."""
@@ -55,6 +57,25 @@ class Builder(BaseBuilder):
 
     def loop(self, loop: Loop) -> None:
         self.steps += loops.lower(loop, self._host)
+
+    def fused(self, loop: Loop) -> None:
+        if self._latest and self._latest[2] == len(self.steps) and (both := loops.with_tail(self._latest[0], loop)):
+            del self.steps[self._latest[1] :]
+            loop = both
+        start = len(self.steps)
+        self.loop(loop)
+        self._latest = loop, start, len(self.steps)
+
+    def copy_parts(self, pairs: Iterable[tuple[Ref, Ref]]) -> None:
+        start, alike = len(self.steps), collections.defaultdict(list)
+        super().copy_parts(pairs)
+        for step in self.steps[start:]:
+            alike[step.kernel].append(step)
+        del self.steps[start:]
+        for steps in alike.values():
+            while steps:
+                (first, *others), steps = steps[: (room := max(steps[0].room, 1))], steps[room:]
+                self.steps.append(first.joined(others) if others else first)
 
 
 lowering = Builder.lowerings.register

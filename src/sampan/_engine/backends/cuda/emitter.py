@@ -5,8 +5,9 @@ The axes are numbered with those that are kept first and those that are reduced 
 
 from __future__ import annotations
 
+import collections
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, MutableMapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from sampan._engine import ops
@@ -17,6 +18,7 @@ from sampan._engine.core.op import Attrs, Op
 from sampan._engine.dsl import Pointer, V, minimum, select
 
 Lanes: TypeAlias = list[V]  # a thread's elements, or one value that stands for all of them
+Values: TypeAlias = MutableMapping[int, Lanes]  # by the number of their instruction
 Walk: TypeAlias = tuple[int | None, ...]  # for each axis a stride of 0 or 1, or None for one that is an argument
 
 
@@ -86,7 +88,7 @@ class _Emitter:
         stray = [self.pointers[number].address() & mask for number, mask in zip(doubtful, masks, strict=True)]
         return k.branch(functools.reduce(V.__or__, stray).eq(0), together, apart)
 
-    def _load_packed(self, numbers: list[int], values: dict[int, Lanes], place: _Place) -> None:
+    def _load_packed(self, numbers: list[int], values: Values, place: _Place) -> None:
         k, lanes = self.k, range(self.program.lanes)
         sources = [self.pointers[number] + place.offset(self.steps[number].walk) for number in numbers]
         slots = [[k.variable(k.constant(0, source.dtype)) for _ in lanes] for source in sources]
@@ -98,9 +100,9 @@ class _Emitter:
                     variable.value = source[lane] if vector is None else vector.lane(lane).to(source.dtype)
 
         self._either(numbers, lambda: read(True), lambda: read(False))
-        values |= {number: [slot.value for slot in variables] for number, variables in zip(numbers, slots, strict=True)}
+        values.update(zip(numbers, [[slot.value for slot in variables] for variables in slots], strict=True))
 
-    def compute(self, numbers: Iterable[int], values: dict[int, Lanes], place: _Place) -> None:
+    def compute(self, numbers: Iterable[int], values: Values, place: _Place) -> None:
         """Adds the values that are missing. The loads come first, so that all are in flight together."""
         numbers = [number for number in numbers if number not in values]
         self._load_packed([number for number in numbers if self.steps[number].packed], values, place)
@@ -118,7 +120,7 @@ class _Emitter:
             elif not step.packed:
                 values[number] = [self.pointers[number][offset] for offset in place.offsets(step.walk)]
 
-    def store(self, numbers: Sequence[int], values: dict[int, Lanes], place: _Place, when: V | None = None) -> None:
+    def store(self, numbers: Sequence[int], values: Values, place: _Place, when: V | None = None) -> None:
         k, jobs = self.k, {}
         for number in numbers:
             step = self.steps[number]
@@ -144,7 +146,7 @@ class _Emitter:
                 self._either(packed, together, lambda: apart(packed))
                 apart(number for number in numbers if number not in packed)
 
-    def run(self, place: _Place, known: dict[int, Lanes]) -> None:
+    def run(self, place: _Place, known: Values) -> None:
         """The whole of a program with no reduction. Every load precedes every store, since a target may be a source."""
         stores = [number for number, step in enumerate(self.steps) if step.op == "store"]
         self.compute([number for number in range(len(self.steps)) if number not in stores], known, place)
@@ -165,7 +167,7 @@ def transposing(k: Kernel, program: Program, staged: tuple[int, ...]) -> None:
     *batch, top, left = unravel(k.block(), tiles)
     top, left, lane, warp = top * WARP, left * WARP, k.thread() & WARP - 1, k.thread().shift_in_zeros(5)
     squares = {number: k.shared(WARP * pitch, emitter.steps[number].dtype) for number in staged}
-    found: list[tuple[V, dict[int, Lanes]]] = []
+    found: list[tuple[V, Values]] = []
     for column in (warp + first for first in range(0, WARP, THREADS // WARP)):
         place = _Place(emitter, [*batch, minimum(top + lane, rows - 1), minimum(left + column, columns - 1)])
         found.append((column, values := {}))
@@ -178,6 +180,12 @@ def transposing(k: Kernel, program: Program, staged: tuple[int, ...]) -> None:
     with k.loop(warp, minimum(rows - top, WARP), THREADS // WARP) as row:
         turned = {number: [square[lane * pitch + row]] for number, square in squares.items()}
         emitter.run(_Place(emitter, [*batch, top + row, left + lane]), emitter.values | turned)
+
+
+class _Spot(NamedTuple):
+    values: Values
+    place: _Place
+    inside: V | None  # if it may be false, the place is the row's last and what is found there is dropped
 
 
 class _Reducer(_Emitter):
@@ -208,29 +216,39 @@ class _Reducer(_Emitter):
         combine, identity = step.op.reduction
         return combine.element, self.k.constant(identity(step.dtype), step.dtype)
 
-    def visit(self, sweep: int, values: dict[int, Lanes], place: _Place, inside: V | None) -> dict[int, Lanes]:
-        """Does a sweep's work at one place, and returns what that adds to each reduction."""
+    def visit(self, sweep: int, spots: Sequence[_Spot]) -> dict[int, Lanes]:
+        """Does a sweep's work at a few places, and returns what that adds to each reduction."""
         stores = self.chosen(sweep, moves=True, stores=True)
         reductions = [number for number in self.reductions if self.sweep_of[number] == sweep + 1]
         needed = {self.steps[number].operands[0] for number in (*stores, *reductions)}
         for number in reversed(range(len(self.steps))):
             if number in needed and self.moves[number]:
                 needed.update(self.steps[number].operands)
-        self.compute(sorted(needed), values, place)
-        self.store(stores, values, place, inside)
-        terms = {}
-        for number in reductions:
-            (combine, identity), found = self.formula(number), values[self.steps[number].operands[0]]
+        for spot in spots:
+            self.compute(
+                [number for number in sorted(needed) if self.steps[number].op == "load"], spot.values, spot.place
+            )
+        for spot in spots:
+            self.compute(sorted(needed), spot.values, spot.place)
+            self.store(stores, spot.values, spot.place, spot.inside)
+        return {number: self._gathered(number, spots) for number in reductions}
+
+    def _gathered(self, number: int, spots: Sequence[_Spot]) -> Lanes:
+        (combine, identity), shares = self.formula(number), []
+        for values, _, inside in spots:
+            found = values[self.steps[number].operands[0]]
             found = [found[lane % len(found)] for lane in range(self.program.lanes)]
-            while len(found) > 1 and self.program.inner >= self.program.kept:
-                found = [combine(a, b) for a, b in zip(found[::2], found[1::2], strict=True)]
-            terms[number] = found if inside is None else [select(inside, value, identity) for value in found]
-        return terms
+            found = [teams.fold(found, combine)] if self.program.inner >= self.program.kept else found
+            shares.append(found if inside is None else [select(inside, value, identity) for value in found])
+        return [teams.fold(lane, combine) for lane in zip(*shares, strict=True)]
 
 
 @kernel
-def reducing(k: Kernel, program: Program, team: int, resident: bool) -> None:
-    """Blocks along y share the reduced axes, and each stores a partial result. A `resident` row stays in registers."""
+def reducing(k: Kernel, program: Program, team: int, depth: int, resident: bool) -> None:
+    """Blocks along y share the reduced axes, and each stores a partial result.
+
+    A thread works at `depth` places at a time. A `resident` row takes only one such step, and stays in registers.
+    """
     k.threads = max(THREADS, team)
     count, length, splits = k.integers("counts", 3)
     kept, reduced = k.extents("kept", program.kept - 1), k.extents("reduced", program.reduced - 1)
@@ -242,20 +260,30 @@ def reducing(k: Kernel, program: Program, team: int, resident: bool) -> None:
     # Threads past the end repeat the last result and store nothing, since their warp needs them for its shuffles.
     position = k.block() * width + slot
     active, outer = position < count, unravel(minimum(position, count - 1), kept)
-    row, values, first = _Place(emitter, outer), emitter.values, k.block("y") * team + member
-    held = _Place(emitter, [*outer, *unravel(minimum(member, length - 1), reduced)]) if resident else row
+    row, values = _Place(emitter, outer), emitter.values
 
+    def spots(first: V, sure: bool) -> list[_Spot]:
+        """The first place may be `sure` to lie in the row."""
+        found = []
+        for index in (first + team * step for step in range(depth)):
+            inside, index = (
+                (None, index) if sure and not found else (active & (index < length), minimum(index, length - 1))
+            )
+            place = _Place(emitter, [*outer, *unravel(index, reduced)])
+            found.append(_Spot(collections.ChainMap({}, values), place, inside))
+        return found
+
+    held = spots(member, sure=False) if resident else []
     for sweep in range(max(emitter.sweep_of) + 1):
         emitter.compute(emitter.chosen(sweep, moves=False, stores=False), values, row)
         reductions = [number for number in emitter.reductions if emitter.sweep_of[number] == sweep + 1]
         if resident:
-            totals = emitter.visit(sweep, values, held, active & (member < length))
+            totals = emitter.visit(sweep, held)
         elif reductions or emitter.chosen(sweep, moves=True, stores=True):
-            lanes = range(program.lanes if downward else 1)
+            lanes, stride = range(program.lanes if downward else 1), team * depth
             running = {number: [k.variable(emitter.formula(number)[1]) for _ in lanes] for number in reductions}
-            with k.loop(first, select(active, length, 0), splits * team) as index:
-                place = _Place(emitter, [*outer, *unravel(index, reduced)])
-                for number, terms in emitter.visit(sweep, dict(values), place, None).items():
+            with k.loop(k.block("y") * stride + member, select(active, length, 0), splits * stride) as index:
+                for number, terms in emitter.visit(sweep, spots(index, sure=True)).items():
                     for total, term in zip(running[number], terms, strict=True):
                         total.value = emitter.formula(number)[0](total.value, term)
             totals = {number: [total.value for total in variables] for number, variables in running.items()}

@@ -16,6 +16,7 @@ from sampan._engine.dsl.function import SELF
 WARP = 32
 THREADS = 256  # in a block, unless a kernel says otherwise
 WIDEST_ACCESS = 16  # bytes
+_BLOCK = "llvm.nvvm.read.ptx.sreg.ctaid.x"
 
 
 class Extent(NamedTuple):
@@ -78,7 +79,9 @@ class Kernel(Function):
     another has failed a check, so none may trust an index that it reads from memory.
     """
 
-    def __init__(self, wide: bool) -> None:
+    def __init__(self, wide: bool, members: int = 1) -> None:
+        """With several `members`, it runs that many launches side by side. See `Launch.joined`."""
+        self._members = members
         self.indices = int64 if wide else int32
         super().__init__()
         self.status = self.variable(self.constant(False, bool_))
@@ -139,6 +142,8 @@ class Kernel(Function):
         return self._register("tid.x")
 
     def block(self, axis: str = "x") -> V:
+        if axis == "x" and self._members > 1:
+            return V(self, "%block", int32).to(self.indices)
         return self._register(f"ctaid.{axis}")
 
     def position(self, count: V) -> V:
@@ -225,15 +230,42 @@ class Kernel(Function):
         """Ends here if a check has failed since the status word was last cleared."""
         self.leave_if(self.pointer_at(self._field("", "status")[0], int64).load().ne(0))
 
+    def _choice_of_member(self) -> tuple[list[str], list[str]]:
+        """The parameters of a bundle, and lines that find the block's member by bisection and take that one's words."""
+        names = ["%first", *self._parameters]
+        lines = [f"%global = call i32 @{_BLOCK}()", f"br label %members.0.{self._members}"]
+        self._declarations[_BLOCK] = f"declare i32 @{_BLOCK}()"
+
+        def bisect(low: int, high: int) -> None:
+            lines.append(f"members.{low}.{high}:")
+            if (middle := (low + high) // 2) == low:
+                return lines.append("br label %chosen")
+            lines.append(f"%start.{middle} = trunc i64 %first.{middle} to i32")
+            lines.append(f"%before.{middle} = icmp slt i32 %global, %start.{middle}")
+            lines.append(f"br i1 %before.{middle}, label %members.{low}.{middle}, label %members.{middle}.{high}")
+            bisect(low, middle)
+            return bisect(middle, high)
+
+        bisect(0, self._members)
+        lines.append("chosen:")
+        members = range(self._members)
+        lines += [
+            f"{name} = phi i64 {', '.join(f'[{name}.{n}, %members.{n}.{n + 1}]' for n in members)}" for name in names
+        ]
+        lines += ["%start = trunc i64 %first to i32", "%block = sub i32 %global, %start"]
+        self.kinds = ["integer", *self.kinds] * self._members
+        return [f"{name}.{member}" for member in members for name in names], lines
+
     def source(self) -> str:
         self._go("end", "end")
         if self.checks:
             word, (mark,) = self.pointer_at(self._field("", "status")[0], int64), self._field("", "mark")
             with self.when(self.status.value), self.when(word.load().eq(0)):  # whoever races stores the same mark
                 word.store(mark)
-        parameters = ", ".join(f"i64 {name}" for name in self._parameters)
+        names, choice = self._choice_of_member() if self._members > 1 else (self._parameters, [])
+        parameters = ", ".join(f"i64 {name}" for name in names)
         header = f'define ptx_kernel void {SELF}({parameters}) convergent nounwind "nvvm.maxntid"="{self.threads}" {{'
-        body = [header, *self._entry, *self._lines, "ret void", "}"]
+        body = [header, *self._entry, *choice, *self._lines, "ret void", "}"]
         return "\n".join([*self._shared, *body, *self._declarations.values(), ""])
 
 
@@ -248,19 +280,19 @@ class Compiled:
 
     def ptx(self, architecture: int) -> str:
         """For a compute capability written as a number, such as 80 or 90. The driver compiles it for later ones."""
-        return ptx.translate(self.source, architecture)
+        return ptx.translate(self.source, architecture, len(self.kinds))
 
 
 KERNELS: dict[str, Compiled] = {}  # by name
-Template: TypeAlias = Callable[[bool], Compiled]  # takes whether indices need 64 bits
+Template: TypeAlias = Callable[..., Compiled]  # takes the arguments of a Kernel
 
 
 def kernel(generate: Callable[..., None]) -> Callable[..., Template]:
     """Wraps `generate(k, *parameters)`. The parameters are hashable, and never extents: each set is compiled."""
 
     @functools.cache
-    def build(parameters: tuple[Any, ...], wide: bool) -> Compiled:
-        generate(k := Kernel(wide), *parameters)
+    def build(parameters: tuple[Any, ...], wide: bool, members: int = 1) -> Compiled:
+        generate(k := Kernel(wide, members), *parameters)
         source = k.source()
         digest = hashlib.sha256(f"{source}{k.fields}".encode()).hexdigest()[:16]
         name = f"{generate.__name__.strip('_')}_{digest}"

@@ -17,7 +17,7 @@ _PIPELINE = "1"  # part of the cache's key: change it whenever `_emit` changes
 _TRIPLE = "nvptx64-nvidia-cuda"
 _ARCHITECTURES = (60, 70, 75, 80)  # later ones add no instruction that is used here, and take the PTX of the last
 _WHEEL, _LIBDEVICE = "nvidia-cuda-nvcc-cu12", "nvidia/cuda_nvcc/nvvm/libdevice/libdevice.10.bc"
-_MOST_WORDS = 512  # of parameters, before PTX 8.1
+MOST_WORDS = 512  # of parameters, before PTX 8.1
 
 
 @functools.cache
@@ -71,10 +71,10 @@ def _library_function(name: str) -> bytes:
         return module.as_bitcode()
 
 
-def _emit(source: str, architecture: int, library: list[str]) -> str:
+def _emit(source: str, architecture: int, words: int, library: list[str]) -> str:
     llvm = _llvm()
     # Every driver of CUDA 12 takes PTX 8.0.
-    machine = _machine(architecture, 81 if f"%p{_MOST_WORDS}" in source else 80)
+    machine = _machine(architecture, 81 if words > MOST_WORDS else 80)
     with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
         module.triple, module.data_layout = _TRIPLE, str(machine.target_data)
         for name in library:
@@ -87,7 +87,7 @@ def _emit(source: str, architecture: int, library: list[str]) -> str:
         return machine.emit_assembly(module)
 
 
-def translate(source: str, architecture: int) -> str:
+def translate(source: str, architecture: int, words: int) -> str:
     """The PTX, from disk or from the compiler."""
     if architecture < _ARCHITECTURES[0]:
         capability = f"{architecture // 10}.{architecture % 10}"
@@ -98,7 +98,7 @@ def translate(source: str, architecture: int) -> str:
         versions = f"{_PIPELINE} {_llvm().llvm_version_info} {library and _libdevice()[1]}"
         key = hashlib.sha256(f"{versions} sm_{architecture}\n{source}".encode()).hexdigest()[:40]
         if (code := cache.fetch(key)) is None:
-            cache.store(key, code := _emit(source, architecture, library).encode())
+            cache.store(key, code := _emit(source, architecture, words, library).encode())
     if settings.dump == "kernels":
         print(code.decode(), file=sys.stderr)
     return code.decode()

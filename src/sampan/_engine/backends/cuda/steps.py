@@ -5,18 +5,23 @@ The steps run in order, on one stream.
 
 from __future__ import annotations
 
+import copy
 import enum
+import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from sampan._engine.backends.building import PythonStep
 from sampan._engine.backends.cuda.kernel import Compiled, Extent, Template
+from sampan._engine.backends.cuda.ptx import MOST_WORDS
 from sampan._engine.compiler.layout import Buffer, Ref
 from sampan._engine.core.tensor import scalar_array
 
 NARROW = 1 << 30  # 32-bit indices serve below this, with room for a sum of two
 MAX_GRID = ((1 << 31) - 1, 65535)
+_MOST_MEMBERS = 32
 
 
 class Supplied(enum.Enum):
@@ -57,8 +62,8 @@ class Launch:
         """`reach` is the largest integer that the kernel works out, if that may exceed its arguments."""
         kernel = template(False)
         indices = [arguments[name] for name, kind, _ in kernel.fields if name and kind != "number"]
-        if max(reach, grid[0] * kernel.threads, *_magnitudes(indices)) >= NARROW:
-            kernel = template(True)
+        wide = max(reach, grid[0] * kernel.threads, *_magnitudes(indices)) >= NARROW
+        self._template, kernel = functools.partial(template, wide), template(wide)
         assert all(0 < count <= most for count, most in zip(grid, MAX_GRID)), f"{kernel.name} on a grid of {grid}"
         self.kernel: Compiled = kernel
         self.grid, self.block, self.checks = (*grid, 1, 1)[:3], (kernel.threads, 1, 1), kernel.checks
@@ -69,6 +74,23 @@ class Launch:
         self.words: list[Word] = [
             word for name, kind, detail in kernel.fields for word in self._words(kind, detail, arguments.get(name))
         ]
+        self.room = min(MOST_WORDS // (len(self.words) + 1), _MOST_MEMBERS)  # how many like it can be joined
+
+    def joined(self, others: Sequence[Launch]) -> Launch:
+        """One launch for this and others of the same kernel and height of grid, none of which needs another.
+
+        Each member's words follow the number of its first block. Members without blocks round their count up.
+        """
+        members, both = [self, *others], copy.copy(self)
+        size = min(1 << len(others).bit_length(), self.room)
+        firsts = [0, *itertools.accumulate(member.grid[0] for member in members)]
+        both.kernel, both.grid, both.words, both.overwrites = self._template(size), (firsts[-1], *self.grid[1:]), [], []
+        for number in range(size):
+            both.words += [firsts[min(number, len(members))], *members[min(number, len(others))].words]
+        both.reads = {buffer for member in members for buffer in member.reads}
+        both.writes = {buffer for member in members for buffer in member.writes}
+        both.room = 1
+        return both
 
     def _words(self, kind: str, detail: Any, argument: Any) -> list[Word]:
         if kind in ("input", "output"):

@@ -11,6 +11,13 @@ from sampan._engine.dsl import V
 Combine: TypeAlias = Callable[[V, V], V]
 
 
+def fold(values: Sequence[V], combine: Combine) -> V:
+    """Combines a power of two of one thread's values, by pairs."""
+    while len(values) > 1:
+        values = [combine(a, b) for a, b in zip(values[::2], values[1::2], strict=True)]
+    return values[0]
+
+
 def butterfly(k: Kernel, value: V, combine: Combine, low: int = 1, high: int = WARP) -> V:
     """Combines the lanes whose numbers differ only in the bits from `low` up to, but without, `high`."""
     while (high := high // 2) >= low:
@@ -39,8 +46,5 @@ def reduce(k: Kernel, totals: Sequence[tuple[V, Combine]], size: int, spacing: i
         if spacing == 1:
             results.append(butterfly(k, board[(warp & -warps) + (lane & warps - 1)], combine, 1, warps))
             continue
-        parts = [board[(lane & spacing - 1) + each * spacing] for each in range(warps)]
-        while len(parts) > 1:
-            parts = [combine(a, b) for a, b in zip(parts[::2], parts[1::2], strict=True)]
-        results.append(parts[0])
+        results.append(fold([board[(lane & spacing - 1) + each * spacing] for each in range(warps)], combine))
     return results
