@@ -3,6 +3,8 @@
 Each test runs on the simulated machine, and with `-m gpu` on a real one.
 """
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
@@ -11,7 +13,7 @@ import paddle.nn.functional as F
 from cuda import fake_blas
 from cuda.simulation import REAL, gpus, simulated
 from ops.harness import running
-from sampan._engine.backends.cuda import blas, convolution, driver
+from sampan._engine.backends.cuda import blas, convolution, dnn_attention, driver
 
 TOLERANCES = {"float64": 1e-11, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
 
@@ -252,6 +254,9 @@ def test_attention_falls_back_to_products(machine, monkeypatch):
     machine.lacks = ["sdpa_backward"]
     check(attend(True), *heads("float16", keys=11), dtype="float16")
     called(machine.counts, sdpa=1, sdpa_backward=0)
+    monkeypatch.setattr(dnn_attention.frontend(), "pygraph", mock.Mock(side_effect=RuntimeError("two runtimes")))
+    with pytest.warns(UserWarning, match="without cuDNN, and slower: two runtimes"):
+        check(attend(True), *heads("float16", keys=12), dtype="float16", gradients=0)
     monkeypatch.setattr(driver.session(0), "architecture", 75)
     check(attend(False), *heads("float16", keys=11), dtype="float16", gradients=0)
     called(machine.counts, sdpa=1)

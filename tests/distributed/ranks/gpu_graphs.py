@@ -1,5 +1,6 @@
 """On the simulated machine: what the host does in a data-parallel step."""
 
+import os
 import sys
 
 from common import assert_same_everywhere, data, weights
@@ -30,4 +31,4 @@ eager, compiled = last_of(train, 2), last_of(paddle.jit.to_static(train), 7)
 assert (eager["ncclAllReduce"], eager["sync"]) == (1, 0), eager
 assert (compiled["ncclAllReduce"], compiled["graph"], compiled["launch"]) == (1, 2, 0), compiled
 assert_same_everywhere(weights(model))
-assert dist.get_backend() == "NCCL"
+assert dist.get_backend() == "NCCL" and os.environ["NCCL_SOCKET_IFNAME"] == "=lo"

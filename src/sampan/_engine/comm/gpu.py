@@ -7,6 +7,7 @@ them, and gives Steps whose result is a `Flight`.
 from __future__ import annotations
 
 import math
+import os
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -62,7 +63,10 @@ def _swap(sent: Iterable[Parcel], received: Iterable[Parcel]) -> Launch:
     return launch
 
 
-def _identity(makes: bool) -> Any:
+def _identity(channel: Channel, makes: bool) -> Any:
+    """Every rank asks before its first call of NCCL, which would otherwise listen on whichever interface it liked."""
+    if channel.job.interface is not None:
+        os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={channel.job.interface}")
     return np.frombuffer(nccl.unique_id() if makes else bytes(nccl.ID_BYTES), np.uint8)
 
 
@@ -82,7 +86,7 @@ def _fly(channel: Channel, key: Any, call: str, flight: Flight, launch: Launch) 
 
 def _together(channel: Channel, call: str, flight: Flight, launch: Launch) -> Steps:
     if None not in _links.get(channel, ()):
-        identity = yield from channel.broadcast(_identity(channel.place == 0), 0)
+        identity = yield from channel.broadcast(_identity(channel, channel.place == 0), 0)
         yield from _open(channel, None, flight, identity, channel.size, channel.place)
     return (yield from _fly(channel, None, call, flight, launch))
 
@@ -151,7 +155,7 @@ def transfer(channel: Channel, call: str, what: str, x: DeviceArray, peer: int, 
 
     def steps() -> Steps:
         is_new = (peer, sends) not in _links.get(channel, ())
-        ours = _identity(sends and is_new)
+        ours = _identity(channel, sends and is_new)
         theirs = yield from channel.message(what, peer, sends, ours)
         if is_new:
             yield from _open(channel, (peer, sends), flight, ours if sends else theirs, 2, int(not sends))

@@ -51,6 +51,7 @@ class Job:
         self.describe: Callable[[], Message] = lambda: {"issued": {}}  # what this rank is doing: see `waits`
         self.drain: Callable[[], None] = lambda: None  # waits for the collectives that are under way
         self.closers: list[Any] = []  # NCCL's links, to `drain` at the end or to `abort` at a failure
+        self.interface: str | None = None  # the network's, if one has been chosen
         self._hang_up: Callable[[], None] = lambda: None
         self._pid, self._coordinator, self._link = os.getpid(), None, None
         self._verdict, self._reporting = threading.Event(), threading.Lock()
@@ -116,6 +117,7 @@ class Job:
         line = wire.connect(host, port, time.monotonic() + self.timeout, hello, lambda: self.check(_CALL)).socket
         own = line.getsockname()[0]
         settings = transport.network_settings(welcome["one_host"], welcome["address"] if wire.is_loopback(own) else own)
+        self.interface = settings.get("FI_TCP_IFACE")
         line.setblocking(True)
         self._hang_up = functools.partial(pmi.hang_up, descriptor := line.detach())
         atexit.register(self._hang_up)
@@ -153,7 +155,7 @@ class Job:
         with self._limited(self.timeout, cause):
             world = transport.start(transport.network_settings(local == self.size, None), self.rank, self.size)
             one_host = len(set(world.allgather(membership.host_identity()))) == 1
-        address = None
+        address, self.interface = None, "lo" if one_host else None
         if self.rank == 0:
             host = wire.LOOPBACK if one_host else os.environ.get("MASTER_ADDR") or socket.gethostname()
             address = host, self._coordinate(host, 0, key := secrets.token_hex(16)), key

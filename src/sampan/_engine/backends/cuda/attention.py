@@ -141,7 +141,8 @@ def _silenced(out: Any, top: Any) -> Any:
 def _attention(b: Builder, q: Ref, k: Ref, v: Ref, mask: Ref | None, *, scale: float, causal: bool) -> Any:
     q, k, v = (_addressable(b, x) for x in (q, k, v))
     (out, peak), (bias, top) = _results(q, v), _bias(b, q, k, mask, causal) if mask else (None, None)
-    b.call(_forward(q, k, v, bias, out, peak, scale, causal), [q, k, v, *([bias] if bias else [])], [out, peak])
+    problem = _forward(q, k, v, bias, out, peak, scale, causal)
+    b.call(problem.run, [q, k, v, *([bias] if bias else [])], [out, peak])
     total = b.allocate(peak.shape, peak.dtype)
     if top is None:
         b.fill(total, 1)
@@ -159,5 +160,6 @@ def _attention_backward(
     bias, top = _bias(b, q, k, mask, attrs["causal"]) if mask else (None, None)
     compute(b, _log_sums, [peak, total, top], [sums := b.allocate(peak.shape, peak.dtype)])
     gradients = [b.allocate(x.shape, x.dtype) for x in (q, k, v)]
-    b.call(_backward(q, k, v, bias, out, sums, **attrs), [q, k, v, out, dy, sums, *([bias] if bias else [])], gradients)
+    problem = _backward(q, k, v, bias, out, sums, **attrs)
+    b.call(problem.run, [q, k, v, out, dy, sums, *([bias] if bias else [])], gradients)
     return gradients

@@ -65,7 +65,7 @@ class Product(NamedTuple):
     accumulates: bool  # it is added to what D holds
     precision: str  # the entry of `settings.tf32` that it follows; with any other name, it uses TF32
 
-    def __call__(self, session: Session, a: int, b: int, d: int, bias: int = 0) -> None:
+    def run(self, session: Session, a: int, b: int, d: int, bias: int = 0) -> None:
         alignments = tuple([min(address & -address, _ALIGNED) for address in (a, b, d, bias)])
         ready = _prepared(self, session, alignments, settings.tf32.get(self.precision, True))
         size = ready.heuristic.workspaceSize

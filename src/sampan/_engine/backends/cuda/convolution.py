@@ -85,7 +85,7 @@ class _Layer:
                 self.dtype is not dtypes.float64, adds,
             )  # fmt: skip
             result = operands[made := {"Forward": 2, "BackwardData": 0, "BackwardFilter": 1}[kind]]
-            self.b.call(problem, [each for at, each in enumerate(operands) if at != made], [result])
+            self.b.call(problem.run, [each for at, each in enumerate(operands) if at != made], [result])
 
 
 def without_biases(graph: Graph) -> Graph:

@@ -86,7 +86,7 @@ class Convolution(NamedTuple):
     channels_last: bool
     accumulates: bool = False
 
-    def __call__(self, session: Session, first: int, second: int, result: int) -> None:
+    def run(self, session: Session, first: int, second: int, result: int) -> None:
         """The operands are x and w for y, w and dy for dx, and x and dy for dw."""
         ready, cudnn = _prepared(self, session, settings.tf32["cudnn"]), handle(session)
         _held, (first, second), workspace = staged(session, [*zip((first, second), ready.sizes)], ready.workspace)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import importlib
+import sys
+import warnings
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sampan._engine.backends.cuda import dnn, libraries
@@ -23,10 +25,15 @@ def frontend() -> Any:
     """It asks the system for its two libraries by name, which finds those that are loaded already."""
     libraries.load("cuDNN", *dnn.library.where)
     libraries.load("CUDA's runtime", "cuda_runtime", "libcudart.so.12")
+    modules: dict[str, Any] = sys.modules
+    modules.setdefault("torch", None)  # it would import PyTorch if it could, along with another set of CUDA's libraries
     try:
         return importlib.import_module("cudnn")
     except ImportError as error:
         raise libraries.missing("cuDNN's front end", error) from None
+    finally:
+        if modules["torch"] is None:
+            del modules["torch"]
 
 
 class Operand(NamedTuple):
@@ -53,7 +60,7 @@ class Attention(NamedTuple):
     scale: float
     causal: bool
 
-    def __call__(self, session: Session, *addresses: int) -> None:
+    def run(self, session: Session, *addresses: int) -> None:
         graph, size = _built(self, session)
         given = [(address, operand.nbytes) for address, operand in zip(addresses, self.inputs)]
         _held, inputs, workspace = libraries.staged(session, given, max(size, 1))
@@ -95,7 +102,11 @@ class Attention(NamedTuple):
 @functools.lru_cache(maxsize=4096)
 def _is_supported(problem: Attention, session: Session) -> bool:
     session.activate()
-    return problem.supported(handle=dnn.handle(session)) is not None
+    try:
+        return problem.supported(handle=dnn.handle(session)) is not None
+    except RuntimeError as error:  # as when the front end is missing, or finds CUDA 13's runtime beside ours
+        warnings.warn(f"scaled_dot_product_attention: it runs without cuDNN, and slower: {error}", stacklevel=1)
+        return False
 
 
 @functools.cache  # for good, since a captured graph may still launch its kernels

@@ -82,7 +82,7 @@ def multiply(
     product = Product(out.dtype, matrices[0], matrices[1], matrices[2], inner[0], accumulates, precision)
 
     def call(session: Any, left: int, right: int, offsets: int, _: int, result: int) -> None:
-        product(session, left, right, result, offsets)
+        product.run(session, left, right, result, offsets)
 
     for position in itertools.product(*[range(run[0]) for run in outer]):
         starts = [sum(at * run[1 + which] for at, run in zip(position, outer, strict=True)) for which in range(3)]
