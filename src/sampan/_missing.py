@@ -101,8 +101,10 @@ _TABLE: dict[str, dict[str, str]] = {
     "this rarely used layer of Paddle 1.x": {
         "fluid.dygraph": "StaticModelRunner TreeConv dygraph_to_static static_runner",
         "fluid.dygraph.nn": "RowConv SequenceConv TreeConv",
-        "fluid.layers": """deformable_roi_pooling filter_by_instag generate_mask_labels hash locality_aware_nms
-            retinanet_detection_output roi_perspective_transform similarity_focus""",
+        "fluid.layers": """deformable_roi_pooling filter_by_instag generate_mask_labels hash load locality_aware_nms
+            reorder_lod_tensor_by_rank retinanet_detection_output roi_perspective_transform similarity_focus""",
+        "fluid.layers.control_flow": "reorder_lod_tensor_by_rank",
+        "fluid.layers.io": "load",
         "fluid.layers.detection": """generate_mask_labels locality_aware_nms retinanet_detection_output
             roi_perspective_transform""",
         "fluid.layers.nn": "deformable_roi_pooling filter_by_instag hash similarity_focus",

@@ -93,7 +93,12 @@ def from_text(kind, command):
         dataset.set_filelist([str(path)])
         if kind == "InMemoryDataset":
             dataset.load_into_memory()
-        started().train_from_dataset(fluid.default_main_program(), dataset)
+        home = os.getcwd()
+        os.chdir(folder)  # 1.8.5 leaves a file where it runs
+        try:
+            started().train_from_dataset(fluid.default_main_program(), dataset)
+        finally:
+            os.chdir(home)
         return state()
 
 

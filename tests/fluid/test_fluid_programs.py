@@ -172,6 +172,16 @@ def test_results_that_were_made_persistable_and_loops_over_arrays_are_exported(t
     np.testing.assert_array_equal(found, 2 * (values.cumsum(0) + values[0]))
 
 
+def test_a_checkpoint_may_lack_a_result_that_was_made_persistable_but_not_a_weight(tmp_path):
+    loss = scripts.network()
+    fluid.io.save_persistables(executor := scripts.started(), tmp_path)
+    loss.persistable = True
+    fluid.io.load_persistables(executor, tmp_path)
+    (tmp_path / "fc_0.w_0").unlink()
+    with pytest.raises(RuntimeError, match=r"fc_0\.w_0"):
+        fluid.io.load_persistables(executor, tmp_path)
+
+
 def test_an_export_has_only_ops_and_shapes_that_paddle_1_8_knows(tmp_path):
     x, row = fluid.data("x", [None, 3]), fluid.data("row", [1, 3])
     spread = layers.reverse(paddle.expand(row, [2, 3]), 0)
@@ -228,7 +238,7 @@ def dataset_of(path, data, command="cat"):
 
 
 def test_a_dataset_reads_a_file_from_windows_and_ids_of_64_bits(tmp_path):
-    (feed,) = dataset_of(tmp_path / "part", b"\xef\xbb\xbf2 7\t18446744073709551615 1 5e-1\r\n\r\n")
+    _, feed = dataset_of(tmp_path / "part", b"\xef\xbb\xbf1 1 1 1\r2 7\t18446744073709551615 1 5e-1\r\n\r\n")
     assert (np.array(feed["ids"]).tolist(), np.array(feed["score"]).tolist()) == ([[7], [-1]], [[0.5]])
 
 

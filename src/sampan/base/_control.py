@@ -136,4 +136,4 @@ def _gradients(plan: Plan, type_: str, attrs: Mapping[str, Any], tensors: Sequen
     sources = _nests.leaves(wanted)
     found = backward.gradients(roots, sources, retain_graph=nested, create_graph=nested)
     dense = (ops.copy(ops.full_like(x, value=0) if dx is None else dx) for x, dx in zip(sources, found))
-    return _nests.rebuilt(wanted, dense)  # type: ignore[no-any-return]
+    return _nests.rebuilt(wanted, dense)

@@ -322,6 +322,18 @@ class Program:
             stop_training(twin)
         return twin
 
+    def _prune(self, targets: Any) -> Program:
+        return self._prune_with_input([], targets)
+
+    def _prune_with_input(self, feeded_var_names: Any, targets: Any) -> Program:
+        """A copy with only the ops that lead from those variables, or from the inputs, to the targets."""
+        from sampan.base._inference import pruned
+
+        block, names = (twin := self.clone()).global_block(), _slots({"X": feeded_var_names, "Out": targets})
+        kept = set(pruned([op.desc for op in block.ops], names["Out"], names["X"], ()))
+        block.ops[:] = [op for op in block.ops if op.desc in kept]
+        return twin
+
     @staticmethod
     def parse_from_string(binary_str: bytes) -> Program:
         """The program that these bytes of a `.pdmodel` file describe."""

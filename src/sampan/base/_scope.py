@@ -34,6 +34,9 @@ class Scope:
         for name in names:
             self._entries.pop(name, None)
 
+    def drop_kids(self) -> None:
+        """There is nothing to do: a scope does not keep its children alive."""
+
     def new_scope(self) -> Scope:
         child = Scope()
         child._parent = self

@@ -198,7 +198,7 @@ class _Operator:
         self._name = name
 
     def __get__(self, variable: Variable | None, owner: type) -> Any:
-        usual = getattr(super(Variable, owner if variable is None else variable), f"__{self._name}__")  # type: ignore[arg-type]
+        usual = getattr(super(Variable, owner if variable is None else variable), f"__{self._name}__")
         rule = None if variable is None else variable.block.program._operators
         return usual if rule is None else functools.partial(rule, self._name, usual, variable)
 

@@ -46,12 +46,6 @@ def _product(x: str, y: str, out: list[str]) -> OpDesc:
     return OpDesc("elementwise_mul", {"X": [x], "Y": [y]}, {"Out": out}, {"axis": Attr(AttrType.INT, -1)})
 
 
-def _is_misread(op: OpDesc) -> bool:
-    given = op.values()
-    differs = any(given.get(name, value) != value for name, value in _ASSUMED.get(op.type, {}).items())
-    return differs or any(given.get("output_padding", ()))
-
-
 def _operands(op: OpDesc) -> list[str]:
     slots = (*op.inputs.items(), *op.outputs.items())
     return [name for slot, names in slots if slot != "XShape" for name in names]
@@ -129,6 +123,13 @@ class _Speller:
             op.type, op.attrs["scale"] = op.type.removesuffix("_v2"), Attr(AttrType.FLOAT, 0.0)
         op.attrs = {name: attr for name, attr in op.attrs.items() if attr.type <= AttrType.LONGS or attr.value != []}
 
+    def is_misread(self, op: OpDesc) -> bool:
+        given = op.values()
+        if op.type.startswith("reduce_"):  # its kernels do nothing beyond four axes
+            return len(self.shape(op, "X")) > 4 and not given["reduce_all"]
+        differs = any(given.get(name, value) != value for name, value in _ASSUMED.get(op.type, {}).items())
+        return differs or any(given.get("output_padding", ()))
+
     def expansion(self, block: BlockDesc, op: OpDesc) -> Iterator[OpDesc]:
         """A product with ones."""
         (out,), extents = op.outputs["Out"], op.inputs.get("expand_shapes_tensor")
@@ -178,7 +179,7 @@ def for_1_8(desc: ProgramDesc) -> ProgramDesc:
     speller.widen_numbers()
     for block in speller.desc.blocks:
         block.ops = [new for op in block.ops for new in speller.respelt(block, op)]
-    if misread := sorted({op.type for block in speller.desc.blocks for op in block.ops if _is_misread(op)}):
+    if misread := sorted({op.type for block in speller.desc.blocks for op in block.ops if speller.is_misread(op)}):
         warnings.warn(
             f"save_inference_model: Paddle 1.8 would run {', '.join(misread)} of this model wrongly. Sampan and later "
             "releases of Paddle run it as it is.",

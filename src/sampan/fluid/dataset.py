@@ -20,10 +20,10 @@ from sampan.reader._batch import batch
 __all__ = ["DatasetFactory", "InMemoryDataset", "QueueDataset"]
 
 _Sample = list[list[Any]]
-_BOM = b"\xef\xbb\xbf"
+_TEXT: Any = {"encoding": "utf-8-sig", "errors": "replace"}
 
 
-def _signed(token: bytes) -> int:
+def _signed(token: str) -> int:
     """Ids are hashes of 64 bits with no sign, which an int64 holds bit for bit."""
     if not -(1 << 63) <= (number := int(token)) < 1 << 64:
         raise ValueError(f"{number} does not fit in 64 bits")
@@ -61,17 +61,17 @@ class QueueDataset:
         Arguments("set_use_var").require(ok, "var_list", var_list, "a list of float32 or int64 variables")
         self._variables = list(var_list)
 
-    def _lines(self, path: Any) -> Iterator[bytes]:
-        with open(path, "rb") as file:
+    def _lines(self, path: Any) -> Iterator[str]:
+        with open(path, **_TEXT) as file:
             if self._command.strip() == "cat":
                 yield from file
                 return
-            with subprocess.Popen(self._command, shell=True, stdin=file, stdout=subprocess.PIPE) as process:
+            with subprocess.Popen(self._command, shell=True, stdin=file, stdout=subprocess.PIPE, **_TEXT) as process:
                 yield from process.stdout or ()
         if process.returncode:
             raise RuntimeError(f"dataset: `{self._command}` ended with status {process.returncode} on {path}.")
 
-    def _parsed(self, line: bytes, readers: Sequence[Any]) -> _Sample:
+    def _parsed(self, line: str, readers: Sequence[Any]) -> _Sample:
         tokens, at, sample = line.split(), 0, []
         for variable, read in zip(self._variables, readers):
             if at >= len(tokens) or not 0 < (count := int(tokens[at])) < len(tokens) - at:
@@ -87,8 +87,8 @@ class QueueDataset:
             with contextlib.closing(self._lines(path)) as lines:  # type: ignore[type-var]
                 for number, line in enumerate(lines, 1):
                     try:
-                        if (text := line.removeprefix(_BOM)).strip():
-                            yield self._parsed(text, readers)
+                        if line.strip():
+                            yield self._parsed(line, readers)
                     except ValueError as error:
                         raise ValueError(
                             f"dataset: cannot read line {number} of {os.fsdecode(path)}: {error}."

@@ -95,7 +95,7 @@ class Executor(executor.Executor):
             self._stages[plain] = _places.Stages(plain)
         found = self._stages[plain].run(self._run, feeds, names, scope or global_scope(), program._sums_gradients)
         results = [_places.merged(each) if return_merged else each for each in found]
-        return as_numpy(results) if return_numpy else results  # type: ignore[no-any-return]
+        return as_numpy(results) if return_numpy else results
 
     def _run(
         self, program: Any, feed: Mapping[str, Any], fetch_list: Any, scope: Scope | None, return_numpy: bool = False,

@@ -88,9 +88,24 @@ def load_params(executor: Any, dirname: _Path, main_program: Any = None, filenam
     load_vars(executor, dirname, main_program, None, is_parameter, filename)
 
 
+def _results(program: Program) -> set[str]:
+    """What each run writes before it reads it. Scripts made these persistable to keep them from memory passes."""
+    block, read, found = program.global_block(), set[str](), set[str]()
+    for op in block.ops:
+        read.update(op.input_arg_names)
+        found |= (block.vars.keys() & op.output_arg_names) - read
+    return found
+
+
 def load_persistables(executor: Any, dirname: _Path, main_program: Any = None, filename: str | None = None) -> None:
-    """Undoes `save_persistables`."""
-    load_vars(executor, dirname, main_program, None, is_persistable, filename)
+    """Undoes `save_persistables`. A mere result may lack its file, since Paddle may have given it another name."""
+    program = checked_program("load_persistables", default_main_program() if main_program is None else main_program)
+    results = set() if filename else {name for name in _results(program) if ".tmp_" in name}
+
+    def is_wanted(var: Variable) -> bool:
+        return var.persistable and (var.name not in results or os.path.exists(os.path.join(dirname, var.name)))
+
+    load_vars(executor, dirname, program, None, is_wanted, filename)
 
 
 def save(program: Program, model_path: _Path) -> None:
@@ -112,15 +127,9 @@ def set_program_state(program: Program, state_dict: Mapping[str, Any]) -> None:
 
 
 def _with_temporaries(program: Program, feeds: Sequence[str]) -> Program:
-    """Scripts made results persistable so that no memory pass would take them. Those are no weights."""
     twin = program.clone(for_test=True)
-    block, read = twin.global_block(), set[str]()
-    for op in block.ops:
-        read.update(op.input_arg_names)
-        for name in (block.vars.keys() & op.output_arg_names) - read:
-            block.vars[name].persistable = False
-    for name in feeds:
-        block.vars[name].persistable = False
+    for name in {*feeds, *_results(twin)}:
+        twin.global_block().var(name).persistable = False
     return twin
 
 
@@ -179,4 +188,4 @@ def load_inference_model(
     from sampan.fluid._sequences.files import loading
 
     with loading():
-        return static.load_inference_model(dirname and os.fsdecode(dirname), executor, **names)
+        return static.load_inference_model(None if dirname is None else os.fsdecode(dirname), executor, **names)

@@ -8,6 +8,7 @@ from typing import Any
 
 from sampan._checks import Arguments
 from sampan.base import layer_helper
+from sampan.base._program import _slots
 from sampan.base._variable import Parameter, Variable
 from sampan.fluid._mode import building
 from sampan.fluid.initializer import Constant
@@ -67,6 +68,17 @@ class LayerHelper(layer_helper.LayerHelper):
         var.persistable = True
         building(self.layer_type)._initialized(var, initializer)
 
+    def append_op(self, type: str, inputs: Any = None, outputs: Any = None, attrs: Any = None, **options: Any) -> Any:
+        """Adds an op by its type in Paddle 1.x, which may be one on sequences."""
+        from sampan.fluid import _sequences
+
+        if _sequences.PREFIX + type not in _sequences.KINDS:
+            return super().append_op(type, inputs, outputs, attrs, **options)
+        building(self.layer_type)
+        block, given = self.main_program.current_block(), {k: v for k, v in (attrs or {}).items() if v is not None}
+        slots = [{slot: names for slot, names in _slots(group).items() if names} for group in (inputs, outputs)]
+        return _sequences.append(block, type, slots[0], slots[1], given, self.layer_type)
+
     def append_bias_op(self, input_var: Tensor, dim_start: int = 1, dim_end: int | None = None) -> Tensor:
         """Adds a new bias, which spans the axes from `dim_start` up to `dim_end`."""
         shape = list(input_var.shape[dim_start:dim_end])
@@ -88,7 +100,7 @@ class LayerHelper(layer_helper.LayerHelper):
         function = getattr(layers, options.pop("type"), None)
         if function is None:
             return super().append_activation(input_var)
-        return function(input_var, **options)  # type: ignore[no-any-return]
+        return function(input_var, **options)
 
     def is_instance(self, param_name: str, cls: type) -> None:
         value = self.kwargs.get(param_name)

@@ -46,7 +46,7 @@ def _start_results(block: Block) -> None:
             variable.block._add(Description("fill_constant", {}, {"Out": [variable.name]}, attrs))
 
 
-def append_loop(condition: Variable, body: Block) -> None:
+def append_loop(condition: Any, body: Block) -> None:
     _start_results(body)
     _append(WHILE, condition, sub_block=body)
 
@@ -54,7 +54,7 @@ def append_loop(condition: Variable, body: Block) -> None:
 def _condition(call: str, value: Any) -> Variable:
     building(call)
     _check_condition(call, "the condition", symbolic(call, "the condition", value))
-    return value  # type: ignore[no-any-return]
+    return value
 
 
 class While:
