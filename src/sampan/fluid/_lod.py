@@ -88,22 +88,23 @@ def run(
             if found[last][-1:].any() and variable.shape[:1] == (UNKNOWN,):
                 inner[name] = last
     fetch_list = [] if fetch_list is None else [fetch_list]
-    if return_numpy and not inner:
-        return list(execute(program, feed, fetch_list))
-
     names, roomy = list(_flattened(fetch_list)), {}
-    if inner and all(isinstance(name, str) for name in names):
+    fetched = [name for name in names if isinstance(name, str)]
+    if len(fetched) == len(names):  # else they hold ops, which no twin has
         plan = _slack.roomy(program, inner)
         program, roomy = plan.twin or program, plan.offsets
         feed |= {name: _with_slack(given[name]) for name in inner if roomy}
-    fetched: list[Any] = [name for name in names if isinstance(name, str)]
+    if return_numpy and roomy.keys().isdisjoint(fetched):
+        return list(execute(program, feed, fetch_list))
+
     wanted = [() if return_numpy or name not in variables else levels(variables[name]) for name in fetched]
-    made = list({name: None for each in wanted for name in each if name not in feed and variables[name].op})
+    needed = [*[name for each in wanted for name in each], *[roomy[name] for name in fetched if name in roomy]]
+    made = [name for name in dict.fromkeys(needed) if name not in feed and getattr(variables.get(name), "op", None)]
     results = list(execute(program, feed, [*fetch_list, *made]))
     known = feed | dict(zip(made, results[len(fetched) :]))
     for at, name in enumerate(fetched):
         if name in roomy:
-            real = np.asarray(results[at])[: feed[roomy[name]][-1]]
+            real = np.asarray(results[at])[: np.asarray(known[roomy[name]])[-1]]
             results[at] = real if return_numpy else DenseTensor(from_array(real))
         if isinstance(result := results[at], DenseTensor):
             found_levels = [np.asarray(known[each]).tolist() for each in wanted[at] if each in known]
@@ -117,5 +118,5 @@ def _undeclared(variable: Variable | None, feed: Mapping[str, Any]) -> list[list
     """The LoD that was fed to an input with no lod_level, if the variable's rows are that input's."""
     if variable is None or not any(getattr(value, "_offsets", None) for value in feed.values()):
         return []
-    values = (feed.get(each.name) for each in lineage(variable))
+    values: Any = (feed.get(each.name) for each in lineage(variable))
     return next((value.lod() for value in values if getattr(value, "_offsets", None)), [])

@@ -6,14 +6,12 @@ pass over them, and their gradients are zero. A program with any other op on suc
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from sampan import _op_names
 from sampan._engine.compiler import passes
-from sampan._engine.core import dtypes, graph, tape, tracing
+from sampan._engine.core import graph, tape, tracing
 from sampan._engine.core.types import UNKNOWN, TensorType
 from sampan._op_names import GRAD, Description
 from sampan.base import _arrays, _meaning
@@ -25,13 +23,14 @@ _SUMS = {"mean": True, "reduce_mean": True, "reduce_sum": False}  # and whether 
 # Primitives that leave each row to itself, provided that their result still has as many.
 _ROW_WISE = frozenset(
     "reshape transpose expand subscript concat matmul take_rows reduce_sum reduce_max reduce_min reduce_prod "  # noqa: SIM905
-    "arranged argmax argmin arg_extreme top_k".split()
+    "arranged".split()
 )
 
 
 def room_for(rows: int) -> int:
-    """At most a quarter more, or 15 rows."""
-    step = max(1 << max(rows.bit_length() - 3, 0), 16)
+    """At most a quarter more, or 15 rows. The longer a step takes, the more plans it is worth."""
+    bits = rows.bit_length()
+    step = 1 << max(bits - max(bits // 3, 3), 4)
     return -(-rows // step) * step
 
 
@@ -55,7 +54,7 @@ def _is_row_wise(block: Block, desc: OpDesc, roomy: Mapping[str, str]) -> bool:
         return False
     for node in nodes:
         if any(value and _ROWS in value.type.shape for value in node.inputs):
-            backwards = any(type(entry) is tuple and entry[2] < 0 for entry in dict(node.attrs).get("index", ()))
+            backwards = any(type(entry) is tuple and (entry[2] or 1) < 0 for entry in dict(node.attrs).get("index", ()))
             kept = all(value is None or value.type.shape.count(_ROWS) == 1 for value in node.outputs)
             looked_up = node.op.name == "take_rows" and node.inputs[0].type.shape[0] == _ROWS
             if backwards or looked_up or not (kept and (node.op.element or node.op.name in _ROW_WISE)):
@@ -67,6 +66,8 @@ def _roomy_results(block: Block, desc: OpDesc, roomy: Mapping[str, str]) -> list
     """Which results of a forward op have slack, or None if it would take slack for real rows."""
     from sampan.fluid._sequences import KINDS
 
+    if desc._type == "top_k" and block.var(desc.input("X")[0]).ndim > 1:  # its body sees the rows as one vector
+        return names_in(desc._outputs)
     if desc._type not in KINDS:
         return names_in(desc._outputs) if _is_row_wise(block, desc, roomy) else None
     takes, gives = (side.split() for side in KINDS[desc._type].roomy.split("->"))
@@ -76,31 +77,30 @@ def _roomy_results(block: Block, desc: OpDesc, roomy: Mapping[str, str]) -> list
     return [name for slot in gives for name in desc._outputs.get(slot, ())]
 
 
-def _sum_real_rows(block: Block, sums: Mapping[str, tuple[OpDesc, str]]) -> None:
-    """Takes the slack out of what each of these reductions reads, and out of its gradient."""
-
-    def insert(at: int, name: str, forward: OpDesc, offsets: str, after: bool) -> str:
-        other = f"{name}@SLACK@{len(block.ops)}"
-        block.create_var(name=other)._type = block.var(name)._type
-        source, target = (other, name) if after else (name, other)
-        attrs = {"averaged": _SUMS[forward._type]}
-        block._add(
-            Description("lod_without_slack", {"X": [source], "Offsets": [offsets]}, {"Out": [target]}, attrs), at
-        )
-        return other
-
-    for at, op in reversed(list(enumerate(block.ops))):
-        desc = op.desc
-        if desc._type in _SUMS and (found := sums.get(desc.output("Out")[0])):
-            desc.set_input("X", [insert(at, desc.input("X")[0], *found, False)])
-        elif desc._type.removesuffix("_grad") in _SUMS and desc._outputs.get("X" + GRAD):
-            found = next((each for each in sums.values() if each[0].input("X") == desc._inputs.get("X")), None)
-            if found and found[0]._type + "_grad" == desc._type and _same_axes(found[0], desc):
-                desc.set_output("X" + GRAD, [insert(at + 1, desc.output("X" + GRAD)[0], *found, True)])
+def _reduces_rows(block: Block, desc: OpDesc) -> bool:
+    """Whether the op is a sum or a mean over the rows, or the gradient of one."""
+    if (kind := desc._type.removesuffix("_grad")) not in _SUMS:
+        return False
+    x, axes = block.var(desc.input("X")[0]), desc._attrs.get("dim") or [0]
+    over_rows = kind == "mean" or desc._attrs.get("reduce_all") or 0 in axes or -x.ndim in axes
+    return bool(over_rows and (x.dtype.inexact or kind == "reduce_sum"))
 
 
-def _same_axes(first: OpDesc, second: OpDesc) -> bool:
-    return all(first._attrs.get(name) == second._attrs.get(name) for name in ("dim", "reduce_all"))
+def _count_real_rows(block: Block, totals: dict[int, str]) -> None:
+    """Takes the slack out of what the ops at these positions add up, or out of the gradient that they give."""
+    for at, offsets in reversed(totals.items()):
+        if (desc := block.ops[at].desc)._type == "accuracy":
+            desc.set_type("lod_accuracy_without_slack")
+            desc.set_input("Offsets", [offsets])
+            continue
+        after = desc._type.endswith("_grad")
+        names = desc._outputs["X" + GRAD] if after else desc._inputs["X"]
+        own, names[0] = names[0], f"{names[0]}@SLACK@{at}"
+        block.create_var(name=names[0])._type = block.var(own)._type
+        source, target = (names[0], own) if after else (own, names[0])
+        slots = {"X": [source], "Offsets": [offsets]}, {"Out": [target]}
+        averaged = _SUMS[desc._type.removesuffix("_grad")]
+        block._add(Description("lod_without_slack", *slots, {"averaged": averaged}), at + after)
 
 
 @dataclass
@@ -114,10 +114,11 @@ class Roomy:
 
 def _analysed(program: Program, fed: Mapping[str, str]) -> Roomy:
     block, exact = program.global_block(), Roomy(program._version, None, {})
-    roomy, sums, useful = dict(fed), dict[str, tuple[OpDesc, str]](), False
-    gradients: set[str] = set()
-    for desc in (op.desc for op in block.ops if op.type not in _meaning.ENDS):
+    roomy, gradients, totals, sources = dict(fed), set[str](), dict[int, str](), []
+    for at, desc in enumerate(op.desc for op in block.ops):
         read, written = [name for name in names_in(desc._inputs) if name in roomy], names_in(desc._outputs)
+        counts = bool(read) and (_reduces_rows(block, desc) or (desc._type == "accuracy" and len(read) == 3))
+        totals |= {at: roomy[read[0]]} if counts else {}
         if desc._role is not OpRole.Forward:
             origins = {name: name.partition(GRAD)[0].removeprefix("grad/") for name in written}
             results = {name: roomy[origin] for name, origin in origins.items() if origin in roomy}
@@ -125,28 +126,30 @@ def _analysed(program: Program, fed: Mapping[str, str]) -> Roomy:
                 return exact  # a gradient that starts from rows would start from the slack too
             roomy |= results
             gradients.update(results)
-        elif not roomy.keys().isdisjoint(written) or not gradients.isdisjoint(read):
+        elif desc._type in _meaning.ENDS:
+            continue
+        elif not (roomy.keys().isdisjoint(written) and gradients.isdisjoint(read)):
             return exact
-        elif read and (made := _roomy_results(block, desc, roomy)) is not None:
-            if any(block.vars[name].persistable for name in made):
+        elif desc._type == "lod_sequence_unpad" and not (read or "Like" in desc._inputs):
+            roomy[desc.output("Out")[0]] = desc.output("NewLoD")[0]
+            sources.append(at)
+        elif read and not counts:
+            made = _roomy_results(block, desc, roomy)
+            if made is None or any(block.vars[name].persistable for name in made):
                 return exact
-            roomy, useful = roomy | dict.fromkeys(made, roomy[read[0]]), True
-        elif read and desc._type in _SUMS and block.var(read[0]).dtype in dtypes.FLOATS | {dtypes.int64}:
-            sums[desc.output("Out")[0]] = desc, roomy[read[0]]
-        elif read:
-            return exact
-    twin = program.clone() if sums else None
-    if twin is not None:
-        _sum_real_rows(twin.global_block(), sums)
-    return Roomy(program._version, twin, roomy) if useful else exact
-
-
-_known: weakref.WeakKeyDictionary[Program, dict[Any, Roomy]] = weakref.WeakKeyDictionary()
+            roomy |= dict.fromkeys(made, roomy[read[0]])
+    if not (totals or sources):
+        return Roomy(program._version, None, roomy)
+    twin = program.clone()
+    for at in sources:
+        twin.global_block().ops[at]._set_attr("roomy", True)
+    _count_real_rows(twin.global_block(), totals)
+    return Roomy(program._version, twin, roomy)
 
 
 def roomy(program: Program, fed: Mapping[str, str]) -> Roomy:
-    """`fed` has the innermost offsets of each input that is fed sequences."""
-    found = _known.setdefault(program, {})
+    """`fed` has the innermost offsets of each input that is fed sequences. `sequence_unpad` gives slack too."""
+    found = vars(program).setdefault("_roomy", {})
     if (key := tuple(fed.items())) not in found or found[key].version != program._version:
         found[key] = _analysed(program, fed)
     return found[key]

@@ -19,9 +19,8 @@ from sampan._engine.ops.shapes import concat, reshape
 from sampan._engine.ops.transcendental import exp, log
 from sampan.fluid._sequences import indices
 from sampan.fluid._sequences.indices import checked, column, columns_of, filled, owners, rows_of, windows, with_row
-from sampan.fluid._sequences.recurrent import with_rule
 from sampan.fluid._sequences.sweeps import Step, Units, walk
-from sampan.fluid._sequences.table import on_numpy, sequence_op
+from sampan.fluid._sequences.table import on_numpy, sequence_op, with_rule
 from sampan.fluid._sequences.within import totals
 
 

@@ -65,8 +65,8 @@ def _(
 ) -> Any:  # fmt: skip
     if found.size != wanted.size:
         raise errors.invalid_argument("chunk_eval", f"input has {found.size} tags, but label has {wanted.size}.")
-    options = chunk_scheme, num_chunk_types, excluded_chunk_types
-    found, wanted = (_chunks(*_ids("chunk_eval", x, lengths, offsets), *options) for x in (found, wanted))
+    both = [_ids("chunk_eval", x, lengths, offsets) for x in (found, wanted)]
+    found, wanted = (_chunks(ids, cuts, chunk_scheme, num_chunk_types, excluded_chunk_types) for ids, cuts in both)
     correct = len(np.intersect1d(found, wanted, assume_unique=True))
     ratios = [correct / max(count, 0.5) for count in (len(found), len(wanted), (len(found) + len(wanted)) / 2)]
     counts = len(found), len(wanted), correct
@@ -96,7 +96,9 @@ def _aligned_types(x: TensorType, lengths: TensorType | None, _: Any, **__: Any)
     "ctc_align", "Input InputLength? InputLoD? -> Output OutputLength NewLoD", _aligned_types, lambda new: new,
     roomy="Input ->",
 )  # fmt: skip
-def _(x: Array, lengths: Any, offsets: Any, *, blank: int = 0, merge_repeated: bool = True, padding_value: int = 0) -> Any:  # fmt: skip
+def _(
+    x: Array, lengths: Any, offsets: Any, *, blank: int = 0, merge_repeated: bool = True, padding_value: int = 0
+) -> Any:
     ids, offsets = _ids("ctc_greedy_decoder", x, lengths, offsets)
     fresh = np.ones(len(ids) + 1, bool)
     fresh[1:-1] = (ids[1:] != ids[:-1]) | (not merge_repeated)
@@ -126,7 +128,9 @@ def _distance_types(x: TensorType, _: Any, __: Any, ___: Any, offsets: Any, *___
     "edit_distance", "Hyps Refs HypsLength? RefsLength? HypsLoD? RefsLoD? -> Out SequenceNum", _distance_types,
     roomy="Hyps Refs ->",
 )  # fmt: skip
-def _(x: Array, y: Array, x_lengths: Any, y_lengths: Any, x_offsets: Any, y_offsets: Any, *, normalized: bool = False) -> Any:  # fmt: skip
+def _(
+    x: Array, y: Array, x_lengths: Any, y_lengths: Any, x_offsets: Any, y_offsets: Any, *, normalized: bool = False
+) -> Any:
     both = _ids("edit_distance", x, x_lengths, x_offsets), _ids("edit_distance", y, y_lengths, y_offsets)
     found, wanted = (np.split(ids, offsets[1:-1]) for ids, offsets in both)
     if len(found) != len(wanted):
@@ -149,7 +153,8 @@ def _beam_types(ids: TensorType, scores: TensorType, *_: Any, **__: Any) -> Any:
 
 
 @_computed(
-    "beam_search", "pre_ids pre_scores ids? scores scoresLoD* -> selected_ids selected_scores parent_idx OuterLoD NewLoD",
+    "beam_search",
+    "pre_ids pre_scores ids? scores scoresLoD* -> selected_ids selected_scores parent_idx OuterLoD NewLoD",
     _beam_types, lambda new: new, picks=_from_level,
 )  # fmt: skip
 def _(

@@ -21,17 +21,19 @@ if TYPE_CHECKING:
     from sampan._export import Model
 
 
-def _to_program(desc: stored.ProgramDesc, origin: str) -> Program:
+def _to_program(desc: stored.ProgramDesc, origin: str = "a stored program") -> Program:
     """As `base` loads any program, and then each sequence op is given its offsets."""
     desc = copy.deepcopy(desc)
     declared = {var.name: var for block in desc.blocks for var in block.vars}
-    for op in (op for block in desc.blocks for op in block.ops if PREFIX + op.type in KINDS):
-        if op.type != "row_conv" or len(declared.get(op.inputs["X"][0], stored.VarDesc("")).shape) != 3:
-            op.type = PREFIX + op.type
+    for each in (each for block in desc.blocks for each in block.ops if PREFIX + each.type in KINDS):
+        if each.type != "row_conv" or all(
+            len(declared[x].shape) != 3 for x in each.inputs.get("X", ()) if x in declared
+        ):
+            each.type = PREFIX + each.type
             # Until `thread` fills them, the slots that the loader insists on hold the operands themselves.
-            for slot in KINDS[op.type].offsets_needed:
-                op.inputs[slot] = op.inputs.get(slot.removesuffix(SUFFIX), [])
-            op.outputs = {slot: names for slot, names in op.outputs.items() if slot not in KINDS[op.type].spare}
+            for slot in KINDS[each.type].offsets_needed:
+                each.inputs[slot] = each.inputs.get(slot.removesuffix(SUFFIX), [])
+            each.outputs = {slot: names for slot, names in each.outputs.items() if slot not in KINDS[each.type].spare}
     program = _loading.to_program(desc, origin)
     for op in (op for block in program.blocks for op in block.ops):
         if op.type == FEED:
@@ -47,7 +49,7 @@ def _without_offsets(program: Program) -> Program:
     for op in (op for block in twin.blocks for op in block.ops if op.type in KINDS):
         desc, first = op.desc, op.block._var_recursive(next(iter(op.desc._outputs.values()))[0])
         for slots in (desc._inputs, desc._outputs):
-            for slot in [slot for slot in slots if slot.endswith(SUFFIX) or slot == "Index"]:
+            for slot in [slot for slot in slots if slot.endswith(SUFFIX) or slot in ("Index", "Like")]:
                 del slots[slot]
         for slot in KINDS[op.type].spare:
             desc.set_output(

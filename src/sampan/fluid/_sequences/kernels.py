@@ -49,7 +49,7 @@ class _OnVectors:
         with self._k.loop(0, self.running) as within:
             sequence = self.first + within * self.stride
             step = select(self._reverse.ne(0), self.lengths[sequence] - 1 - self.position, self.position)
-            lines = {ROWS: self.starts[sequence] + step, STATES: sequence, SHARED: 0}
+            lines: dict[str, Any] = {ROWS: self.starts[sequence] + step, STATES: sequence, SHARED: 0}
 
             def vector(unit: V, mask: V | None) -> None:
                 self._here = lines, self.widths[like], unit, mask

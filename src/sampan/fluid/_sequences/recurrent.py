@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from sampan._engine.core import errors
-from sampan._engine.core.op import Op, parameters
 from sampan._engine.ops.products import matmul, swapped
 from sampan._engine.ops.recurrent import check_shape
 from sampan._engine.ops.reductions import reduce_sum
@@ -18,7 +17,7 @@ from sampan._engine.ops.rows import take_rows
 from sampan._engine.ops.shapes import concat, reshape
 from sampan.fluid._sequences.indices import checked, columns_of, filled, longest_first, rows_of
 from sampan.fluid._sequences.sweeps import Step, Units, walk
-from sampan.fluid._sequences.table import sequence_op
+from sampan.fluid._sequences.table import sequence_op, with_rule
 
 ACTIVATIONS = ("identity", "sigmoid", "tanh", "relu")
 _SLACK = 0.5  # at which no later layer's derivative is infinite
@@ -61,17 +60,6 @@ def _unless_clipped(u: Units, x: Any, limit: float, dx: Any) -> Any:
     return u.select(abs(x) < limit, dx, 0) if limit > 0 else dx
 
 
-def with_rule(outputs: str) -> Any:
-    """A composite that the engine's own table does not list."""
-
-    def define(body: Any) -> Op:
-        op = Op(body.__name__.strip("_"), parameters(body)[0], outputs.split())
-        op.body = body
-        return op
-
-    return define
-
-
 def _first(state: Any, order: Any, width: int) -> Any:
     return width if state is None else take_rows(state, order)
 
@@ -81,7 +69,8 @@ def _lstm_step(s: Step, cell: Cell) -> None:
         sums, old = [u["x", n] + u["sums", n] + u["bias", n] for n in range(4)], u["c"]
 
         def gate(n: int, seen: Any) -> Any:
-            u["gates", n] = opened = _squashed(u, cell.gate, sums[n] + seen * u["bias", n + 3] if cell.peepholes else sums[n])  # fmt: skip
+            total = sums[n] + seen * u["bias", n + 3] if cell.peepholes else sums[n]
+            u["gates", n] = opened = _squashed(u, cell.gate, total)
             return opened
 
         u["gates", 0] = candidate = _squashed(u, cell.candidate, sums[0])
@@ -134,8 +123,10 @@ def _lstm_step_back(s: Step, options: tuple[Cell, bool]) -> None:
 
 
 @with_rule("out cells gates olds old_cells hiddens")
-def _lstm(x: Any, weight: Any, bias: Any, projection: Any, h: Any, c: Any, offsets: Any, *, cell: Cell, reverse: bool) -> Any:  # fmt: skip
-    """The last four outputs are for backward: the gates, the states that each step began with, and what is projected."""
+def _lstm(
+    x: Any, weight: Any, bias: Any, projection: Any, h: Any, c: Any, offsets: Any, *, cell: Cell, reverse: bool
+) -> Any:
+    """The last four outputs are for backward: the gates, the states before each step, and what is projected."""
     (narrow, width), size = weight.shape, weight.shape[1] // 4
     starts, lengths, order, _ = longest_first(offsets)
     states = {"h": _first(h, order, narrow), "c": _first(c, order, size), "sums": width}
@@ -180,7 +171,8 @@ def _checked_lstm(call: str, operands: Any, cell: Cell, reverse: bool) -> Any:
     check_shape(call, "input", x._type, (-1, 4 * size), "[rows, size]")
     check_shape(call, "the bias", bias._type, (1, (7 if cell.peepholes else 4) * size), "[1, gates and peepholes]")
     check_shape(call, "the weight", weight._type, (size if projection is None else narrow, 4 * size), "[state, size]")
-    for name, given, shape in (("h_0", h, (-1, narrow)), ("c_0", c, (-1, size)), ("ProjWeight", projection, (size, narrow))):  # fmt: skip
+    optional = ("h_0", h, (-1, narrow)), ("c_0", c, (-1, size)), ("the projection", projection, (size, narrow))
+    for name, given, shape in optional:
         check_shape(call, name, None if given is None else given._type, shape, "of the shape")
     return _lstm(*operands[:-1], checked(offsets, x, h, c, call=call), cell=cell, reverse=reverse)[:2]
 
@@ -254,7 +246,9 @@ def _gru_step_back(s: Step, cell: Cell) -> None:
 
 
 @with_rule("out gates olds resets")
-def _gru(x: Any, for_gates: Any, for_candidate: Any, bias: Any, h: Any, offsets: Any, *, cell: Cell, reverse: bool) -> Any:  # fmt: skip
+def _gru(
+    x: Any, for_gates: Any, for_candidate: Any, bias: Any, h: Any, offsets: Any, *, cell: Cell, reverse: bool
+) -> Any:
     size, (starts, lengths, order, _) = for_gates.shape[0], longest_first(offsets)
     found = walk(
         _gru_step, cell, starts, lengths, rows={"x": x}, shared={"bias": bias}, reverse=reverse, slack=_SLACK,

@@ -14,12 +14,13 @@ import numpy as np
 from sampan._engine.core import errors
 from sampan._engine.core.op import Op
 from sampan._engine.core.types import UNKNOWN, Array, Shape, TensorType
-from sampan._engine.ops.basic import cast, copy
+from sampan._engine.ops.basic import cast, where
 from sampan._engine.ops.rows import add_rows, take_rows
 from sampan._engine.ops.shapes import concat, expand, reshape, transpose
-from sampan._op_names.rows import STORED
+from sampan._op_names.stored_layers import _unfold
 from sampan.fluid._sequences.indices import check, check_lengths, filled, integers, ranges, rows_of, running, with_row
 from sampan.fluid._sequences.table import Names, on_numpy, sequence_op
+from sampan.fluid._slack import room_for
 
 
 def _regrouped(*_: Any, **__: Any) -> tuple[TensorType, TensorType]:
@@ -58,17 +59,26 @@ def _pad(x: Any, value: Any, offsets: Any, *, padded_length: int = -1) -> Any:
 _pad.derivative(lambda dy, *, x, Index: rows_of(add_rows(dy, Index, with_row(x)), 0, x.shape[0]))
 
 
-@on_numpy(_regrouped, "rows offsets")
-def _unpadding(lengths: Array, like: Array) -> Any:
+def _unpadded(lengths: TensorType, like: TensorType, *, rows: int, roomy: bool) -> tuple[TensorType, TensorType]:
+    return integers(rows), integers(like.shape[0] + 1)
+
+
+@on_numpy(_unpadded, "rows offsets")
+def _unpadding(lengths: Array, like: Array, *, rows: int, roomy: bool) -> Any:
     lengths = check_lengths("sequence_unpad", lengths, *like.shape[:2])
-    return ranges(np.arange(len(like)) * like.shape[1], lengths), running(lengths)
+    index = ranges(np.arange(len(like)) * like.shape[1], lengths)
+    rows = rows if rows != UNKNOWN else room_for(len(index)) if roomy else len(index)
+    return index.take(np.arange(rows), mode="clip"), running(lengths)
 
 
-@sequence_op("sequence_unpad", "X Length -> Out ~Index NewLoD", lambda new: new)
-def _unpad(x: Any, lengths: Any) -> Any:
+@sequence_op(
+    "sequence_unpad", "X Length Like? -> Out ~Index NewLoD", lambda Like, new: Like or new, roomy="Like -> Out"
+)
+def _unpad(x: Any, lengths: Any, like: Any, *, roomy: bool = False) -> Any:
+    """`like`, which no file has, is sequences of these very lengths. It tells the result's shape beforehand."""
     if x.ndim < 2:
         raise errors.invalid_argument("sequence_unpad", f"x must be [batch, steps, ...], but is {list(x.shape)}.")
-    index, offsets = _unpadding(lengths, x)
+    index, offsets = _unpadding(lengths, x, rows=UNKNOWN if like is None else like.shape[0], roomy=roomy)
     return take_rows(_merged(x if x.ndim > 2 else reshape(x, shape=(*x.shape, 1))), index), index, offsets
 
 
@@ -137,6 +147,11 @@ def _(*operands: Any) -> Any:
     return take_rows(concat(*xs, axis=0), index), joined
 
 
+def _divided(x: Any, offsets: Any) -> Any:
+    """Both, but the rows wait for the offsets, whose check would be dropped if nothing read them."""
+    return where(rows_of(offsets, 0, 1) < 1, x, 0), offsets
+
+
 @on_numpy(lambda offsets, *_, **__: offsets)
 def _rescaled(offsets: Array, like: Array, *, width: int) -> Array:
     check("sequence_reshape", offsets, len(like))
@@ -151,7 +166,7 @@ def _rescaled(offsets: Array, like: Array, *, width: int) -> Array:
 def _(x: Any, offsets: Any, *, new_dim: int) -> Any:
     rows = x._type.size // new_dim  # if that leaves some over, the offsets are refused
     whole = rows_of(reshape(x, shape=(x._type.size,)), 0, rows * new_dim)
-    return reshape(whole, shape=(rows, new_dim)), _rescaled(offsets, x, width=new_dim)
+    return _divided(reshape(whole, shape=(rows, new_dim)), _rescaled(offsets, x, width=new_dim))
 
 
 @on_numpy(lambda _, y, *, given: integers(len(given) if y is None else y.size))
@@ -169,7 +184,7 @@ def _reset_levels(X: Names, Y: Names, new: Names, attrs: dict[str, Any]) -> Name
 
 @sequence_op("lod_reset", "X Y? YLoD? -> Out NewLoD", _reset_levels, picks=lambda Y: {"YLoD": Y[-1:]})
 def _(x: Any, y: Any, offsets: Any, *, target_lod: tuple[int, ...] = ()) -> Any:
-    return copy(x), _as_offsets(x, y if offsets is None else offsets, given=target_lod)
+    return _divided(x, _as_offsets(x, y if offsets is None else offsets, given=target_lod))
 
 
 def _patches_type(like: TensorType, sizes: TensorType | None, *, grid: Shape, **_: Any) -> Any:
@@ -195,7 +210,7 @@ def _(
 ) -> Any:  # fmt: skip
     spare = tuple(paddings[axis] + paddings[axis + 2] - kernels[axis] for axis in range(2))
     grid = tuple((extent + more) // step + 1 for extent, more, step in zip(x.shape[2:], spare, strides))
-    columns = STORED["unfold"][0].op.body(x, kernel_sizes=kernels, strides=strides, paddings=paddings, dilations=(1, 1))
+    columns = _unfold(x, kernel_sizes=kernels, strides=strides, paddings=paddings, dilations=(1, 1))
     index, offsets = _patches(x, sizes, grid=grid, strides=strides, spare=spare, shrink=out_stride)
     rows = _merged(transpose(columns, perm=(0, 2, 1)))
     return rows if sizes is None else take_rows(rows, index), offsets

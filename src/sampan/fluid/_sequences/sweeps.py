@@ -65,7 +65,7 @@ class _OnArrays:
 
     def __init__(self, arrays: Mapping[str, Array], kinds: Mapping[str, str], rows: Array) -> None:
         self._arrays, self._kinds, self._size = arrays, kinds, 0
-        self._chosen = {ROWS: rows, STATES: slice(len(rows)), SHARED: slice(1)}
+        self._chosen: dict[str, Any] = {ROWS: rows, STATES: slice(len(rows)), SHARED: slice(1)}
 
     @staticmethod
     def sigmoid(x: Array) -> Any:

@@ -12,7 +12,8 @@ from typing import Any
 
 from sampan._engine.core.op import Function, Op, parameters
 from sampan._op_names import Description
-from sampan._op_names.rows import STORED, stored
+from sampan._op_names.rows import STORED, Slots, stored
+from sampan.base._desc import names_in
 from sampan.base._levels import levels
 from sampan.base._program import Block, Operator
 from sampan.fluid import _lod
@@ -61,6 +62,17 @@ def on_numpy(rule: Function, outputs: str = "out") -> Callable[[Function], Op]:
     return define
 
 
+def with_rule(outputs: str) -> Callable[[Function], Op]:
+    """A composite that the engine's own table does not list."""
+
+    def define(body: Function) -> Op:
+        op = Op(body.__name__.strip("_"), parameters(body)[0], outputs.split())
+        op.body = body
+        return op
+
+    return define
+
+
 def _asked(function: Function, known: dict[str, Any]) -> Any:
     return function(**{name: known.get(name, ()) for name in parameters(function)[0]})
 
@@ -94,25 +106,33 @@ def thread(op: Operator, call: str | None = None) -> None:
         result._levels = () if result.name in plain else given
 
 
-def add(helper: Any, type_: str, inputs: dict[str, Any], outputs: str, /, **attrs: Any) -> Any:
-    """Adds an op for a layer, and returns a variable for each of the `outputs`. An input may be None, or a list."""
-    call, attrs = helper.layer_type, {name: value for name, value in attrs.items() if value is not None}
-    if in_dynamic_mode():  # only for padded sequences
-        return legacy(PREFIX + type_, inputs, outputs, **attrs)
-    block: Block = helper.main_program.current_block()
-    slots = {
-        slot: [symbolic(call, slot, x).name for x in (given if isinstance(given, list | tuple) else [given])]
-        for slot, given in inputs.items()
-        if given is not None
-    }
-    results = {slot: helper.create_variable_for_type_inference(None) for slot in outputs.split()}
-    op = block._add(Description(PREFIX + type_, slots, {slot: [x.name] for slot, x in results.items()}, attrs))
+def append(block: Block, type_: str, inputs: Slots, outputs: Slots, attrs: dict[str, Any], call: str) -> Operator:
+    """Adds an op that is given in Paddle's spelling."""
+    spare = KINDS[type_ := PREFIX + type_].spare
+    op = block._add(Description(type_, inputs, {slot: x for slot, x in outputs.items() if slot not in spare}, attrs))
     try:
         thread(op, call)
         block._infer(op.desc)
     except Exception:
         block._remove_op(op.idx)
         raise
-    for result in results.values():
-        result.stop_gradient = not (STORED[op.type][0].op.differentiable and result.dtype and result.dtype.inexact)
+    for result in map(block._var_recursive, names_in(op.desc._outputs)):
+        result.stop_gradient |= not (STORED[type_][0].op.differentiable and result.dtype and result.dtype.inexact)
+    return op
+
+
+def add(helper: Any, type_: str, inputs: dict[str, Any], outputs: str, /, **attrs: Any) -> Any:
+    """Applies an op for a layer, and returns a variable for each of the `outputs`. An input may be None, or a list."""
+    call = helper.layer_type
+    if in_dynamic_mode():  # only for padded sequences
+        return legacy(PREFIX + type_, inputs, outputs, **attrs)
+    slots = {
+        slot: [symbolic(call, slot, x).name for x in (given if isinstance(given, list | tuple) else [given])]
+        for slot, given in inputs.items()
+        if given is not None
+    }
+    results = {slot: helper.create_variable_for_type_inference(None) for slot in outputs.split()}
+    append(
+        helper.main_program.current_block(), type_, slots, {slot: [x.name] for slot, x in results.items()}, attrs, call
+    )
     return tuple(results.values()) if len(results) > 1 else results[outputs]

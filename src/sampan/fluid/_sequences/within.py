@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from sampan._engine.core import errors
+from sampan._engine.core import dtypes, errors
 from sampan._engine.ops.arithmetic import maximum, minimum
-from sampan._engine.ops.basic import cast, in_range, positions, scalar_like, stop_gradient, where
+from sampan._engine.ops.basic import cast, cast_like, in_range, positions, scalar_like, stop_gradient, where
 from sampan._engine.ops.products import matmul
 from sampan._engine.ops.recurrent import check_shape
 from sampan._engine.ops.reductions import drop_axes, reduce_sum
@@ -15,11 +15,11 @@ from sampan._engine.ops.rows import add_rows, take_rows
 from sampan._engine.ops.segments import extreme_rows
 from sampan._engine.ops.shapes import reshape
 from sampan._engine.ops.transcendental import exp, sqrt
+from sampan._op_names.stored_rare import _accuracy
 from sampan.fluid._sequences import indices
 from sampan.fluid._sequences.indices import checked, column, ends, filled, owners, rows_of, windows, with_row
-from sampan.fluid._sequences.recurrent import with_rule
 from sampan.fluid._sequences.sweeps import Step, Units, walk
-from sampan.fluid._sequences.table import sequence_op
+from sampan.fluid._sequences.table import sequence_op, with_rule
 
 POOLS = ("AVERAGE", "SUM", "SQRT", "MAX", "LAST", "FIRST")
 
@@ -81,7 +81,7 @@ def _(x: Any, offsets: Any, *, pooltype: str = "AVERAGE", pad_value: float = 0.0
         pooled = take_rows(x, where(stops > starts, starts if pooltype == "FIRST" else stops - 1, 0))
     else:
         count = cast(maximum(lengths, scalar_like(lengths, value=1)), dtype=x.dtype)
-        pooled = totals(x, offsets) / {"SUM": lambda _: 1, "AVERAGE": lambda n: n, "SQRT": sqrt}[pooltype](count)
+        pooled = totals(x, offsets) / (1 if pooltype == "SUM" else sqrt(count) if pooltype == "SQRT" else count)
     return where(lengths > 0, pooled, pad_value)
 
 
@@ -148,3 +148,11 @@ def _(x: Any, offsets: Any, *, averaged: bool) -> Any:
     count = rows_of(offsets, offsets.shape[0] - 1, offsets.shape[0])
     scaled = x * (x.shape[0] / cast(count, dtype=x.dtype)) if averaged else x
     return where(positions(x, axis=0, dtype=count.dtype) < count, scaled, 0)
+
+
+@sequence_op("accuracy_without_slack", "Out Indices Label Offsets -> Accuracy Correct Total", differentiable=False)
+def _(scores: Any, best: Any, label: Any, offsets: Any) -> Any:
+    count = drop_axes(rows_of(offsets, offsets.shape[0] - 1, offsets.shape[0]), (0,))
+    label = where(positions(label, axis=0, dtype=count.dtype) < count, label, -1)
+    _, correct, total = _accuracy(scores, best, label)
+    return cast(correct, dtype=dtypes.float32) / cast(count, dtype=dtypes.float32), correct, cast_like(count, total)

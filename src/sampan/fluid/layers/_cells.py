@@ -194,7 +194,7 @@ def rnn(
     time_major: bool = False, is_reverse: bool = False, **kwargs: Any,
 ) -> Any:  # fmt: skip
     """The outputs of all steps, and the last states. Past its `sequence_length`, a row's states stay as they are."""
-    sequences, nests = [operand("rnn", "each of inputs", x) for x in leaves(inputs)], []
+    sequences, nests = [operand("rnn", "each of inputs", x) for x in leaves(inputs)], list[Any]()
     if initial_states is None:
         initial_states = cell.get_initial_states(batch_ref=inputs, batch_dim_idx=int(time_major))
     sequences = sequences if time_major else list(map(swap_batch_and_time, sequences))

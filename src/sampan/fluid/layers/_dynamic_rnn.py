@@ -16,7 +16,7 @@ from sampan.fluid import _lod
 from sampan.fluid._mode import symbolic
 from sampan.fluid.layers._cells import swap_batch_and_time
 from sampan.fluid.layers._static_rnn import StaticRNN
-from sampan.fluid.layers.sequence_lod import sequence_pad, sequence_unpad
+from sampan.fluid.layers.sequence_lod import _plain, sequence_pad
 from sampan.fluid.layers.tensor import fill_constant_batch_size_like
 
 __all__ = ["DynamicRNN"]
@@ -27,6 +27,7 @@ class DynamicRNN:
 
     def __init__(self, name: str | None = None) -> None:
         self._loop, self._building = StaticRNN(), False
+        self._first: Any = None  # the first step input
         self._lengths: Any = None
         self.outputs: list[Any] = []
 
@@ -40,7 +41,10 @@ class DynamicRNN:
                 yield
             finally:
                 self._building = False
-        self.outputs = [sequence_unpad(swap_batch_and_time(x), self._lengths) for x in self._loop.outputs]
+        like = {"Length": self._lengths, "Like": self._first}
+        self.outputs = [
+            _plain("sequence_unpad", None, {"X": swap_batch_and_time(x)} | like) for x in self._loop.outputs
+        ]
 
     def _check(self, call: str, after_input: bool = False, error: type[Exception] = ValueError) -> None:
         if not self._building:
@@ -56,7 +60,8 @@ class DynamicRNN:
 
         def by_steps() -> Any:
             padded, lengths = sequence_pad(x, tensor.zeros([1], x.dtype))
-            self._lengths = lengths if self._lengths is None else self._lengths
+            if self._first is None:
+                self._first, self._lengths = x, lengths
             return swap_batch_and_time(padded)
 
         return _lod.share(None, self._loop.step_input(self._loop._before(by_steps)))

@@ -88,8 +88,8 @@ def warpctc(
         input, input_length = sequence_pad(input, tensor.zeros([1], input.dtype))
         label, label_length = sequence_pad(label, tensor.zeros([1], label.dtype))
         input = input.transpose([1, 0, 2])
-    lengths = [x.reshape([-1]).astype("int64") for x in (input_length, label_length)]
-    loss = functional.ctc_loss(input, label.flatten(1), *lengths, blank, "none", norm_by_times)
+    steps, counts = (x.reshape([-1]).astype("int64") for x in (input_length, label_length))
+    loss = functional.ctc_loss(input, label.flatten(1), steps, counts, blank, "none", norm_by_times)
     return _lod.share(None, loss.unsqueeze(1))
 
 

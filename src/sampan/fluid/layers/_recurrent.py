@@ -93,11 +93,13 @@ def dynamic_gru(
     )  # fmt: skip
 
 
-def gru_step(x: Tensor, hidden: Tensor, weight: Tensor, bias: Tensor | None, gate: str, candidate: str, keeps: bool) -> Any:  # fmt: skip
-    """The new state, the old one after the reset gate, and the three gates. The weight is laid out as `dynamic_gru`'s."""
+def gru_step(
+    x: Tensor, hidden: Tensor, weight: Tensor, bias: Tensor | None, gate: str, candidate: str, keeps: bool
+) -> Any:
+    """The new state, the old one after the reset gate, and the three gates. The weight is as `dynamic_gru`'s."""
     size, names = weight.shape[0], [gate, candidate]
-    for name in names:
-        Arguments("gru_unit").require(name in ("identity", "sigmoid", "tanh", "relu"), "an activation", name, "identity, sigmoid, tanh or relu", KeyError)  # fmt: skip
+    known = ["identity", "relu", "sigmoid", "tanh"]
+    Arguments("gru_unit").require(set(names) <= set(known), "the activations", names, f"among {known}", KeyError)
     for_gates, for_candidate = weight.reshape([3 * size, size]).split([2 * size, size])
     both, own = (x if bias is None else x + bias).split([2 * size, size], 1)
     acts = [None if name == "identity" else name for name in names]
@@ -154,7 +156,7 @@ def lstm(
     sizes += [gates] * len(sizes)
     helper = LayerHelper("cudnn_lstm", name=name)
     whole = helper.create_parameter(helper.param_attr, [sum(sizes)], input.dtype, False, default_initializer)
-    parts, lasts = whole.split(sizes), []
+    parts, lasts = whole.split(sizes), list[Any]()
     for level in range(num_layers):
         input = functional.dropout(input, dropout_prob, training=not is_test) if level and dropout_prob else input
         results = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -35,14 +36,12 @@ def _stacked(
     drop: Callable[[Tensor], Tensor], ways: int, batch_first: bool, attrs: Sequence[Any], dtype: Any, name: str,
 ) -> Any:  # fmt: skip
     """Each direction has a stack of its own, and only their last outputs are joined."""
-    x, outputs, lasts = x.transpose([1, 0, 2]) if batch_first else x, [], []
+    x, outputs, lasts = x.transpose([1, 0, 2]) if batch_first else x, list[Any](), list[Any]()
     steps = tensor.shape(x)[0] if x.shape[0] < 0 else x.shape[0]
     inputs = [x] if lengths is None else [x, functional.sequence_mask(lengths.flatten(), steps, "int32").t()[..., None]]
     for way, (label, mark) in enumerate([("", "fw"), ("_reverse", "bw")][:ways]):
-        units = [
-            unit(f"{name}{label}_layers_{at}", size, *[suffixed(a, f"_{mark}_{kind}_{at}") for a, kind in zip(attrs, "wb")])
-            for at in range(layers)
-        ]  # fmt: skip
+        own = [[suffixed(attr, f"_{mark}_{kind}_{at}") for attr, kind in zip(attrs, "wb")] for at in range(layers)]
+        units = [unit(f"{name}{label}_layers_{at}", size, *own[at]) for at in range(layers)]
         cell = _Stack(units, drop)
         zeros = cell.get_initial_states(x, [size], dtype, batch_dim_idx=1)
         given = [None if first is None else first.reshape([layers, ways, -1, size]) for first in firsts]
@@ -66,7 +65,8 @@ def basic_gru(
 ) -> Any:  # fmt: skip
     """The last layer's outputs, and the last states as [layers * directions, batch, hidden_size]."""
     return _stacked(
-        lambda *leading: BasicGRUUnit(*leading, gate_activation, activation, dtype), input, [init_hidden], hidden_size,
+        functools.partial(BasicGRUUnit, gate_activation=gate_activation, activation=activation, dtype=dtype),
+        input, [init_hidden], hidden_size,
         num_layers, sequence_length, _dropping(dropout_prob, "downscale_in_infer"), 1 + bidirectional, batch_first,
         [param_attr, bias_attr], dtype, name,
     )  # fmt: skip
@@ -79,8 +79,9 @@ def basic_lstm(
     activation: Activation = None, forget_bias: float = 1.0, dtype: Any = "float32", name: str = "basic_lstm",
 ) -> Any:  # fmt: skip
     """As `basic_gru`, and then the last cells."""
+    options: Any = {"gate_activation": gate_activation, "activation": activation, "forget_bias": forget_bias}
     return _stacked(
-        lambda *leading: BasicLSTMUnit(*leading, gate_activation, activation, forget_bias, dtype), input,
+        functools.partial(BasicLSTMUnit, dtype=dtype, **options), input,
         [init_hidden, init_cell], hidden_size, num_layers, sequence_length, _dropping(dropout_prob, "upscale_in_train"),
         1 + bidirectional, batch_first, [param_attr, bias_attr], dtype, name,
     )  # fmt: skip
