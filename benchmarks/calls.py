@@ -243,7 +243,7 @@ def with_backward(call, names):
 
     def results():
         result = call()
-        return result if isinstance(result, list | tuple) else [result]
+        return result if isinstance(result, (list, tuple)) else [result]
 
     found = [value for value in results() if isinstance(value, paddle.Tensor)] if leaves else []
     found = [value for value in found if value.is_floating_point() and not (value.stop_gradient or value.is_leaf)]
@@ -306,7 +306,7 @@ def peer(python):
         for line in process.stdout:
             if line.startswith("time "):
                 return json.loads(line[5:])
-        sys.exit(f"PaddlePaddle stopped at {row}.")
+        raise SystemExit(f"PaddlePaddle stopped at {row}.")
 
     return ask
 
@@ -331,7 +331,8 @@ def main():
     parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.serve:
-        return serve()
+        serve()
+        return
     kept = json.loads(options.keep.read_text()) if options.keep and options.keep.exists() else {}
     ask = peer(options.paddle) if options.paddle else kept.get
     names = [name for name in CALLS if any(name == p or re.fullmatch(p, name) for p in options.names or [".*"])]

@@ -31,7 +31,7 @@ def exporter() -> Any:
 
 def in_dynamic_mode() -> bool:
     """Whether ops run as they are called."""
-    return static_builder() is None and exporter() is None
+    return mode.tracer is None or (static_builder() is None and exporter() is None)
 
 
 def enable_static() -> None:

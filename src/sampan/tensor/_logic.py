@@ -9,7 +9,6 @@ from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.op import Op
 from sampan._engine.core.tensor import Tensor as EngineTensor
-from sampan._engine.core.tensor import scalar
 from sampan._engine.ops import elementary, logic
 from sampan.tensor._arguments import as_number, known_shape
 from sampan.tensor._binary import Operand, binary
@@ -73,16 +72,14 @@ def isclose(
     x: Tensor, y: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False, name: str | None = None
 ) -> Tensor:
     """Where |x - y| <= atol + rtol * |y|."""
-    return _close(x, y, *_tolerances(rtol, atol), equal_nan=bool(equal_nan), everywhere=False)
-
-
-def _tolerances(rtol: Any, atol: Any) -> tuple[Any, Any]:
-    relative, absolute = as_number("isclose", "rtol", rtol), as_number("isclose", "atol", atol)
-    return scalar(relative, dtypes.float64), scalar(absolute, dtypes.float64)
+    rtol, atol = as_number("isclose", "rtol", rtol), as_number("isclose", "atol", atol)
+    return _close(x, y, rtol=rtol, atol=atol, equal_nan=bool(equal_nan), everywhere=False)
 
 
 @fused("isclose")
-def _close(x: Tensor, y: Tensor, rtol: Tensor, atol: Tensor, *, equal_nan: bool, everywhere: bool) -> Tensor:
+def _close(x: Tensor, y: Tensor, *, rtol: float, atol: float, equal_nan: bool, everywhere: bool) -> Tensor:
+    if everywhere and not types.same_shape(x._type.shape, y._type.shape):
+        raise errors.precondition_not_met("allclose", f"shapes {list(x.shape)} and {list(y.shape)} must be equal.")
     wide = dtypes.complex128 if "c" in (x.dtype.kind, y.dtype.kind) else dtypes.float64
     a, b = converted(x.detach(), wide), converted(y.detach(), wide)
     gap = (a - b).abs()
@@ -96,9 +93,8 @@ def allclose(
     x: Tensor, y: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False, name: str | None = None
 ) -> Tensor:
     """Whether tensors of one shape are `isclose` everywhere."""
-    if not types.same_shape(x._type.shape, y._type.shape):
-        raise errors.precondition_not_met("allclose", f"shapes {list(x.shape)} and {list(y.shape)} must be equal.")
-    return _close(x, y, *_tolerances(rtol, atol), equal_nan=bool(equal_nan), everywhere=True)
+    rtol, atol = as_number("allclose", "rtol", rtol), as_number("allclose", "atol", atol)
+    return _close(x, y, rtol=rtol, atol=atol, equal_nan=bool(equal_nan), everywhere=True)
 
 
 @api

@@ -257,14 +257,15 @@ def multinomial(
     x: Tensor, num_samples: int = 1, replacement: bool = False, name: str | None = None, *, out: Tensor | None = None
 ) -> Tensor:
     """Positions along the last axis of a vector or matrix, drawn in proportion to its weights."""
-    if (count := as_int("multinomial", "num_samples", num_samples)) < 1 or x.ndim not in (1, 2):
-        problem = f"cannot draw {count} from weights of shape {list(x.shape)}. They must be 1-D or 2-D."
-        raise errors.invalid_argument("multinomial", problem)
+    count = as_int("multinomial", "num_samples", num_samples)
     return _weighted(generator.next_key(), x, count=count, replacement=bool(replacement))
 
 
 @fused("multinomial")
 def _weighted(key: Tensor, x: Tensor, *, count: int, replacement: bool) -> Tensor:
+    if count < 1 or x.ndim not in (1, 2):
+        problem = f"cannot draw {count} from weights of shape {list(x.shape)}. They must be 1-D or 2-D."
+        raise errors.invalid_argument("multinomial", problem)
     problem = (
         f"cannot draw {count} from these weights. They must be finite and not negative, and each row needs a "
         "positive one (without replacement, one for each draw)."

@@ -7,8 +7,9 @@ from typing import Any
 from sampan._engine import ops
 from sampan._engine.autodiff.sparse import RowSparse, summed
 from sampan._engine.autodiff.transfer import moved
-from sampan._engine.core import dtypes, tracing
+from sampan._engine.core import dtypes
 from sampan._engine.core.dispatch import apply
+from sampan._engine.core.modes import mode
 from sampan._engine.core.tensor import Tensor, ghost, wrap
 from sampan._engine.core.types import TensorType
 
@@ -24,11 +25,13 @@ def lent(gradient: Any) -> Any:
     """A handle on a gradient that someone else also holds, marked so that no leaf takes it over."""
     if gradient._type.strides is None:
         return gradient
-    tracing.notice(gradient)
+    if mode.tracer is not None:
+        mode.tracer.notice(gradient)
     handle = wrap(gradient._data, gradient._type)
     handle._storage, handle._chain = gradient._storage, gradient._chain
-    handle._node, handle._slot, handle.stop_gradient = gradient._node, gradient._slot, gradient.stop_gradient
-    if gradient._node is None and not gradient.stop_gradient:  # a leaf is known by its identity, so go by an op
+    if gradient._node is not None:
+        handle._node, handle._slot, handle.stop_gradient = gradient._node, gradient._slot, gradient.stop_gradient
+    elif not gradient.stop_gradient:  # a leaf is known by its identity, so go by an op
         handle = ops.copy(gradient)
     handle._borrowed = True
     return handle

@@ -84,17 +84,36 @@ def placed(node: Node, inputs: Sequence[Any]) -> list[Any]:
     return [type_ and (type_ if type_.size == UNKNOWN else type_.dense()) for type_ in results]
 
 
-def _picker(places: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:
-    """Gives a sequence of those items of a list, however many they are."""
+def _picker(places: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    """Gives a sequence of those items of a sequence, however many they are."""
     if len(places) > 1:
         return operator.itemgetter(*places)
     return operator.itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
 
 
+def _as_it_is(function: Callable[..., Any]) -> Callable[..., Any]:
+    return function
+
+
+def _one_call(graph: Graph, node: Node, single: bool) -> Callable[..., Any]:
+    """Runs a graph whose one node gives its one result."""
+    function, at = evaluator(node), graph.outputs.index(node.output)
+    before, after = [None] * at, [None] * (len(graph.outputs) - at - 1)
+    if single and node.inputs == graph.inputs:
+        return function
+    operands = _picker([(*graph.inputs, None).index(value) for value in node.inputs])
+    if single:
+        return lambda *arrays: function(*operands((*arrays, None)))
+    return lambda *arrays: [*before, function(*operands((*arrays, None))), *after]
+
+
 def plan(graph: Graph, inputs: Sequence[TensorType | None], single: bool, borrowed: Sequence[int]) -> Plan:
     types = tuple(graph.evaluate(inputs, placed)[len(graph.writes) :])
-    if single and not graph.writes and [(n.inputs, n.op.single) for n in graph.nodes] == [(graph.inputs, True)]:
-        return Plan(quieted(evaluator(graph.nodes[0])), types, borrowed)
+    # Views and copies do no arithmetic, so they have nothing to warn of.
+    guard: Any = quieted if any(not node.op.restride and node.op is not ops.copy for node in graph.nodes) else _as_it_is
+    made = [(node.op.single, node.outputs) for node in graph.nodes]
+    if not graph.writes and made == [(True, tuple(filter(None, graph.outputs)))]:
+        return Plan(guard(_one_call(graph, graph.nodes[0], single)), types, borrowed)
 
     if not (graph.nodes or graph.writes or single):  # a gradient that passes straight through
         picks = [value and graph.inputs.index(value) for value in graph.outputs]
@@ -125,5 +144,4 @@ def plan(graph: Graph, inputs: Sequence[TensorType | None], single: bool, borrow
             arrays[position][...] = values[result]
         return pick_results(values)
 
-    only_views = all(node.op.restride for node in graph.nodes)
-    return Plan(run if only_views else quieted(run), types, borrowed)
+    return Plan((quieted if writes else guard)(run), types, borrowed)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sampan._engine.core import graph, tracing, types, views
+from sampan._engine.core import graph, timing, tracing, types, views
 from sampan._engine.core.modes import mode, overrides
 from sampan._engine.core.tensor import OPS, Tensor, storage_of, wrap
 from sampan._engine.core.types import TensorType
@@ -34,6 +34,15 @@ class Plan:
         self.saves: dict[tuple[bool, ...], Any] = {}  # autodiff's notes, by which inputs need a gradient
 
 
+class Call(NamedTuple):
+    """What an observer is told of a plan."""
+
+    op: Op
+    attrs: Attrs
+    inputs: Types
+    borrowed: tuple[int, ...]
+
+
 class hooks:
     """The layers above, which `sampan._engine` plugs in."""
 
@@ -46,16 +55,16 @@ observers: list[Callable[..., Any]] = []
 
 
 def observe(observer: Callable[..., Any], on: bool) -> None:
-    """Starts or stops running each eager op as `observer(op, run, *arrays)`. Only plans change, not `apply`."""
+    """Starts or stops running each eager op as `observer(call, run, *arrays)`. Only plans change, not `apply`."""
     observers[:] = [other for other in observers if other != observer] + [observer] * on
     for key, plan in list(_plans.items()):
-        _attach_observers(key[0], plan)
+        _attach_observers(key, plan)
 
 
-def _attach_observers(op: Op, plan: Plan) -> None:
+def _attach_observers(key: tuple[Any, ...], plan: Plan) -> None:
     run = plan.unobserved = plan.unobserved or plan.run
     for observer in observers:
-        run = functools.partial(observer, op, run)
+        run = functools.partial(observer, Call(key[0], key[1], key[2:], tuple(plan.borrowed)), run)
     plan.run = run
 
 
@@ -148,7 +157,8 @@ def _make_plan(op: Op, attrs: Attrs, key: tuple[Any, ...]) -> Plan:
     for position in op.updates:
         if inputs[position] is not None:
             views.check_writable(op.name, inputs[position])
-    plan = hooks.plan(op, inputs, attrs)
+    with timing.span(timing.PLANNING, op.name):
+        plan = hooks.plan(op, inputs, attrs)
     if op.single and not (op.restride or op.updates or plan.borrowed):
         result = plan.types[0]
         plan.only = result if result is not None and result.strides is not None else None
@@ -156,15 +166,16 @@ def _make_plan(op: Op, attrs: Attrs, key: tuple[Any, ...]) -> Plan:
         for old in list(_plans)[: MAX_PLANS // 2]:
             _plans.pop(old, None)
     if observers:
-        _attach_observers(op, plan)
+        _attach_observers(key, plan)
     _plans[key] = plan
     return plan
 
 
 def wrap_results(plan: Plan, arrays: Sequence[Any]) -> tuple[Any, ...]:
     outputs: list[Any] = []
-    for at, type_ in enumerate(plan.types):
-        outputs.append(type_ and wrap(arrays[at], TensorType.of(arrays[at]) if type_.strides is None else type_))
+    for type_ in plan.types:
+        array = arrays[len(outputs)]
+        outputs.append(type_ and wrap(array, TensorType.of(array) if type_.strides is None else type_))
     for position in plan.borrowed:
         outputs[position]._borrowed = True
     return tuple(outputs)

@@ -172,15 +172,17 @@ def from_array(array: Array, device: Device | EllipsisType = ...) -> Any:
         if array.dtype.newbyteorder() not in dtypes.BY_NUMPY:
             raise errors.invalid_argument("to_tensor", f"no tensor holds {array.dtype} data. Convert it with astype().")
         array = array.astype(array.dtype.newbyteorder())
-    flags = array.flags
-    whole_steps = flags.c_contiguous or not any(stride % array.itemsize for stride in array.strides)
-    if type(array) is not np.ndarray or not (flags.aligned and flags.writeable and whole_steps):
+    if type(array) is not np.ndarray or not (array.flags.carray or _is_addressable(array)):
         array = np.array(array, order="C")
     if (device := current.device if device is ... else device) is None or not _runs():
         tensor = wrap(array, TensorType.of(array))
     else:
         tensor = wrap(data := devices.send(array, device), data.type)
     return tensor if mode.tracer is None else mode.tracer.made(tensor)
+
+
+def _is_addressable(array: Array) -> bool:
+    return array.flags.behaved and not any(stride % array.itemsize for stride in array.strides)
 
 
 def _runs() -> bool:

@@ -69,6 +69,9 @@ def diagonal(x: TensorType, *, offset: int) -> TensorType:
 @diagonal.reference
 def _(x: Array, *, offset: int) -> Array:
     fixed = x.diagonal(offset, -2, -1)  # NumPy makes it read-only
+    if x.flags.writeable and x.flags.c_contiguous and fixed.size:  # at a fifth of the cost
+        first = offset * x.strides[-1] if offset > 0 else -offset * x.strides[-2]
+        return np.ndarray(fixed.shape, x.dtype, x, first, fixed.strides)
     corner = x[..., max(-offset, 0) :, max(offset, 0) :]
     return np.lib.stride_tricks.as_strided(corner, fixed.shape, fixed.strides)
 
@@ -94,15 +97,15 @@ def inverse(x: TensorType) -> TensorType:
 
 lapack(inverse, SINGULAR)(np.linalg.inv)
 _checked_inverse: Any = inverse.evaluate
-_SMALL = 32  # rows, for which LAPACK uses no threads and double precision costs nothing
+_SMALL = 32  # rows, for which LAPACK uses no threads
 
 
 @inverse.reference
 def _(x: Array) -> Array:
-    """Skips NumPy's wrapper, which takes longer than a small inverse and makes a large one in double precision."""
+    """Skips NumPy's wrapper, which takes longer than a small inverse and makes every one in double precision."""
     if x.dtype.char in "fd" and x.size:
         if x.shape[-1] <= _SMALL:
-            result = _umath_linalg.inv(x, signature="d->d")
+            result = _umath_linalg.inv(x)
         else:
             with blas.one_thread():
                 result = _umath_linalg.inv(x)

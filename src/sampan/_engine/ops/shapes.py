@@ -103,6 +103,9 @@ def expand(x: TensorType, *, shape: Shape) -> TensorType:
 def _(x: Array, *, shape: Shape) -> Array:
     if x.size == 1:  # the usual case, at a tenth of the cost
         return np.ndarray(shape, x.dtype, x, 0, (0,) * len(shape))
+    if x.flags.c_contiguous and x.size and 0 not in shape:  # at a third
+        strides = [0 if extent == 1 else stride for extent, stride in zip(x.shape, x.strides)]
+        return np.ndarray(shape, x.dtype, x, 0, [0] * (len(shape) - x.ndim) + strides)
     return np.broadcast_to(x, shape)
 
 

@@ -11,6 +11,7 @@ from sampan._checks import Arguments
 from sampan._engine import ops
 from sampan._engine.autodiff.sparse import sparse_embedding
 from sampan._engine.core import dtypes, errors, tape
+from sampan._engine.core.dispatch import apply
 from sampan._engine.core.tensor import from_array, ghost, scalar
 from sampan._engine.core.types import TensorType
 from sampan._engine.ops import losses, normalization
@@ -25,13 +26,12 @@ __all__ = ["embedding", "embedding_renorm_", "one_hot"]
 @api
 def one_hot(x: Tensor, num_classes: int | Tensor = -1, name: str | None = None) -> Tensor:
     """float32, with a new last axis that holds 1 at each index. -1 classes means one more than the largest index."""
-    check_tensor("one_hot", "x", x)
     classes = operator.index(num_classes)
     if classes == -1:
         classes = int(x.max()) + 1
     if classes < 1:
         Arguments("one_hot").count("num_classes", classes)
-    return losses.one_hot(x, classes=classes)
+    return apply(losses.one_hot, (x,), (("classes", classes),))
 
 
 def _padding_row(call: str, padding_idx: int | None, height: int) -> int | None:
