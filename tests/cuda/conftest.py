@@ -1,7 +1,11 @@
 import pytest
 
 import sampan as paddle
-from cuda.simulation import REAL, gpus
+from cuda import assembler, hosted
+from cuda.simulation import EVERYTHING, REAL, gpus
+from sampan._engine.backends.cuda import assemble
+from sampan._engine.backends.cuda.steps import Launch
+from sampan._engine.core import devices, dispatch
 
 
 @pytest.fixture(params=["simulated", REAL])
@@ -17,3 +21,35 @@ def two_gpus(request):
     """The CPU stays current."""
     with gpus(request.param, gpus=2) as machine:
         yield machine
+
+
+@pytest.fixture(scope="session")
+def batches(tmp_path_factory):
+    yield (waiting := assembler.Batches(tmp_path_factory.mktemp("ptx")))
+    waiting.flush()
+
+
+@pytest.fixture
+def on_grid(batches):
+    """Ops run as kernels over the bare simulated grid. It is their steps, which ptxas gets now or after a later test."""
+    with hosted.planning(steps := []):
+        yield steps
+    batches.add(step.kernel for step in steps if isinstance(step, Launch))
+
+
+@pytest.fixture(params=["grid", *["simulated"] * EVERYTHING, REAL])
+def planned(request, monkeypatch):
+    """The steps of the test's ops, which run on the bare grid or on a GPU."""
+    if request.param == "grid":
+        yield request.getfixturevalue("on_grid")
+        return
+
+    def noting(*arguments, lower=assemble.lower):
+        steps.extend((made := lower(*arguments))[0])
+        return made
+
+    steps = []
+    monkeypatch.setattr(assemble, "lower", noting)
+    monkeypatch.setattr(dispatch, "_plans", {})
+    with gpus(request.param), devices.using(0, prompt=True):
+        yield steps

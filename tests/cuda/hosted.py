@@ -7,9 +7,8 @@ import contextlib
 from unittest import mock
 
 import numpy as np
-import pytest
 
-from cuda import assembler, grid
+from cuda import grid
 from ops import harness
 from sampan._engine import ops
 from sampan._engine.backends.building import PORTABLE, PythonStep
@@ -87,7 +86,7 @@ def _kernels_only(node, find=Builder.lowerings.find):
     return found if found is None or found.__module__.rpartition(".")[2] in _WITH_KERNELS else PORTABLE.find(node)
 
 
-_WITH_KERNELS = {"lattices", "moves", "rows", "scans", "sorting", "windows"}
+_WITH_KERNELS = {"lattices", "moves", "regions", "rows", "scans", "signals", "sorting", "windows"}
 _KEEP_HALVES = (*windows.OPS, ops.concat, unsubscript)
 
 
@@ -124,17 +123,3 @@ def planning(planned=None, *, by_value=True):
         mock.patch.object(Builder.lowerings, "find", _kernels_only),
     ):
         yield
-
-
-@pytest.fixture(scope="module")
-def batches(tmp_path_factory):
-    yield (waiting := assembler.Batches(tmp_path_factory.mktemp("ptx")))
-    waiting.flush()
-
-
-@pytest.fixture
-def planned(batches):
-    """The steps of a test whose ops run as a GPU's kernels. ptxas is given each, in this test or in a later one."""
-    with planning(steps := []):
-        yield steps
-    batches.add(step.kernel for step in steps if isinstance(step, Launch))

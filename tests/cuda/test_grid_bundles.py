@@ -5,7 +5,6 @@ import pytest
 
 import sampan as paddle
 from cuda import grid, hosted
-from cuda.hosted import batches, planned  # noqa: F401
 from cuda.test_grid_loops import agrees, numbers
 from ops.harness import assert_close, running
 from sampan._engine import ops
@@ -72,12 +71,12 @@ def test_large_launches_keep_their_place_and_little_memory_waits():
     assert 2 < most <= 64
 
 
-def test_joining_many_tensors_takes_few_launches(planned):  # noqa: F811
+def test_joining_many_tensors_takes_few_launches(planned):
     agrees(lambda *parts: paddle.concat(parts, 1), *[numbers((5, 2 + 3 * n)) for n in range(37)])
     assert len(planned) == 2
 
 
-def test_a_compiled_step_s_launches_do_not_grow_with_its_parameters(planned):  # noqa: F811
+def test_a_compiled_step_s_launches_do_not_grow_with_its_parameters(planned):
     def train(count):
         weights = [paddle.to_tensor(numbers((3 + n,)), stop_gradient=False) for n in range(count)]
         optimizer = paddle.optimizer.Adam(0.1, parameters=weights)

@@ -6,7 +6,6 @@ import pytest
 import sampan as paddle
 import sampan.nn.functional as F
 from cuda import grid
-from cuda.hosted import batches, planned  # noqa: F401
 from cuda.test_grid_loops import agrees, kinds, numbers, results
 from sampan._engine import ops
 from sampan._engine.ops import lattices, ordering, points, scans, segments, unpooling
@@ -30,7 +29,7 @@ def test_sorting_the_ends_of_each_range():
 
 
 @pytest.mark.parametrize("combine", ["assign", "add", "multiply", "max"])
-def test_many_rows_with_one_id(combine, planned, monkeypatch):  # noqa: F811
+def test_many_rows_with_one_id(combine, planned, monkeypatch):
     ids = np.random.default_rng(0).choice(50, 2500, p=[0.6, 0.2, *[0.2 / 40] * 40, *[0] * 8])
     operands = numbers((50, 3)), ids, 1 + numbers((2500, 3)) / 100
 
@@ -66,7 +65,7 @@ def test_a_bad_index_is_reported_and_never_becomes_an_address(bad):
 @pytest.mark.parametrize(
     ("shape", "launches"), [((2, 9001, 1), 3), ((1, 700, 9), 3), ((1, 4200, 8), 5), ((3, 70, 2), 1)]
 )
-def test_long_scans(shape, launches, planned):  # noqa: F811
+def test_long_scans(shape, launches, planned):
     x, near_one = numbers(shape), 1 + numbers(shape, "float64") / 100
     agrees(lambda x: ordering.cumsum(x, axis=1, reverse=True), numbers(shape, "int64"))
     assert kinds(planned) == ["scan"] * launches
@@ -82,8 +81,27 @@ def test_a_lattice_with_more_states_than_a_block_has_threads(monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-def test_pools_and_joins_take_halves_as_they_are(dtype, planned):  # noqa: F811
+def test_pools_and_joins_take_halves_as_they_are(dtype, planned):
     x = numbers((2, 8, 9, 9), dtype)
     agrees(lambda x: [F.max_pool2d(x, 3, 2, 1), F.interpolate(x, size=[5, 12], mode="bilinear")], x)
     agrees(lambda x: [paddle.concat([x, x], 1), F.avg_pool2d(x, 9)], x)
     assert kinds(planned) == ["take_largest", "weigh_taps", "elementwise", "reducing", "elementwise"]
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_writing_through_a_reshape(dense):
+    rows = ((ops.transpose, (("perm", (0, 1) if dense else (1, 0)),)), (ops.reshape, (("shape", (8, 30)),)))
+    chain = (*rows, (ops.subscript, (("index", ((1, 7, 2),)),)))
+    agrees(lambda x, value: ops.replace_view(x, value, chain=chain), numbers((12, 20)), numbers((3, 30)))
+
+
+def test_more_regions_and_channels_than_a_warp_has_lanes():
+    corners = np.random.default_rng(0).uniform(-2, 9, (75, 2, 2)).astype(np.float32)
+    boxes, counts = np.sort(corners, 1).reshape(75, 4), np.array([40, 35], np.int32)
+
+    def pooled(x, boxes, counts):
+        x.stop_gradient = False
+        both = [pool(x, boxes, counts, (3, 2)) for pool in (paddle.vision.ops.roi_align, paddle.vision.ops.roi_pool)]
+        return [*both, *[paddle.grad(each.square().sum(), x)[0] for each in both]]
+
+    agrees(pooled, numbers((2, 35, 7, 8)), boxes, counts)

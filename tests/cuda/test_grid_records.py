@@ -3,12 +3,14 @@
 import numpy as np
 
 from cuda import hosted
-from cuda.hosted import batches, planned  # noqa: F401
+from cuda.simulation import EVERYTHING
 from ops.harness import assert_close, draw, each_case, main_dtype, run, running, sorted_dtypes, wants_gradient
 from sampan._engine.backends.building import PythonStep
 
-# Libraries serve the first four, and this harness calls none. The rest run their references on a GPU.
-WITHOUT_KERNELS = {"matmul", "conv", "conv_input_grad", "conv_weight_grad", "weigh_bins", "spread_bins", "rivalry"}
+# Libraries serve the first four, and this harness calls none. The last runs on the host.
+WITHOUT_KERNELS = {"matmul", "conv", "conv_input_grad", "conv_weight_grad", "rivalry"}
+# Their kernels differ from those of bfloat16 and uint8 only in a conversion or a sign.
+RARE = () if EVERYTHING else ("float16", "int16", "int8")
 
 
 def compare(case, call, arrays, layout=None, gradients=True):
@@ -20,18 +22,18 @@ def compare(case, call, arrays, layout=None, gradients=True):
 
 
 @each_case()
-def test_every_call_and_dtype(case, planned):  # noqa: F811
+def test_every_call_and_dtype(case, on_grid):
     for call in case.calls:
         compare(case, call, draw(call, main_dtype(case)))
     if case.generated:
-        assert {step.node.op.name for step in planned if isinstance(step, PythonStep)} <= WITHOUT_KERNELS
+        assert {step.node.op.name for step in on_grid if isinstance(step, PythonStep)} <= WITHOUT_KERNELS
     for dtype in sorted_dtypes(case):
-        if dtype is not main_dtype(case) and dtype.kind != "c":
-            compare(case, case.calls[0], draw(case.calls[0], dtype), gradients=dtype.label == "float64")
+        if dtype is not main_dtype(case) and dtype.kind != "c" and dtype.label not in RARE:
+            compare(case, case.calls[0], draw(case.calls[0], dtype), gradients=EVERYTHING)
 
 
 @each_case(hosted.has_own_kernels)
-def test_other_strides_and_special_values(case, planned):  # noqa: F811
+def test_other_strides_and_special_values(case, on_grid):
     first, dtype = case.calls[0], main_dtype(case)
     compare(case, first, draw(first, dtype), "gaps")
     for call in case.calls:

@@ -123,8 +123,8 @@ def test_clear_errors(monkeypatch):
     monkeypatch.setattr(ptx, "_libdevice", ptx._libdevice.__wrapped__)
     monkeypatch.setattr(ptx, "wheel_file", ptx.wheel_file.__wrapped__)
     monkeypatch.setattr(
-        importlib.metadata, "distribution", mock.Mock(side_effect=importlib.metadata.PackageNotFoundError)
+        importlib.metadata, "distribution", mock.Mock(side_effect=importlib.metadata.PackageNotFoundError("nvcc"))
     )
-    with pytest.raises(RuntimeError, match=r"nvidia-cuda-nvcc-cu12.*sampan\[cuda\]"):
+    with pytest.raises(RuntimeError, match=r"nvidia-cuda-nvcc-cu12.*`cuda` extra"):
         mixture(1)(False).ptx(80)
     assert ".entry" in doubling()(False).ptx(80)

@@ -13,8 +13,10 @@ from sampan._engine.backends.cuda import (
     lattices,
     products,
     recurrent,
+    regions,
     rows,
     scans,
+    signals,
     sorting,
     windows,
 )
@@ -34,8 +36,10 @@ __all__ = [
     "lower",
     "moves",
     "recurrent",
+    "regions",
     "rows",
     "scans",
+    "signals",
     "sorting",
     "takes_halves",
 ]

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from sampan._engine.backends.cuda import libraries
 from sampan._engine.core import errors, settings
 from sampan._engine.runtime import cache, jit
 
@@ -39,12 +40,9 @@ def _machine(architecture: int, version: int) -> Any:
 def wheel_file(name: str) -> Path:
     """A file of NVIDIA's compiler wheel, which holds ptxas and the bitcode of the device's mathematical library."""
     try:
-        path = Path(str(importlib.metadata.distribution(_WHEEL).locate_file(name)))
-    except importlib.metadata.PackageNotFoundError:
-        path = None
-    if path is None or not path.is_file():
-        raise errors.precondition_not_met("cuda", f"this needs {_WHEEL}. Run: pip install 'sampan[cuda]'.")
-    return path
+        return Path(str(importlib.metadata.distribution(_WHEEL).locate_file(name))).resolve(strict=True)
+    except (importlib.metadata.PackageNotFoundError, OSError) as error:
+        raise libraries.missing(_WHEEL, error) from None
 
 
 @functools.cache

@@ -15,8 +15,10 @@ from sampan._engine.backends.cuda.builder import Builder, lowering
 from sampan._engine.backends.cuda.formulas import compute
 from sampan._engine.backends.cuda.kernel import WARP, Kernel, kernel, widened
 from sampan._engine.compiler.layout import Ref
+from sampan._engine.compiler.terms import Loop, Term
 from sampan._engine.core import graph
 from sampan._engine.core.dtypes import DType, int64
+from sampan._engine.core.tensor import Chain
 from sampan._engine.core.types import Shape, TensorType
 from sampan._engine.dsl import V, fma, minimum, select
 from sampan._engine.ops import arithmetic, basic, points, segments, unpooling, warping
@@ -156,6 +158,24 @@ def _put_rows(b: Builder, table: Ref, ids: Ref, rows: Ref, *, combine: str) -> R
     spread = rows.viewed(ops.expand, (("shape", ids.shape + table.shape[1:]),))
     assert spread is not None
     return _put(b, result, ids, spread, combine)
+
+
+@lowering(ops.replace_view, when=lambda *_, chain: any(op is ops.reshape for op, _ in chain))
+def _replace_view(b: Builder, x: Ref, value: Ref, *, chain: Chain) -> Ref:
+    """Where strides cannot express a reshape, the view is taken of the elements' positions instead."""
+    b.copy(x, result := b.allocate(x.shape, x.dtype))
+    window: Ref | None = result
+    for op, attrs in chain:
+        window = window and window.viewed(op, attrs)
+    if window is not None:
+        b.copy(value, window)
+        return result
+    ids = b.allocate(x.shape, int64)
+    b.loop(Loop(ids.shape, ids.order, (), [(Term(ids.shape, int64, steps=ids.strides), ids)]))
+    for op, attrs in chain:
+        ids = ids.viewed(op, attrs) or b.dense(ids).viewed(op, attrs) or ids
+    _put(b, b.reshape(result, (result.size,)), ids, value.expanded(ids.shape), "assign")
+    return result
 
 
 def _within_whole(indices: Any, *, size: int) -> Any:

@@ -160,3 +160,19 @@ def _searchsorted(b: Builder, sequence: Ref, values: Ref, *, right: bool) -> Ref
     operands = {"sequence": lines, "values": b.reshape(values, shape), "result": b.reshape(result, shape)}
     b.cover(search(values.dtype, right), shape, length=lines.shape[1], **operands)
     return result
+
+
+@kernel
+def find_members(k: Kernel, dtype: DType) -> None:
+    keys = k.input("keys", int64 if dtype.itemsize == 8 else int32)
+    values, found, length = k.input("values", dtype), k.output("found", bool_), k.integer("length")
+    at = k.position(k.integer("count"))
+    key = _key(value := values[at])
+    found[at] = keys[bisect(k, length - 1, lambda place: keys[place] < key)].eq(key) & value.eq(value)
+
+
+@lowering(ordering.isin, when=lambda x, members: members.size > 0)
+def _isin(b: Builder, x: Ref, members: Ref) -> Ref:
+    keys, found = sort(b, b.reshape(members, (1, members.size))).keys, b.allocate(x.shape, bool_)
+    b.launch(find_members(x.dtype), x.size, keys=keys, values=b.dense(x), found=found, length=keys.size, count=x.size)
+    return found
