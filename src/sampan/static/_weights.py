@@ -18,7 +18,28 @@ from sampan.static._inputs import create_global_var, required_builder
 from sampan.utils import unique_name
 
 
-class ExponentialMovingAverage:
+class Swapping:
+    """What has a program that puts averages in the parameters' place, and one that undoes it."""
+
+    apply_program: Program
+    restore_program: Program
+
+    @contextlib.contextmanager
+    def apply(self, executor: Executor, need_restore: bool = True) -> Iterator[None]:
+        """Gives the parameters their averages inside the block."""
+        executor.run(self.apply_program)
+        try:
+            yield
+        finally:
+            if need_restore:
+                self.restore(executor)
+
+    def restore(self, executor: Executor) -> None:
+        """Gives the parameters the values that they had before `apply`."""
+        executor.run(self.restore_program)
+
+
+class ExponentialMovingAverage(Swapping):
     """Averages of the parameters that exist so far. With `thres_steps` t, the decay is at most (1 + t) / (10 + t)."""
 
     def __init__(self, decay: float = 0.999, thres_steps: Any = None, name: str | None = None) -> None:
@@ -53,20 +74,6 @@ class ExponentialMovingAverage:
                 decay = decay.minimum((steps + 1) / (steps + 10))
             for value, average in [*self._averages, (1.0, self._mass)]:
                 tensor.assign(average + (value - average) * (1 - decay).astype(average.dtype), average)
-
-    @contextlib.contextmanager
-    def apply(self, executor: Executor, need_restore: bool = True) -> Iterator[None]:
-        """Gives the parameters their averages inside the block."""
-        executor.run(self.apply_program)
-        try:
-            yield
-        finally:
-            if need_restore:
-                self.restore(executor)
-
-    def restore(self, executor: Executor) -> None:
-        """Gives the parameters the values that they had before `apply`."""
-        executor.run(self.restore_program)
 
 
 class WeightNormParamAttr(ParamAttr):

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from sampan import tensor
@@ -14,10 +13,11 @@ from sampan.autograd import no_grad
 from sampan.base._program import Program, default_main_program, program_guard
 from sampan.fluid._counters import step_counter
 from sampan.fluid._mode import building
+from sampan.static._weights import Swapping
 from sampan.utils import unique_name
 
 
-class _Average:
+class _Average(Swapping):
     def _start(self) -> list[Any]:
         self._builder = building(type(self).__name__)
         self.apply_program, self.restore_program = Program(), Program()
@@ -34,20 +34,6 @@ class _Average:
             ops.assign(parameter, tensor.where(weight > 0, total / weight, parameter))
         with program_guard(self.restore_program), no_grad():
             ops.assign(parameter, kept)
-
-    @contextlib.contextmanager
-    def apply(self, executor: Any, need_restore: bool = True) -> Iterator[None]:
-        """Gives the parameters their averages inside the block."""
-        executor.run(self.apply_program)
-        try:
-            yield
-        finally:
-            if need_restore:
-                self.restore(executor)
-
-    def restore(self, executor: Any) -> None:
-        """Gives the parameters the values that they had before `apply`."""
-        executor.run(self.restore_program)
 
 
 class ModelAverage(_Average):
