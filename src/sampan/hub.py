@@ -69,6 +69,7 @@ def load_state_dict_from_url(
     map_location: str | None = None,
 ) -> _typing.Any:  # fmt: skip
     """Downloads a checkpoint unless `model_dir` has it, and loads it. `check_hash` may be its MD5 sum."""
+    from sampan._engine.core import devices
     from sampan.framework import io
     from sampan.utils import download
 
@@ -80,4 +81,5 @@ def load_state_dict_from_url(
     if not (path and _os.path.exists(path)):
         fetched = download.get_path_from_url(url, folder, str(check_hash) if check_hash else None)
         _os.replace(fetched, path := path or fetched)
-    return io.load(path, return_numpy=map_location in ("numpy", "np"))
+    with devices.at(None if map_location == "cpu" else devices.current.device):
+        return io.load(path, return_numpy=map_location in ("numpy", "np"))

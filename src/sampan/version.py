@@ -1,7 +1,11 @@
 """The release of PaddlePaddle whose behaviour Sampan gives. Sampan's own is `paddle.__sampan_version__`.
 
-Libraries that Paddle links against are reported as a CPU build of Paddle reports their absence.
+With no GPU, the libraries that Paddle links against are reported as a CPU build of Paddle reports their absence.
 """
+
+from sampan.device import get_cudnn_version as _get_cudnn_version
+from sampan.framework._places import cuda_driver as _cuda_driver
+from sampan.framework._places import gpu_count as _gpu_count
 
 __all__ = [
     "cuda",
@@ -37,7 +41,7 @@ class _CallableString(str):
     __slots__ = ()
 
     def __call__(self) -> str:
-        return str(self)
+        return _cuda_driver().versions()["runtime"] if _gpu_count() else str(self)
 
 
 cuda = _CallableString(cuda_version)
@@ -45,7 +49,9 @@ cuda = _CallableString(cuda_version)
 
 def cudnn() -> str:
     """The version of cuDNN, or "False"."""
-    return cudnn_version
+    if (number := _get_cudnn_version()) is None:
+        return cudnn_version
+    return f"{number // 10000}.{number // 100 % 100}.{number % 100}"
 
 
 def nccl() -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import importlib.util
 import os
 import sys
 from unittest import mock
@@ -66,7 +67,7 @@ def simulated(kernels="generated", **machine):
         sys.modules["cupy"] = fake_cupy.build(machine, _loader(machine))
         stack.callback(lambda: sys.modules.update(cupy=real) if real else sys.modules.pop("cupy", None))
         patch(kernel.Compiled, "ptx", lambda self, architecture: self.name)  # other tests assemble the real text
-        patch(driver, "_sessions", {})
+        stack.enter_context(mock.patch.dict(devices.sessions, clear=True))
         patch(dispatch, "_plans", {})
         patch(settings, "kernels", kernels)
         for module in (_guard, _vocabulary):
@@ -100,6 +101,7 @@ def sampled(cases, step, name=str):
     """Parameters (kind, case): every case for a real GPU, and one in `step` for the simulated machine."""
     cases = list(cases)
     chosen = cases if EVERYTHING else cases[::step]
+    cases = cases if importlib.util.find_spec("cupy") else cases[:1]  # one skip says as much as thousands
     return [pytest.param("simulated", case, id=f"simulated-{name(case)}") for case in chosen] + [
         pytest.param("real", case, id=f"real-{name(case)}", marks=pytest.mark.gpu) for case in cases
     ]

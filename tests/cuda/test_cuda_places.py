@@ -34,7 +34,7 @@ def test_the_device_is_reported_as_in_paddle(gpu):
     assert paddle.amp.is_float16_supported() and not paddle.amp.is_float16_supported("cpu")
     assert paddle.device.cuda.get_device_capability() >= (7, 0) and paddle.device.xpu.device_count() == 0
     assert paddle.device.cuda.get_device_name() in report.describe()["GPUs"]
-    assert paddle.device.get_cudnn_version() // 10000 == 9
+    assert paddle.device.get_cudnn_version() // 10000 == 9 and 12 <= float(paddle.version.cuda()) < 13
 
 
 def test_tensors_are_made_on_the_current_device_or_the_one_named(gpu):
@@ -246,7 +246,9 @@ def test_a_bad_device_number(gpu):
 def test_exhausted_memory_leaves_the_device_usable(gpu):
     x = paddle.ones([1000])
     with pytest.raises(MemoryError, match=r"Out of memory on gpu:0 for a float32\[.*smaller batch.*ResourceExhausted"):
-        x[:, None, None, None] + x[None, :, None, None] * paddle.zeros([1]).expand([1000, 1000])
+        paddle.zeros([(total := paddle.device.cuda.get_device_properties().total_memory) // 4 - 64])
+    with pytest.raises(MemoryError, match="Out of memory on gpu:0"):
+        paddle.zeros([1000, total])
     assert x.sum().item() == 1000
 
 

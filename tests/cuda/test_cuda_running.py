@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import sampan as paddle
+from cuda.simulation import simulated
 from ops.harness import running
 from sampan import nn, static
 from sampan._engine.core import devices
@@ -91,6 +92,17 @@ def test_a_result_that_is_kept_is_never_overwritten(gpu):
     for number, row in kept.items():
         np.testing.assert_allclose(row.numpy(), chain(paddle.to_tensor(inputs[number]))[1].numpy(), rtol=1e-5)
     assert gpu is None or (gpu.counts["capture"], gpu.counts["graph"] > 5) == (2, True)
+
+
+def test_graphs_give_up_their_memory_before_an_allocation_fails():
+    with simulated(memory=1 << 20):
+        paddle.set_device("gpu")
+        compiled, x = paddle.jit.to_static(chain), paddle.ones([300, 70])
+        for _ in range(5):
+            expected = compiled(x).numpy()
+        assert paddle.device.cuda.memory_allocated() > 3 * x.numpy().nbytes
+        paddle.zeros([220_000])
+        np.testing.assert_array_equal(compiled(x).numpy(), expected)
 
 
 def test_a_written_input_that_moves_is_copied_back(gpu):

@@ -68,18 +68,18 @@ def test_a_random_program(kind, seed, monkeypatch):
         ways.check(generate(seed))
 
 
-def trained(name, steps, compiled=False):
+def trained(name, steps):
     net, optimizer, loss_of = training_runs.start(name)
-    losses = training_runs.train(optimizer, paddle.jit.to_static(loss_of) if compiled else loss_of, steps)
+    losses = training_runs.train(optimizer, loss_of, steps)
     return losses, training_runs.weights(net)
 
 
 @pytest.mark.parametrize(("kind", "name"), sampled(training_runs.RUNS, 2))
 def test_a_training_run(kind, name):
     steps = 40 if kind == "real" else 3
-    with harness.running("reference"):
-        expected, _ = trained(name, steps)
     with gpus(kind), devices.using(0):
+        with devices.using(None), harness.running("reference"):
+            expected, _ = trained(name, steps)
         losses, weights = trained(name, steps)
         np.testing.assert_allclose(losses[:5], expected[:5], rtol=2e-4)
         np.testing.assert_allclose(losses, expected, atol=0.01 * expected[0])  # rounding grows with every step

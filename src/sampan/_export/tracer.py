@@ -15,6 +15,7 @@ from sampan._engine import ops
 from sampan._engine.core import dispatch, dtypes, errors, graph, tape, tracing, views
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.op import Attrs, Function, Op, parameters
+from sampan._engine.core.origins import users_line
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.core.tensor import from_array
 from sampan._engine.core.types import UNKNOWN, Array, TensorType
@@ -25,7 +26,6 @@ from sampan._export.symbols import Symbol, Traced, exporter
 from sampan._export.writer import Value, Writer
 from sampan._formats.program_desc import OpDesc
 from sampan._op_names.rows import CODES, probed
-from sampan.base._desc import _users_line
 from sampan.nn._parameter import EagerParamBase
 
 LOWERINGS: dict[Op, Function] = {}
@@ -63,7 +63,7 @@ class Refusal(NotImplementedError):
 
 
 def refusal(what: str, why: str) -> Refusal:
-    path, number = exporter().line or _users_line()
+    path, number = exporter().line or users_line()
     place = f'File "{path}", line {number}\n    {linecache.getline(path, number).strip()}'.rstrip()
     return Refusal(*errors.unimplemented("export", f"{what} cannot be exported: {why} It is at {place}\n").args)
 
@@ -172,7 +172,7 @@ class Exporter(tracing.Tracer):
 
     def knows(self, tensor: Any) -> None:
         """Has any alias of a parameter or a buffer stored under that one's name."""
-        self._held.setdefault((id(tensor._read()), tensor._type), (tensor, None))
+        self._held.setdefault(views.identity(tensor), (tensor, None))
 
     def value(self, tensor: Any) -> Value:
         if isinstance(tensor, Traced):

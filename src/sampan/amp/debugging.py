@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 
 from sampan._checks import Arguments
-from sampan._engine.core import dispatch, dtypes, errors
-from sampan._engine.core.op import Op
+from sampan._engine.core import devices, dispatch, dtypes, errors
 from sampan._engine.core.tensor import Tensor
 from sampan.amp._policy import names_of
 from sampan.tensor import to_tensor
@@ -40,7 +39,7 @@ class DebugMode(enum.Enum):
 
 
 def _examine(array: Any, op: str, name: str, how: DebugMode, folder: str | None = None) -> tuple[Any, Any]:
-    values = array.astype(np.float64)
+    values = devices.on_host(array).astype(np.float64)
     counts = [int(test.sum()) for test in (np.isnan(values), np.isinf(values), values == 0)]
     with np.errstate(all="ignore"):
         figures = (
@@ -119,8 +118,8 @@ _watchers: dict[str, Callable[[list[str], Sequence[Any], Sequence[Any]], None]] 
 _counts: collections.Counter[tuple[str, str]] = collections.Counter()
 
 
-def _observe(op: Op, run: Callable[..., Any], *arrays: Any) -> Any:
-    result = run(*arrays)
+def _observe(call: dispatch.Call, run: Callable[..., Any], *arrays: Any) -> Any:
+    op, result = call.op, run(*arrays)
     if not (op.restride or op.pieces):
         inputs = [array for array in arrays if array is not None]
         names = names_of(op.gradient_of[0] if op.gradient_of else op, inputs[0].ndim if inputs else 0)

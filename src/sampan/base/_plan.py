@@ -63,6 +63,7 @@ def _run_now(description: Description, values: Values) -> Values:
     if description.type in _arrays.RUN:
         return _arrays.results_of(description, values)
     results = _meaning.results_of(_op_names.settled(description, lambda name: values[name]._read()), values, False)
+    results = {name: moved(x, devices.current.device) for name, x in results.items()}  # constants start on the host
     return {name: basic.copy(x) if x._chain or x._borrowed else x for name, x in results.items()}
 
 

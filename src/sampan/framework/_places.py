@@ -31,7 +31,7 @@ def gpu_count() -> int:
 
 def open_sessions() -> list[Any]:
     """One for each GPU that the process has used."""
-    return sys.modules[_DRIVER].sessions() if _DRIVER in sys.modules else []
+    return list(devices.sessions.values())
 
 
 class Place:

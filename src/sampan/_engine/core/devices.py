@@ -8,14 +8,14 @@ from __future__ import annotations
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeAlias, final
 
 import numpy as np
 
-from sampan._engine.core import settings, tracing
+from sampan._engine.core import errors, settings, tracing, types
 from sampan._engine.core.types import Array, Shape, TensorType
 
 if TYPE_CHECKING:
@@ -30,6 +30,9 @@ class hooks:
 
     session: Callable[[int], Any]
     compact: Callable[[DeviceArray], DeviceArray]  # a gapless copy
+
+
+sessions: dict[int, Any] = {}  # those that are open
 
 
 class _Current(threading.local):
@@ -75,6 +78,16 @@ def label(device: Device) -> str:
     return "cpu" if device is None else f"gpu:{device}"
 
 
+def check_room(call: str, result: TensorType, inputs: Sequence[TensorType | None]) -> None:
+    """Refuses, before planning, a result that the inputs' device could never hold."""
+    device = next((type_.device for type_ in inputs if type_ and type_.device is not None), None)
+    if device is None:
+        types.check_room(call, result)
+    elif (nbytes := result.size * result.dtype.itemsize) > (total := hooks.session(device).properties.total_memory):
+        problem = f"Out of memory on gpu:{device} for a {result} result ({nbytes:,} bytes): it has {total:,}."
+        raise errors.resource_exhausted(call, f"{problem} Check the sizes, strides and padding.")
+
+
 @final
 class Memory:
     """A block on a device, which lives as long as its `owner`.
@@ -84,6 +97,7 @@ class Memory:
     """
 
     __slots__ = ("__weakref__", "address", "constant", "known", "owner", "session")
+    constant: bool
 
     def __init__(self, session: Any, owner: Any, address: int) -> None:
         self.session, self.owner, self.address = session, owner, address
@@ -159,13 +173,12 @@ class DeviceArray:
     def read(self) -> Array:
         """The values, in host memory of their own and in any layout. It waits for the device."""
         type_, memory = self.type, self.memory
+        if (known := memory.known) is not None and type_.size:
+            return np.ndarray(type_.shape, type_.dtype.numpy, bytearray(known), self.offset, _byte_strides(type_))
         low, high = span(type_)
-        if (known := memory.known) is not None:
-            block = np.frombuffer(known, np.uint8)[self.offset + low : self.offset + high].copy()
-        elif high - low > 4 * self.nbytes + (1 << 20) and settings.kernels != "reference":
+        if high - low > 4 * self.nbytes + (1 << 20) and settings.kernels != "reference":
             return tracing.unwatched(hooks.compact, self).read()
-        else:
-            block = tracing.unwatched(lambda: memory.session.receive(self.address + low, high - low))
+        block = tracing.unwatched(lambda: memory.session.receive(self.address + low, high - low))
         return np.ndarray(type_.shape, type_.dtype.numpy, block, -low, _byte_strides(type_))
 
     def write(self, values: Any) -> None:
@@ -201,7 +214,7 @@ class DeviceArray:
             return False
         return max(starts[0] + ends[0][0], starts[1] + ends[1][0]) < min(starts[0] + ends[0][1], starts[1] + ends[1][1])
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(self, function: Any, kinds: Any, args: Any, kwargs: Any) -> Any:
         """Answers NumPy's two questions about overlap, by bounds, so that code for the host need not test for us."""
         if function not in (np.may_share_memory, np.shares_memory):
             return NotImplemented
@@ -213,6 +226,8 @@ class DeviceArray:
 
 def is_gapless(type_: TensorType) -> bool:
     """Whether the elements fill their span exactly, in some order of the axes."""
+    if type_.contiguous:
+        return True
     assert type_.strides is not None
     step = 1
     for stride, extent in sorted(zip(type_.strides, type_.shape)):
@@ -231,10 +246,10 @@ def send(array: Array, device: int, constant: bool = False) -> DeviceArray:
     """A copy on a device, which does not wait for it."""
     if not is_gapless(type_ := TensorType.of(array)):
         array, type_ = np.array(array, order="C"), type_.dense()
-    session, flat = tracing.unwatched(hooks.session, device), array.ravel("K").view(np.uint8)
-    if flat.size <= _WAITS_UP_TO:
+    session, flat = sessions.get(device) or tracing.unwatched(hooks.session, device), array.ravel("K")
+    if flat.nbytes <= _WAITS_UP_TO:
         return DeviceArray(Memory.of(session, flat.tobytes(), constant), type_.on(device))
-    return DeviceArray(tracing.unwatched(session.send, flat), type_.on(device))
+    return DeviceArray(tracing.unwatched(session.send, flat.view(np.uint8)), type_.on(device))
 
 
 def moved(data: Any, device: Device) -> Any:

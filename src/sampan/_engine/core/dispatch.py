@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sampan._engine.core import graph, timing, tracing, types, views
+from sampan._engine.core import devices, graph, timing, tracing, types, views
 from sampan._engine.core.modes import mode, overrides
 from sampan._engine.core.tensor import OPS, Tensor, storage_of, wrap
 from sampan._engine.core.types import TensorType
@@ -153,7 +153,7 @@ def _make_plan(op: Op, attrs: Attrs, key: tuple[Any, ...]) -> Plan:
         if result is not None and result.size != types.UNKNOWN:
             types.check_allocation(op.name, result)
             if not (op.restride or op.pieces or op.updates):
-                types.check_room(op.name, result)
+                devices.check_room(op.name, result, inputs)
     for position in op.updates:
         if inputs[position] is not None:
             views.check_writable(op.name, inputs[position])

@@ -14,7 +14,7 @@ import numpy as np
 from sampan._engine.core import errors, tape, tracing
 from sampan._engine.core.devices import DeviceArray
 from sampan._engine.core.tensor import OPS, UNSHARED, Chain, Tensor, storage_of, wrap
-from sampan._engine.core.types import Array, Shape, TensorType, dense_strides
+from sampan._engine.core.types import Shape, TensorType, dense_strides
 
 if TYPE_CHECKING:
     from sampan._engine.core.op import Attrs, Op
@@ -129,7 +129,7 @@ def prefer_order(tensor: Tensor, order: Shape) -> None:
         rearrange(tensor, order)
 
 
-def pin(tensor: Tensor) -> Array:
+def pin(tensor: Tensor) -> Any:
     """The tensor's memory, laid out as a user sees it and fixed there, for sharing with another library."""
     tracing.refuse("shares a tensor's memory with another library")
     if tensor._type.strides is None:

@@ -50,6 +50,8 @@ class Program:
         self.own = [buffer.type.on(request.device) for buffer in self.layout.own]
         self._sizes = [(buffer.nbytes, f"a {buffer.type} tensor") for buffer in self.layout.own]
         self._roots = [origin and self._root(origin[0]) for origin in self.origins]
+        is_whole = request.single and [origin and origin[1] for origin in self.origins] == [()] and self.own
+        self._only = self.own[0] if is_whole else None  # the usual case
         self.checks = any(step.checks for step in self.steps if not isinstance(step, PythonStep))
         self._guards = any(node.op is expect for node in graph.nodes)  # its caller must know at once
         references = [step.node.op for step in self.steps if isinstance(step, PythonStep)]
@@ -82,9 +84,12 @@ class Program:
                 values = host_bytes(array, type_)
                 held.append(session.send(values) if any(type_.strides) else session.constant(values.tobytes()))
                 addresses[position] = held[-1].address - devices.span(type_)[0]
-        blocks = [session.allocate(*size) for size in self._sizes]
+        blocks = []
+        for nbytes, what in self._sizes:
+            blocks.append(block := session.allocate(nbytes, what))
+            addresses.append(block.address)
         scratch = session.allocate(self.layout.scratch, self.request.name) if self.layout.scratch else None
-        addresses += [*[block.address for block in blocks], scratch.address if scratch else 0, 0]
+        addresses += (scratch.address if scratch else 0, 0)
         self.launch(addresses, arrays, mark)
         return blocks
 
@@ -114,6 +119,8 @@ class Program:
         blocks = self._checked(arrays) if self.checks else self._queue(arrays, 0)
         if session.many_streams:
             session.keep((arrays, blocks))
+        if self._only is not None:
+            return DeviceArray(blocks[0], self._only)
         roots = (*arrays, *map(DeviceArray, blocks, self.own))
         results = [origin and replay(roots[root], origin[1]) for origin, root in zip(self.origins, self._roots)]  # type: ignore[index]
         return results[0] if self.request.single and results else results

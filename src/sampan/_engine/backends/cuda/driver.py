@@ -18,6 +18,7 @@ import numpy as np
 from sampan._engine.backends.cuda.checks import Status
 from sampan._engine.core import errors
 from sampan._engine.core.devices import Memory
+from sampan._engine.core.devices import sessions as _sessions
 from sampan._engine.core.types import Array
 
 OLDEST = 70  # the compute capability below which the libraries do not run
@@ -27,7 +28,6 @@ _PIECE, _STAGED_UP_TO = 32 << 20, 256 << 20  # of page-locked memory, which the 
 _CONSTANTS = 4096
 _INSTALL = 'In the folder of Sampan, run `pip install ".[cuda]"`'
 
-_sessions: dict[int, Session] = {}
 _lock = threading.RLock()
 
 
@@ -161,6 +161,7 @@ class Session:
             )
         self.handles: dict[Any, Any] = {}  # the libraries', by their own keys
         self.many_streams = False  # the program has streams of its own, so memory may be freed on another
+        self.replays: weakref.WeakSet[Any] = weakref.WeakSet()  # which give up their memory before an allocation fails
         self.peak_allocated = self.peak_reserved = 0
         self.launch: Callable[..., None] = self._cuda.driver.launchKernel
         self.is_forked = False
@@ -169,6 +170,7 @@ class Session:
         self._constants: dict[bytes, Memory] = {}
         self._in_flight: collections.deque[tuple[Any, Any, int]] = collections.deque()  # an event, what it keeps, bytes
         self._staged = 0
+        self._graph_scratch: dict[int, tuple[int, weakref.ref[Memory]]] = {}  # by stream, with its size
         self._loans: set[_Loan] = set()
         self._returned: collections.deque[_Loan] = collections.deque()
         self.activate()
@@ -203,7 +205,9 @@ class Session:
 
     def use_stream(self, stream: Any) -> None:
         self.activate()
-        self.many_streams = self.many_streams or stream.ptr != self.stream
+        if not self.many_streams and stream.ptr != self.stream:
+            self._runtime.deviceSynchronize()  # so far, constants were uploaded with no thought of other streams
+            self.many_streams = True
         stream.use()
 
     @contextlib.contextmanager
@@ -270,8 +274,19 @@ class Session:
             capture.size = nbytes
         return capture.workspaces[-1]
 
+    def graph_scratch(self, nbytes: int, what: object) -> Memory:
+        """Room for a graph's temporaries. The graphs of one stream run in turn, so one per input size costs no more."""
+        size, shared = self._graph_scratch.get(self.stream, (-1, None))
+        if shared is None or (memory := shared()) is None or size < nbytes:
+            size = nbytes if shared is None or shared() is None else max(nbytes, size * 5 // 4)
+            memory = self.allocate(size, what)
+            self._graph_scratch[self.stream] = size, weakref.ref(memory)
+        return memory
+
     def _allocate_again(self, nbytes: int, what: object) -> Any:
         if self._capture.workspaces is None:
+            for replay in list(self.replays):
+                replay.forget()
             self.trim()
             with contextlib.suppress(MemoryError):
                 return self._pool.malloc(nbytes)
@@ -329,14 +344,17 @@ class Session:
     def send(self, values: bytes | Array) -> Memory:
         """New memory that holds bytes, or a vector of uint8."""
         self.activate()
-        if len(values) < _BESIDE_FROM or self.many_streams:
+        if len(values) < _BESIDE_FROM and not self.many_streams:
             self.upload((memory := self.allocate(len(values))).address, values)
             return memory
         self._take_back()
         stream = self.current_stream()
         with self.on(self._uploads):
             self.upload((memory := self.allocate(len(values), "a tensor from the host")).address, values)
-        stream.wait_event(self._uploads.record(self._cuda.Event(disable_timing=True)))
+        if self.many_streams:  # any of them may be the first to read it
+            self._uploads.synchronize()
+        else:
+            stream.wait_event(self._uploads.record(self._cuda.Event(disable_timing=True)))
         loan = _Loan(memory, self._returned.append)  # not a Python callback, in which a Ctrl-C would be lost
         loan.owner = memory.owner
         self._loans.add(loan)
@@ -349,12 +367,11 @@ class Session:
                 self.keep(loan.owner)
 
     def constant(self, values: bytes) -> Memory:
-        """Memory that holds a few bytes and is never written. Each stream has its own, so none waits for another."""
-        key = values + self.stream.to_bytes(8, "little")
-        if (memory := self._constants.get(key)) is None:
+        """Memory that holds a few bytes and is never written."""
+        if (memory := self._constants.get(values)) is None:
             if len(self._constants) >= _CONSTANTS:
                 self._constants.clear()
-            memory = self._constants[key] = self.send(values)
+            memory = self._constants[values] = self.send(values)
         return memory
 
     def peek(self, address: int, nbytes: int) -> Array:

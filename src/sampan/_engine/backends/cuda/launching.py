@@ -31,7 +31,7 @@ def host_bytes(data: Any, type_: TensorType) -> Array:
     low, high = devices.span(type_)
     if type(data) is DeviceArray:
         return np.frombuffer(data.memory.known or b"", np.uint8)[data.offset + low : data.offset + high]
-    return np.frombuffer((ctypes.c_char * (high - low)).from_address(data.ctypes.data + low), np.uint8)
+    return np.frombuffer(memoryview((ctypes.c_char * (high - low)).from_address(data.ctypes.data + low)), np.uint8)
 
 
 def _frozen_address(session: driver.Session, constant: Frozen) -> int:
@@ -67,6 +67,12 @@ class Layout:
         return slot, start + offset
 
 
+def _element(array: Array, offset: int, size: int) -> bytes:
+    if array.size <= 2 and array.flags.c_contiguous:  # a number or a key; `ctypes` takes ten times as long
+        return array.tobytes()[offset : offset + size]
+    return ctypes.string_at(array.ctypes.data + offset, size)
+
+
 def _bind_launch(session: driver.Session, layout: Layout, step: Launch) -> Bound:
     count = len(step.words)
     words = (ctypes.c_int64 * count)()
@@ -87,7 +93,7 @@ def _bind_launch(session: driver.Session, layout: Layout, step: Launch) -> Bound
         for at, slot, offset in places:
             words[at] = addresses[slot] + offset
         for at, slot, offset, size in values:
-            words[at] = int.from_bytes(ctypes.string_at(inputs[slot].ctypes.data + offset, size), "little", signed=True)
+            words[at] = int.from_bytes(_element(inputs[slot], offset, size), "little", signed=True)
         for at in marks:
             words[at] = mark
         launch(*fixed, session.stream, ctypes.addressof(parameters), 0)

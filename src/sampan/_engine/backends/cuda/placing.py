@@ -21,7 +21,7 @@ def device_for(name: str, inputs: Types, writes: Sequence[int], strict: bool, us
     ranks, a `strict` choice raises, since it would copy a large tensor at every call.
     """
     written = [type_ for at in writes if (type_ := inputs[at])]
-    if name == "assign":  # copying is what it is for
+    if name == "assign" and written:  # copying is what it is for
         return written[0].device
     heavy = [type_ for type_ in inputs if type_ and not is_light(type_)]
     floats = [type_ for type_ in heavy if type_.dtype.inexact]

@@ -45,7 +45,7 @@ class _Graph:
             size += -(-(high - low) // _ALIGNMENT) * _ALIGNMENT
             self.packed = size if high - low <= _PACKED_UP_TO else self.packed
         self.inputs = session.allocate(size, program.request.name)
-        self.scratch = session.allocate(program.layout.scratch, program.request.name)
+        self.scratch = session.graph_scratch(program.layout.scratch, program.request.name)
         self.blocks = list(map(program.allocate, range(len(program.own))))
 
         addresses = [0] * len(arrays)
@@ -112,10 +112,17 @@ class Replay:
         finally:
             self._lock.release()
 
+    def forget(self) -> None:
+        """Frees the graph and its memory, unless it is being run."""
+        if self._lock.acquire(blocking=False):
+            self._graph = None
+            self._lock.release()
+
     def _first(self, arrays: Sequence[Any], mark: int) -> list[Memory]:
         program = self._program
         self._moving = {at for at in program.layout.addressed if type(arrays[at]) is not DeviceArray}
         blocks = program.queue(arrays, mark)
+        program.session.replays.add(self)
         self._seen = [(at, arrays[at].address) for at in program.layout.addressed if at not in self._moving]
         self._lent = dict(enumerate(map(weakref.ref, blocks)))
         return blocks
@@ -157,7 +164,7 @@ class Replay:
             try:
                 self._graph = _Graph(program, arrays, self._moving, mark)
                 return True
-            except (MemoryError, RuntimeError):  # an ordinary run needs less, and raises whatever is really wrong
+            except (MemoryError, OSError, RuntimeError):  # an ordinary run needs less, or raises what is really wrong
                 pass
         self._captures = _CAPTURES + 1
         return False
