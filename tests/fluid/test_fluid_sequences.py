@@ -304,6 +304,27 @@ def test_a_model_that_paddle_saved_loads_and_ours_is_the_same(tmp_path):
     assert b"lod_" not in (tmp_path / "__model__").read_bytes().lower()
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda words: L.sequence_pool(L.concat([vectors := L.embedding(words, [3, 2]), vectors * 2]), "max"),
+        lambda words: L.sequence_pool(L.softmax(L.layer_norm(L.embedding(words, [3, 4], padding_idx=0))), "sum"),
+        lambda words: L.sequence_softmax(L.fc(L.add_position_encoding(L.one_hot(words, 4), 1, 1), 1)),
+        lambda words: L.ctc_greedy_decoder(L.fc(fluid.embedding(words, [3, 4]), 5), 0),
+        lambda words: with_attention(words, None)[1],
+        lambda words: stepwise(words, words)[1],
+    ],
+)
+def test_an_export_finds_its_sequences_again(model, tmp_path):
+    result, feed = model(rows(1, "words", "int64")), {"words": sequences(1, [3, 1, 4], "int64")}
+    (expected,) = (executor := started()).run(feed=feed, fetch_list=[result], return_numpy=False)
+    fluid.io.save_inference_model(tmp_path, ["words"], [result], executor)
+    program, _, fetches = fluid.io.load_inference_model(tmp_path, executor)
+    (found,) = executor.run(program, feed, fetches, return_numpy=False)
+    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6, strict=True)
+    assert found.lod() == expected.lod()
+
+
 def test_the_old_predictor_takes_sequences():
     folder = HERE / "recorded" / "sequence_model"
     config = fluid.core.AnalysisConfig(str(folder / "__model__"), str(folder / "weights"))

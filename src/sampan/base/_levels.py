@@ -5,30 +5,40 @@ Few variables say so themselves. The rest have the levels of the operand that th
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
-from sampan.base._desc import OpDesc, names_in
+from sampan._op_names import GRAD
+from sampan.base._desc import names_in
 
 if TYPE_CHECKING:
     from sampan.base._variable import Variable
 
-# Ops whose result may have as many rows as an operand, but other ones.
+# Ops whose result may have as many rows as an operand, but other ones. Some keep the rows for certain attributes.
 _REARRANGING = frozenset(
-    "transpose transpose2 gather gather_nd index_select reverse flip tile expand expand_v2 stack unstack while if "  # noqa: SIM905
-    "fill_constant fill_constant_batch_size_like nonzero masked_select unique read_from_array".split()
+    "gather gather_nd index_select reverse flip expand_v2 unstack while if fill_constant_batch_size_like nonzero "  # noqa: SIM905
+    "masked_select unique read_from_array".split()
 )
+_KEEPS_ROWS: dict[str, Callable[[Mapping[str, Any]], Any]] = {
+    **dict.fromkeys(("transpose", "transpose2"), lambda attrs: list(attrs.get("axis", ()))[:1] == [0]),
+    **dict.fromkeys(("concat", "split", "stack"), lambda attrs: attrs.get("axis")),
+    **dict.fromkeys(("slice", "strided_slice"), lambda attrs: 0 not in attrs.get("axes", ())),
+    "expand": lambda attrs: list(attrs.get("expand_times", ()))[:1] == [1],
+    "tile": lambda attrs: list(attrs.get("repeat_times", ()))[:1] == [1],
+}
 
 
-def _keeps_rows(desc: OpDesc) -> bool:
-    attrs = desc._attrs
-    kind = attrs["function"].name if desc._type == "py_call" else desc._type
-    if kind in ("transpose", "transpose2"):
-        return bool((attrs.get("axis") or [1])[0] == 0)
-    along_rows = (kind in ("concat", "split") and attrs.get("axis") == 0) or (
-        kind in ("slice", "strided_slice") and 0 in attrs.get("axes", ())
-    )
-    return not (along_rows or kind in _REARRANGING or "_grad" in kind)
+def _sources(variable: Variable) -> list[str]:
+    if (op := variable.op) is None:
+        return []
+    if variable.name.endswith(GRAD):
+        return [variable.name.removesuffix(GRAD)]
+    if op.type == "gather" and not op.desc._attrs.get("axis"):
+        return op.input("Index")
+    attrs = op.desc._attrs
+    kind = attrs["function"].name if op.type == "py_call" else op.type
+    keeps = _KEEPS_ROWS[kind](attrs) if kind in _KEEPS_ROWS else not (kind in _REARRANGING or kind.endswith("_grad"))
+    return names_in(op.desc._inputs) if keeps else []
 
 
 def lineage(variable: Variable) -> Iterator[Variable]:
@@ -36,10 +46,8 @@ def lineage(variable: Variable) -> Iterator[Variable]:
     pending, seen = [variable], {variable.name}
     while pending:
         yield (current := pending.pop())
-        if current._levels is not None or (op := current.op) is None or not _keeps_rows(op.desc):
-            continue
-        for name in reversed(names_in(op.desc._inputs)):
-            source = op.block._find_var_recursive(name)
+        for name in reversed(_sources(current) if current._levels is None else []):
+            source = (current.op or current).block._find_var_recursive(name)
             if source is None or name in seen or source.persistable:
                 continue
             if source.shape[:1] == current.shape[:1] or None in (source._type.shape, current._type.shape):

@@ -43,7 +43,8 @@ class Variable(Tensor):
         error_clip: Any = None, stop_gradient: bool = False, is_data: bool = False, need_check_feed: bool = False,
         belong_to_optimizer: bool = False, **kwargs: Any,
     ) -> None:  # fmt: skip
-        if lod_level or capacity is not None or error_clip is not None:
+        # In a program of fluid's, the levels follow from the op that writes the variable, or from its feed.
+        if (lod_level and block.program._operators is None) or capacity is not None or error_clip is not None:
             raise errors.unimplemented("create_var", "lod_level, capacity and error_clip are not supported.")
         if type not in (None, VarDesc.VarType.DENSE_TENSOR):
             raise errors.unimplemented("create_var", f"type must be that of a dense tensor, not {type!r}.")

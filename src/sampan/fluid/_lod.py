@@ -49,7 +49,7 @@ def offsets(variable: Any) -> list[Variable]:
 def required(call: str, name: str, variable: Variable) -> list[Variable]:
     """At least one level. As in Paddle, an input that was declared with none may still be fed some."""
     if not levels(variable):
-        inputs = [each for each in lineage(variable) if each.is_data]
+        inputs = [each for each in lineage(variable) if each.is_data or not (each.op or each.persistable)]
         if not inputs:
             raise errors.invalid_argument(
                 call,

@@ -122,7 +122,7 @@ def _analysed(program: Program, fed: Mapping[str, str]) -> Roomy:
         if desc._role is not OpRole.Forward:
             origins = {name: name.partition(GRAD)[0].removeprefix("grad/") for name in written}
             results = {name: roomy[origin] for name, origin in origins.items() if origin in roomy}
-            if results and not ("_grad" in desc._type or (read and gradients.issuperset(read))):
+            if results and not (desc._type.endswith("_grad") or (read and gradients.issuperset(read))):
                 return exact  # a gradient that starts from rows would start from the slack too
             roomy |= results
             gradients.update(results)

@@ -12,7 +12,7 @@ from sampan._engine.core import dtypes, errors
 from sampan._engine.core.op import Function
 from sampan._engine.core.types import UNKNOWN, Array, TensorType
 from sampan.fluid._sequences.indices import check, check_lengths, integers, ranges, running
-from sampan.fluid._sequences.table import Names, on_numpy, sequence_op
+from sampan.fluid._sequences.table import Names, sequence_op
 
 # For each scheme: how many tags a type of chunk has, and those that open one and that close one.
 SCHEMES = {"IOB": (2, [0], []), "IOE": (2, [], [1]), "IOBES": (4, [0, 3], [2, 3]), "plain": (1, [], [])}
@@ -23,7 +23,7 @@ def _computed(type_: str, signature: str, rule: Function, *args: Any, **kwargs: 
 
     def define(function: Function) -> None:
         op = sequence_op(type_, signature, *args, differentiable=False, **kwargs)(function)
-        op.body = on_numpy(rule, " ".join(op.outputs))(function)
+        op.body, op.infer_rule, op.evaluate, op.fallible = None, rule, function, True
 
     return define
 

@@ -13,7 +13,8 @@ from sampan.base._meaning import FEED, VERBATIM
 from sampan.base._program import Program
 from sampan.base._variable import Variable
 from sampan.fluid import _lod
-from sampan.fluid._sequences.table import KINDS, PREFIX, SUFFIX, thread
+from sampan.fluid._sequences.table import KINDS, PREFIX, SUFFIX, join_levels, thread
+from sampan.fluid._stored_boxes import restore_levels
 from sampan.static._exporting import _exported
 from sampan.static._loading import program_maker
 
@@ -35,11 +36,14 @@ def _to_program(desc: stored.ProgramDesc, origin: str = "a stored program") -> P
                 each.inputs[slot] = each.inputs.get(slot.removesuffix(SUFFIX), [])
             each.outputs = {slot: names for slot, names in each.outputs.items() if slot not in KINDS[each.type].spare}
     program = _loading.to_program(desc, origin)
-    for op in (op for block in program.blocks for op in block.ops):
+    for op in [op for block in program.blocks for op in block.ops]:
         if op.type == FEED:
             _lod.declare(op.block.var(name := op.output("Out")[0]), declared[name].lod_level)
         elif op.type in KINDS:
             thread(op)
+        elif op.type == "concat":
+            join_levels(op)
+    restore_levels(program)
     return program
 
 

@@ -214,3 +214,13 @@ def _(
     index, offsets = _patches(x, sizes, grid=grid, strides=strides, spare=spare, shrink=out_stride)
     rows = _merged(transpose(columns, perm=(0, 2, 1)))
     return rows if sizes is None else take_rows(rows, index), offsets
+
+
+@on_numpy(lambda *offsets: integers(sum(max(each.shape[0] - 1, 0) for each in offsets) + 1))
+def _end_to_end(*offsets: Array) -> Array:
+    """If one operand was fed no sequences, the result's do not fit its rows, and whatever needs them says so."""
+    lengths = np.concatenate([np.diff(each) for each in offsets])
+    return running(lengths)
+
+
+sequence_op("joined_offsets", "X* -> Out", differentiable=False)(lambda *offsets: _end_to_end(*offsets))

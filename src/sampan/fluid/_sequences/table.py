@@ -106,6 +106,16 @@ def thread(op: Operator, call: str | None = None) -> None:
         result._levels = () if result.name in plain else given
 
 
+def join_levels(op: Operator) -> None:
+    """Gives what a `concat` makes along the rows all its inputs' sequences, if they have equally many levels."""
+    block, found = op.block, [levels(op.block._var_recursive(name)) for name in op.input("X")]
+    joined = block._var_recursive(op.output("Out")[0])
+    if op.desc._attrs.get("axis") in (0, -joined.ndim) and len(set(map(len, found))) == 1 and found[0]:
+        _lod.declare(joined, len(found[0]))
+        for name, parts in zip(joined._levels or (), zip(*found)):
+            block._add(Description(PREFIX + "joined_offsets", {"X": list(parts)}, {"Out": [name]}), op.idx + 1)
+
+
 def append(block: Block, type_: str, inputs: Slots, outputs: Slots, attrs: dict[str, Any], call: str) -> Operator:
     """Adds an op that is given in Paddle's spelling."""
     spare = KINDS[type_ := PREFIX + type_].spare

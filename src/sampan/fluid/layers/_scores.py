@@ -9,6 +9,7 @@ from sampan._checks import Arguments
 from sampan.fluid._counters import step_counter
 from sampan.fluid.layers._calls import constant, layer
 from sampan.fluid.layers._shapes import shape
+from sampan.fluid.layers.sequence_lod import _as_padded
 from sampan.fluid.layers.tensor import range as counting
 from sampan.nn import functional
 from sampan.tensor import Tensor
@@ -74,6 +75,8 @@ def mean_iou(input: Tensor, label: Tensor, num_classes: int) -> tuple[Tensor, Te
 @layer
 def add_position_encoding(input: Tensor, alpha: float, beta: float, name: str | None = None) -> Tensor:
     """alpha * [batch, steps, features], plus beta * the sines, and then the cosines, of each step at falling rates."""
+    if input.ndim == 2 and getattr(input, "lod_level", False):
+        return _as_padded(lambda padded: add_position_encoding(padded, alpha, beta), input)
     width = input.shape[-1]
     fits = input.ndim == 3 and width > 0 and width % 2 == 0
     Arguments("add_position_encoding").require(fits, "the shape", list(input.shape), "[batch, steps, an even number]")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sampan._checks import Arguments
@@ -10,7 +10,7 @@ from sampan.fluid._mode import building, symbolic
 from sampan.fluid.layer_helper import LayerHelper
 from sampan.fluid.layers._calls import constant, layer, operand, operands
 from sampan.nn import functional
-from sampan.tensor import Tensor
+from sampan.tensor import Tensor, zeros
 
 __all__ = [
     "sequence_concat", "sequence_conv", "sequence_enumerate", "sequence_expand", "sequence_expand_as",
@@ -39,6 +39,12 @@ def _add(helper: LayerHelper, type_: str, inputs: dict[str, Any], outputs: str =
 def _plain(call: str, name: str | None, inputs: dict[str, Any], outputs: str = "Out", /, **attrs: Any) -> Any:
     """A layer that is one op of its own name."""
     return _add(_helper(call, next(iter(inputs.values())), name=name), call, inputs, outputs, **attrs)
+
+
+def _as_padded(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """Applies a function of [batch, steps, ...] to sequences."""
+    padded, lengths = sequence_pad(x, zeros([1], x.dtype))
+    return _plain("sequence_unpad", None, {"X": function(padded), "Length": lengths, "Like": x})
 
 
 def _positive(call: str, name: str, value: Any) -> int:

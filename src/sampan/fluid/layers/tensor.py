@@ -94,7 +94,12 @@ def concat(input: Any, axis: Any = 0, name: str | None = None) -> Tensor:
     """Joins a list of variables, or a tensor array, along an axis."""
     if isinstance(input, Variable) and input.type != VarDesc.VarType.DENSE_TENSOR:
         return tensor_array_to_tensor(input, axis)[0]
-    return _tensor.concat(operands("concat", "input", input), axis)
+    joined = _tensor.concat(listed := operands("concat", "input", input), axis)
+    if getattr(listed[0], "lod_level", False) and (op := vars(joined)["op"]).type == "concat":
+        from sampan.fluid._sequences import join_levels
+
+        join_levels(op)
+    return joined
 
 
 def tensor_array_to_tensor(
@@ -150,7 +155,7 @@ def fill_constant_batch_size_like(
     check, dtype = Arguments(call).require, as_dtype(call, dtype)
     check(0 <= input_dim_idx < input.ndim, "input_dim_idx", input_dim_idx, f"an axis of {list(input.shape)}")
     check(0 <= output_dim_idx < len(shape), "output_dim_idx", output_dim_idx, f"an axis of {list(shape)}")
-    if input_dim_idx == 0 and getattr(input, "lod_level", 0):  # then the batch is one of sequences
+    if input_dim_idx == 0 and getattr(input, "lod_level", False):  # then the batch is one of sequences
         input = sequence_first_step(input)
     attrs = {"input_dim_idx": input_dim_idx, "output_dim_idx": output_dim_idx, "dtype": CODES[dtype]}
     value = float(value) if dtype.inexact else int(value)
