@@ -19,8 +19,8 @@ def normal(*shape):
 def ops_run_by(call):
     names = []
 
-    def observer(op, run, *arrays):
-        names.append(op.name)
+    def observer(call, run, *arrays):
+        names.append(call.op.name)
         return run(*arrays)
 
     dispatch.observe(observer, True)
