@@ -268,9 +268,9 @@ def test_the_profiler_counts_the_runs_since_its_reset(tmp_path, capsys):
         scripts.steps([loss], 1, executor=executor)
         fluid.profiler.reset_profiler()
         scripts.steps([loss], 2, executor=executor)
-    assert "Executor.run" in capsys.readouterr().out
+    assert "matmul" in capsys.readouterr().out
     events = json.loads((tmp_path / "trace").read_text())["traceEvents"]
-    assert sum(event["name"].startswith("Executor.run") for event in events) == 2
+    assert sum(event.get("cat") == "CompiledGraph" for event in events) == 2
 
 
 def test_a_fleet_of_two_ranks_trains_as_one_process_does(tmp_path):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import weakref
 from collections.abc import Mapping, Sequence
@@ -20,7 +19,6 @@ from sampan.base._scope import DenseTensor, Scope, global_scope, scope_guard
 from sampan.base._variable import Variable
 from sampan.fluid import _lod, _mode, _places
 from sampan.fluid.lod_tensor import LoDTensorArray
-from sampan.profiler.utils import RecordEvent, in_profiler_mode
 from sampan.tensor import Tensor, to_tensor
 
 __all__ = ["Executor", "global_scope", "scope_guard"]
@@ -108,8 +106,7 @@ class Executor(executor.Executor):
             options = {"scope": scope, "return_numpy": return_numpy, "use_prune": prune}
             return executor.Executor.run(self, chosen, feed, fetches, **options)  # type: ignore[arg-type]
 
-        with RecordEvent(_CALL) if in_profiler_mode() else contextlib.nullcontext():
-            return _lod.run(execute, plain, feed, fetch_list, return_numpy)
+        return _lod.run(execute, plain, feed, fetch_list, return_numpy)
 
     def _taken(self, variable: Variable, value: Any) -> Any:
         """What `layers.data` declares is not checked, so an array may have other extents, or come flat."""

@@ -1,4 +1,4 @@
-"""Timing each run of an executor and, in dygraph, each op."""
+"""Timing the kernels of Programs and of dygraph."""
 
 from __future__ import annotations
 
