@@ -200,6 +200,11 @@ else:
         return sorted({*globals(), *_LAZY_SUBMODULES, *_LAZY_NAMES})
 
 
+_importlib.import_module(f"{__name__}.framework._tracebacks").install()
+
+if "_SAMPAN_PROFILE" in _os.environ:  # `sampan profile` started this process
+    _importlib.import_module(f"{__name__}.profiler._job").record()
+
 if _dialect := _os.environ.get("SAMPAN_PADDLE", "").strip():
     _importlib.import_module(f"{__name__}._dialects").install(_dialect)
     __version__ = version.full_version

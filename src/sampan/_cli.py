@@ -7,8 +7,11 @@ import importlib.metadata
 import importlib.util
 import os
 import platform
+import signal
 import subprocess
 import sys
+import tempfile
+from collections.abc import Iterable
 
 import sampan
 from sampan import _alias
@@ -17,6 +20,10 @@ from sampan._dialects import RELEASES
 _RUN_HELP = """\
 Run a Python program with `import paddle` giving Sampan, in it and in its child processes, even where PaddlePaddle
 is installed. The arguments are those of `python` itself."""
+_PROFILE_HELP = """\
+Run a program as `sampan run` does, and then print where its time and memory went, by op and by line. One trace, for
+Perfetto or chrome://tracing, has a lane for each thread of each of its processes."""
+_PROGRAM = "(script.py | -m module | -c code) [argument ...]"
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -31,18 +38,29 @@ def main(argv: list[str] | None = None) -> int:
     run_parser = commands.add_parser(
         "run",
         help="run a program with `import paddle` giving Sampan",
-        usage="sampan run [--paddle {1.8,2.4,2.6}] (script.py | -m module | -c code) [argument ...]",
+        usage=f"sampan run [--paddle {{1.8,2.4,2.6}}] {_PROGRAM}",
         description=_RUN_HELP,
     )
-    run_parser.add_argument("--paddle", choices=RELEASES, help="give the results of an older release of PaddlePaddle")
-    # argparse would claim the program's own options, so it never sees them.
-    option = "".join(arguments[1:2])
-    ours = 3 if option == "--paddle" else 2 if option.startswith("--paddle=") else 1
-    if arguments[:1] == ["run"] and arguments[ours : ours + 1] not in ([], ["-h"], ["--help"]):
-        return _run(arguments[ours:], parser.parse_args(arguments[:ours]).paddle)
-    parsed = parser.parse_args(arguments)
+    profile_parser = commands.add_parser(
+        "profile",
+        help="run a program, and show its time and memory by op and by line",
+        usage=f"sampan profile [--trace FILE] [--rows N] [--paddle {{1.8,2.4,2.6}}] {_PROGRAM}",
+        description=_PROFILE_HELP,
+    )
+    profile_parser.add_argument("--trace", metavar="FILE", default="sampan_trace.json", help="default: %(default)s")
+    profile_parser.add_argument("--rows", metavar="N", type=int, default=15, help="of a table (default: %(default)s)")
+    for each in (run_parser, profile_parser):
+        each.add_argument("--paddle", choices=RELEASES, help="give the results of an older release of PaddlePaddle")
+    ours = _own_arguments(arguments)
+    parsed, program = parser.parse_args(arguments[:ours]), arguments[ours:]
+    if parsed.command in ("run", "profile") and not program:
+        commands.choices[parsed.command].error("name a script, or a module after -m")
     if parsed.command == "run":
-        run_parser.error("name a script, or a module after -m")
+        return _run(program, parsed.paddle)
+    if parsed.command == "profile":
+        if parsed.rows < 1:
+            profile_parser.error(f"--rows must be positive, not {parsed.rows}")
+        return _profile(program, parsed.paddle, parsed.trace, parsed.rows)
     return _inspect(parsed.file) if parsed.command == "inspect" else _info()
 
 
@@ -50,16 +68,59 @@ def _version() -> str:
     return f"{sampan.__sampan_version__} (PaddlePaddle {sampan.__version__} API)"
 
 
-def _run(arguments: list[str], dialect: str | None) -> int:
-    """Hand over to a fresh interpreter: argv, tracebacks, signals and exit status are then Python's own."""
+def _own_arguments(arguments: list[str]) -> int:
+    """How many come before the program. argparse would claim the program's own options, so it never sees them."""
+    options = {"run": ["--paddle"], "profile": ["--paddle", "--rows", "--trace"]}.get("".join(arguments[:1]))
+    count = 1
+    while options and count < len(arguments) and arguments[count].partition("=")[0] in options:
+        count += 1 if "=" in arguments[count] else 2
+    return count if options and arguments[count : count + 1] not in (["-h"], ["--help"]) else len(arguments)
+
+
+def _python(arguments: list[str], dialect: str | None) -> tuple[list[str], dict[str, str]]:
+    """The command line and the environment of an interpreter in which `import paddle` gives Sampan."""
     if sys.flags.ignore_environment:
         sys.exit("sampan run: the alias travels in PYTHONPATH, which Python ignores under -E and -I. Drop that option.")
     search_path = os.pathsep.join(filter(None, [_alias.FOLDER, os.environ.get("PYTHONPATH")]))
     environment = {**os.environ, "PYTHONPATH": search_path} | ({"SAMPAN_PADDLE": dialect} if dialect else {})
-    command = [sys.executable, *_interpreter_options(), *arguments]
+    return [sys.executable, *_interpreter_options(), *arguments], environment
+
+
+def _run(arguments: list[str], dialect: str | None) -> int:
+    """Hand over to a fresh interpreter: argv, tracebacks, signals and exit status are then Python's own."""
+    command, environment = _python(arguments, dialect)
     if os.name == "posix":
         os.execve(sys.executable, command, environment)
     return subprocess.call(command, env=environment)
+
+
+def _profile(arguments: list[str], dialect: str | None, trace: str, rows: int) -> int:
+    """The status is the program's. One that fails, or that Ctrl-C ends, still gets its report."""
+    from sampan.profiler import _job
+
+    if not trace or os.path.isdir(trace):  # better said now than after the run
+        sys.exit(f"sampan profile: --trace must name a file, not the folder {trace!r}.")
+    command, environment = _python(arguments, dialect)
+    with tempfile.TemporaryDirectory(prefix="sampan-profile-", ignore_cleanup_errors=True) as folder:
+        with subprocess.Popen(command, env=environment | _job.environment(folder, rows)) as program:
+            # The terminal sends Ctrl-C to the program as well, but a `kill` reaches only this process.
+            interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
+            terminate = signal.signal(signal.SIGTERM, lambda *_: program.terminate())
+        signal.signal(signal.SIGINT, interrupt)
+        signal.signal(signal.SIGTERM, terminate)
+        status = program.returncode if program.returncode >= 0 else 128 - program.returncode
+        if not (tables := _job.tables(folder)):
+            print("sampan profile: nothing was recorded. The program ran no op, or was killed.", file=sys.stderr)
+            return status
+        try:
+            _job.merge(folder, trace)
+        except OSError as error:
+            print(f"sampan profile: cannot write the trace: {error}", file=sys.stderr)
+            status = status or 1
+        else:
+            tables.append(f"The trace is in {trace}. Open it in Perfetto or chrome://tracing.")
+    _show(["", *tables])
+    return status
 
 
 def _interpreter_options() -> list[str]:
@@ -72,16 +133,21 @@ def _interpreter_options() -> list[str]:
     return options
 
 
-def _inspect(path: str) -> int:
-    from sampan._inspect import describe, printable
-
+def _show(lines: Iterable[str]) -> None:
     encoding = sys.stdout.encoding or "utf-8"
     try:
-        for line in describe(path):
+        for line in lines:
             print(line.encode(encoding, "backslashreplace").decode(encoding))
         sys.stdout.flush()
     except BrokenPipeError:  # as after `| head`. Python would complain when it flushes at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _inspect(path: str) -> int:
+    from sampan._inspect import describe, printable
+
+    try:
+        _show(describe(path))
     except (ValueError, NotImplementedError, OSError) as error:
         sys.stdout.flush()
         print(printable(str(error)), file=sys.stderr)

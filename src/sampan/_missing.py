@@ -37,7 +37,6 @@ _TABLE: dict[str, dict[str, str]] = {
         "static": "IpuCompiledProgram IpuStrategy ipu_shard_guard set_ipu_shard",
     },
     "passes over Paddle's own graphs": {"base.core": "Graph", "framework": "IrGraph", "incubate": "cc passes"},
-    "Paddle's profile format": {"profiler": "export_protobuf load_profiler_result"},
     "tensors with LoD": {
         "static.nn": """sequence_conv sequence_expand sequence_first_step sequence_last_step sequence_pool
             sequence_softmax""",

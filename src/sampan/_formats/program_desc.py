@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import enum
-import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from sampan._formats import messages
 from sampan._formats.source import FormatError
 
 VERSION = 2006002  # the release whose spelling we write
@@ -154,23 +154,8 @@ _FIELDS = {int(type_): (type_, type_.name, type_.name.endswith("S")) for type_ i
 _FLAGS = ("persistable", "is_parameter", "stop_gradient", "need_check_feed")
 
 
-@functools.cache
 def _message_class() -> Any:
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
-    file = descriptor_pb2.FileDescriptorProto(name="sampan_program.proto", package="sampan")
-    for name, fields in _SCHEMA.items():
-        message = file.message_type.add(name=name)
-        for number, type_, label in map(str.split, fields.split(",")):
-            added = message.field.add(name=label, number=int(number))
-            added.label = added.LABEL_REPEATED if type_.endswith("*") else added.LABEL_OPTIONAL
-            if (type_ := type_.rstrip("*")) in _SCHEMA:
-                added.type, added.type_name = added.TYPE_MESSAGE, f".sampan.{type_}"
-            else:
-                added.type = getattr(added, f"TYPE_{type_.upper()}")
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("sampan.Program"))
+    return messages.message_class("Program", tuple(_SCHEMA.items()))
 
 
 def _text(data: bytes) -> str:

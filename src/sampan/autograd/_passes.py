@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sampan._engine import ops
 from sampan._engine.autodiff import backward as walk
 from sampan._engine.autodiff import leaves
-from sampan._engine.core import errors, modes, tape
+from sampan._engine.core import errors, modes, tape, timing
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.core.tensor import scalar_on
 from sampan.framework._mode import in_dynamic_mode
@@ -93,7 +93,7 @@ def grad(
     roots = _roots("grad", outputs, None if no_seeds else grad_outputs, dump_backward_graph_path)
     wanted = _listed("grad", "inputs", inputs)
     no_walls = no_grad_vars is None or (isinstance(no_grad_vars, list | tuple | set) and not no_grad_vars)
-    with _in_recorded_dtypes():
+    with _in_recorded_dtypes(), timing.span(timing.BACKWARD, "grad"):
         results = walk.gradients(
             roots,
             wanted,

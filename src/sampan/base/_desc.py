@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import enum
 import itertools
-import os
-import sys
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from sampan._engine.core import errors
+from sampan._engine.core.origins import users_line
 from sampan._formats.program_desc import AttrType as AttrType
 from sampan._op_names import EMPTY, Description
 
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
     from sampan.base._program import Block, Program
     from sampan.base._var_desc import VarDesc
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _ids = itertools.count(1)
 # Attributes that the API gives as inputs instead, each made by a fill_constant op.
 _NUMBER_SLOTS = {
@@ -32,13 +30,6 @@ class OpRole(enum.IntEnum):
     Forward = 0
     Backward = 1
     Optimize = 2
-
-
-def _users_line() -> tuple[str, int]:
-    frame: Any = sys._getframe(1)
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame = frame.f_back
-    return frame.f_code.co_filename, frame.f_lineno
 
 
 def _text(name: str | bytes) -> str:
@@ -62,7 +53,7 @@ class OpDesc:
 
     def __init__(self, description: Description | None = None, block: Block | None = None) -> None:
         self._block, self._id = block, next(_ids)
-        self._role, self._line = OpRole.Forward, _users_line()
+        self._role, self._line = OpRole.Forward, users_line()
         self._take(description or Description("", {}, {}, {}))
 
     def _take(self, description: Description) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from sampan import _op_names
 from sampan._engine.backends import planner
 from sampan._engine.backends.runner import Runner
-from sampan._engine.core import devices, dispatch, dtypes, errors, graph, tape
+from sampan._engine.core import devices, dispatch, dtypes, errors, graph, origins, tape
 from sampan._engine.core.graph import Graph, Value
 from sampan._engine.core.op import Op
 from sampan._engine.core.types import UNKNOWN, check_allocation
@@ -32,7 +32,8 @@ _replay.body = lambda *tensors, body: body.evaluate(tensors, dispatch.apply_node
 def blamed(desc: OpDesc) -> Iterator[None]:
     """Puts the line that made an op in front of an error's message, unless a deeper op has been named."""
     try:
-        yield
+        with origins.at(origins.Origin(desc._type, *desc._line)):
+            yield
     except Exception as error:
         if not hasattr(error, "_op"):
             file, line = desc._line
@@ -203,4 +204,5 @@ class Stretch:
                 plan = planner.plan_graph(body, tuple(x._type for x in inputs), desc.type(), single=False, lends=True)
                 values.update(zip(names, dispatch.wrap_results(plan, plan.run(*[x._data for x in inputs]))))
                 if _numerics.is_on() and inputs:
-                    _numerics.check(desc.type(), [x._data for x in inputs], [values[name]._data for name in names])
+                    given = [*[x._data for x in inputs], *_numerics.infinities(desc._attrs.values())]
+                    _numerics.check(desc.type(), given, [values[name]._data for name in names], names_line=False)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from sampan._engine.core import settings
-from sampan.framework import _numerics, _prim
+from sampan.framework import _numerics, _prim, _tracebacks
 
 __all__ = ["get_flags", "set_flags"]
 
@@ -79,7 +79,7 @@ _HINTS = {
         sync_nccl_allreduce use_pinned_memory use_stream_safe_cuda_allocator use_stride_compute_kernel""",
 }
 _VALUED_HINTS = {
-    "allocator_strategy": "auto_growth", "auto_growth_chunk_size_in_mb": 0, "call_stack_level": 1,
+    "allocator_strategy": "auto_growth", "auto_growth_chunk_size_in_mb": 0,
     "conv_workspace_size_limit": 512, "cudnn_exhaustive_search_times": -1, "eager_delete_tensor_gb": 0.0,
     "embedding_deterministic": 0, "flash_attn_version": 2, "fraction_of_cpu_memory_to_use": 1.0,
     "fraction_of_cuda_pinned_memory_to_use": 0.5, "fraction_of_gpu_memory_to_use": 0.92,
@@ -92,6 +92,7 @@ _VALUED_HINTS = {
 _FLAGS = {
     "FLAGS_check_nan_inf": _Flag(_prim.truth, _numerics.is_on, _numerics.turn),
     "FLAGS_check_nan_inf_level": _Flag(_like(0), lambda: _numerics.level, _numerics.set_level),
+    "FLAGS_call_stack_level": _Flag(_like(0), lambda: _tracebacks.level, _tracebacks.set_level),
     **{f"FLAGS_{library}_allow_tf32": _tf32(library) for library in settings.tf32},
     "FLAGS_set_to_1d": _fixed(False, "For results of shape [1], use `sampan run --paddle 2.4`."),
     "FLAGS_use_stride_kernel": _fixed(True, "Views always share memory; use clone() for a copy."),

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from sampan.framework import _tracebacks
+
 
 class WorkerTraceback(Exception):
     """Shows where in the worker an exception arose. It is that exception's `__cause__`."""
@@ -17,7 +19,8 @@ class Failure:
     """A record of an exception, which itself always pickles."""
 
     def __init__(self, error: BaseException, worker: int) -> None:
-        self._traceback = f"in DataLoader worker {worker}\n{''.join(traceback.format_exception(error)).rstrip()}"
+        with _tracebacks.hidden(error):
+            self._traceback = f"in DataLoader worker {worker}\n{''.join(traceback.format_exception(error)).rstrip()}"
         self._text = str(error)
         self._whole = _pickled(error)
         self._class = _pickled(type(error))

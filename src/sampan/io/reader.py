@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from sampan._checks import Arguments
+from sampan._engine.core import timing
 from sampan.framework._places import Place, as_place, gpu_count
 from sampan.io._fetch import EndOfStream, Fetcher, as_tensors
 from sampan.io.dataloader.batch_sampler import BatchSampler
@@ -170,7 +171,8 @@ class _Epoch:
         return self
 
     def __next__(self) -> Any:
-        batch, variables = next(self._batches), self._loader.feed_list
+        with timing.span(timing.LOADING, "DataLoader"):
+            batch, variables = next(self._batches), self._loader.feed_list
         if not variables or self._loader.return_list:
             return batch
         fields = batch if isinstance(batch, list | tuple) else [batch]

@@ -12,7 +12,7 @@ from sampan._checks import Arguments
 from sampan._engine import ops
 from sampan._engine.autodiff import leaves
 from sampan._engine.autodiff.sparse import RowSparse, densified
-from sampan._engine.core import tape, tracing
+from sampan._engine.core import tape, timing, tracing
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.op import Attrs, Op
@@ -256,6 +256,10 @@ class Optimizer:
         return updates
 
     def _optimize(self, chosen: _Pairs | None) -> None:
+        with timing.span(timing.OPTIMIZATION, type(self).__name__):
+            self._optimize_groups(chosen)
+
+    def _optimize_groups(self, chosen: _Pairs | None) -> None:
         work: list[tuple[_Group, _Pairs]]
         if not self._grouped:
             work = [({}, _with_gradients(self._param_groups) if chosen is None else chosen)]

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import datetime
 import enum
-import json
 import os
 import platform
-import time
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from sampan._checks import Arguments
-from sampan._engine.core import dispatch, errors
-from sampan._engine.core.op import Op
+from sampan._engine.backends import measuring
+from sampan._engine.core import errors
+from sampan.device import cuda
 from sampan.profiler._schedule import ProfilerState, as_scheduler, make_scheduler
-from sampan.profiler.profiler_statistic import _NANOSECONDS, SortedKeys, SummaryView, _tables
-from sampan.profiler.utils import RecordEvent, TracerEventType, _note, _Range, _traces
+from sampan.profiler._steps import StepTimer
+from sampan.profiler._tables import NANOSECONDS, Tables
+from sampan.profiler._trace import Trace, check_format
+from sampan.profiler.profiler_statistic import SortedKeys, SummaryView
+from sampan.profiler.utils import RecordEvent, TracerEventType
 
-__all__ = ["Profiler", "ProfilerState", "ProfilerTarget", "export_chrome_tracing", "make_scheduler"]
+__all__ = [
+    "Profiler", "ProfilerState", "ProfilerTarget", "export_chrome_tracing", "export_protobuf", "make_scheduler",
+]  # fmt: skip
 
 
 class ProfilerTarget(enum.Enum):
@@ -31,20 +35,27 @@ class ProfilerTarget(enum.Enum):
     CUSTOM_DEVICE = 3
 
 
-def export_chrome_tracing(dir_name: str, worker_name: str | None = None) -> Callable[[Profiler], None]:
-    """An `on_trace_ready` that writes each trace to a new file in a folder."""
-
+def _exporter(folder: str, worker: str | None, format: str) -> Callable[[Profiler], None]:
     def export(profiler: Profiler) -> None:
-        os.makedirs(dir_name, exist_ok=True)
-        worker = worker_name or f"host_{platform.node()}pid_{os.getpid()}"
-        name = f"{worker}_time_{datetime.datetime.now():%Y_%m_%d_%H_%M_%S_%f}.paddle_trace.json"
-        profiler.export(os.path.join(dir_name, name))
+        name = worker or f"host_{platform.node()}pid_{os.getpid()}"
+        name = f"{name}_time_{datetime.datetime.now():%Y_%m_%d_%H_%M_%S_%f}.paddle_trace.{format}"
+        profiler.export(os.path.join(folder, name), format)
 
     return export
 
 
+def export_chrome_tracing(dir_name: str, worker_name: str | None = None) -> Callable[[Profiler], None]:
+    """An `on_trace_ready` that writes each trace to a new file in a folder."""
+    return _exporter(dir_name, worker_name, "json")
+
+
+def export_protobuf(dir_name: str, worker_name: str | None = None) -> Callable[[Profiler], None]:
+    """Likewise, in the format that `load_profiler_result` reads."""
+    return _exporter(dir_name, worker_name, "pb")
+
+
 class Profiler:
-    """Times steps and, in those that `scheduler` picks, records each eager op and each `RecordEvent`.
+    """Times steps and, in those that `scheduler` picks, records each op, kernel, layer and `RecordEvent`.
 
     By default every step is recorded, and the trace goes to ./profiler_log.
     """
@@ -55,20 +66,21 @@ class Profiler:
         profile_memory: bool = False, timer_only: bool = False, emit_nvtx: bool = False,
         custom_device_types: Sequence[str] = [], with_flops: bool = False,
     ) -> None:  # fmt: skip
-        lacking = {"profile_memory": profile_memory, "emit_nvtx": emit_nvtx, "with_flops": with_flops}
-        lacking |= {
-            str(other): True for other in (*(targets or ()), *custom_device_types) if other != ProfilerTarget.CPU
-        }
-        if asked := [name for name, given in lacking.items() if given]:
+        present = [ProfilerTarget.CPU, *([ProfilerTarget.GPU] if targets and cuda.device_count() else [])]
+        lacking = [str(target) for target in (*(targets or ()), *custom_device_types) if target not in present]
+        if lacking := lacking + ["emit_nvtx"] * bool(emit_nvtx):
             # As Paddle does for a device that it lacks: a wish to measure must not stop the training.
-            warnings.warn(f"Profiler: only time on the CPU is recorded, not {', '.join(asked)}.", stacklevel=2)
+            warnings.warn(f"Profiler: there is nothing to record for {', '.join(lacking)}.", stacklevel=2)
+        ok = on_trace_ready is None or callable(on_trace_ready)
+        Arguments("Profiler").require(ok, "on_trace_ready", on_trace_ready, "a function of the profiler", TypeError)
         self.scheduler, self.record_shapes, self.timer_only = as_scheduler(scheduler), record_shapes, timer_only
+        self.profile_memory, self.with_flops, self.emit_nvtx = profile_memory, with_flops, emit_nvtx
         self.on_trace_ready = on_trace_ready or export_chrome_tracing("./profiler_log/")
         self.step_num, self.current_state = 0, self.scheduler(0)
-        self.profiler_result: list[_Range] | None = None
+        self.profiler_result: Trace | None = None
+        self._trace: Trace | None = None
         self._step: RecordEvent | None = None
-        self._began = 0.0
-        self._steps: list[tuple[float, int | None]] = []  # seconds and samples, since the last `step_info`
+        self._timer = StepTimer()
 
     def __enter__(self) -> Profiler:
         self.start()
@@ -77,78 +89,76 @@ class Profiler:
     def __exit__(self, *exception: object) -> None:
         self.stop()
 
-    def _observe(self, op: Op, run: Callable[..., Any], *arrays: Any) -> Any:
-        start = time.perf_counter_ns()
-        result = run(*arrays)
-        shapes = [array.shape for array in arrays if array is not None] if self.record_shapes else None
-        _traces.get(self, []).append(_note(op.name, TracerEventType.Operator, start, shapes))
-        return result
+    def _hear(self, *heard: Any) -> None:
+        if (trace := self._trace) is not None:
+            trace.hear(*heard)
 
     def _hand_over(self) -> None:
-        if self in _traces:
-            dispatch.observe(self._observe, False)
-            self.profiler_result = _traces.pop(self)
+        measuring.listen(self._hear, False)
+        if self._trace is not None:
+            self.profiler_result, self._trace = self._trace.close(), None
             self.on_trace_ready(self)
 
-    def start(self) -> None:
-        """Begins a step."""
-        self.current_state = self.scheduler(self.step_num)
-        if self.timer_only or self.current_state in (ProfilerState.CLOSED, ProfilerState.READY):
+    def _begin_step(self) -> None:
+        state = self.current_state = self.scheduler(self.step_num)
+        if self.timer_only or state in (ProfilerState.CLOSED, ProfilerState.READY):
             self._hand_over()
-        elif self not in _traces:
-            _traces[self] = []
-            dispatch.observe(self._observe, True)
+        elif self._trace is None:
+            self._trace = Trace(self.record_shapes, self.profile_memory)
+        # A READY step is measured and thrown away, so that the first recorded one finds its plans made.
+        measuring.listen(self._hear, not self.timer_only and state is not ProfilerState.CLOSED)
         self._step = RecordEvent(f"ProfileStep#{self.step_num}", TracerEventType.ProfileStep)
         self._step.begin()
-        self._began = time.perf_counter()
+        self._timer.begin()
+
+    def start(self) -> None:
+        """Begins the first step."""
+        if self._step is None:
+            self._begin_step()
 
     def step(self, num_samples: int | None = None) -> None:
         """Ends a step, and begins the next."""
         if self._step is None:
             raise errors.precondition_not_met("Profiler.step", "call start() first.")
-        self._steps.append((time.perf_counter() - self._began, num_samples))
+        self._timer.end(num_samples)
         self._step.end()
         if self.current_state is ProfilerState.RECORD_AND_RETURN:
             self._hand_over()
         self.step_num += 1
-        self.start()
+        self._begin_step()
 
     def stop(self) -> None:
-        """Ends the profile, and hands over a trace that is under way."""
-        if self._step is not None:
-            self._step.end()
-        self._step = None
+        """Hands over a trace that is under way. With `timer_only`, it prints the speed of the steps after the tenth."""
+        if self._step is None:
+            return
+        self._step.end()
+        self._step, report = None, self._timer.stop()
         self._hand_over()
+        if self.timer_only and report:
+            print(report)
 
     def step_info(self, unit: str | None = None) -> str:
-        """The mean time and the speed of the steps since the last call."""
-        steps, self._steps = self._steps, []
-        if not (seconds := sum(duration for duration, _ in steps)):
-            return ""
-        samples = sum(count or 0 for _, count in steps)
-        speed = f"{(samples or len(steps)) / seconds:.3f} {(unit or 'samples') if samples else 'steps'}/s"
-        return f" batch_cost: {seconds / len(steps):.5f} s ips: {speed}"
+        """The mean wait for data, the mean time and the speed of the steps since the last call."""
+        return self._timer.recent(unit or "samples")
 
     def export(self, path: str = "", format: str = "json") -> None:
-        """Writes the latest trace for chrome://tracing or Perfetto."""
-        if format != "json":
-            raise errors.unimplemented("Profiler.export", f"format={format!r} is not supported. Use 'json'.")
-        if self.profiler_result is None:
-            return
-        events = [
-            {"name": each.name, "cat": each.kind.name, "ph": "X", "ts": each.start / 1e3, "dur": each.duration / 1e3}
-            | {"pid": os.getpid(), "tid": each.thread, "args": {"input_shapes": each.shapes} if each.shapes else {}}
-            for each in self.profiler_result
-        ]
-        with open(path, "w", encoding="ascii") as file:
-            json.dump({"displayTimeUnit": "ms", "traceEvents": events}, file)
+        """Writes the latest trace: "json" for Perfetto and chrome://tracing, or "pb" for `load_profiler_result`."""
+        check_format(format)
+        if self.profiler_result is not None:
+            self.profiler_result.save(path, format)
 
     def summary(
         self, sorted_by: SortedKeys = SortedKeys.CPUTotal, op_detail: bool = True, thread_sep: bool = False,
         time_unit: str = "ms", views: SummaryView | Sequence[SummaryView] | None = None,
     ) -> None:  # fmt: skip
-        """Prints tables of the latest trace. An op has no parts, so `op_detail` has nothing to add."""
-        Arguments("Profiler.summary").choice("time_unit", time_unit, *_NANOSECONDS)
-        chosen = [views] if isinstance(views, SummaryView) else views or list(SummaryView)
-        for line in _tables(self.profiler_result or (), sorted_by, thread_sep, time_unit, chosen):
-            print(line)
+        """Prints tables of the latest trace. `op_detail` lists the kernels of a compiled op that has several."""
+        arguments = Arguments("Profiler.summary")
+        arguments.choice("time_unit", time_unit, *NANOSECONDS)
+        arguments.require(isinstance(sorted_by, SortedKeys), "sorted_by", sorted_by, "one of SortedKeys", TypeError)
+        chosen = list(views) if isinstance(views, list | tuple) else [] if views is None else [views]
+        ok = all(isinstance(view, SummaryView) for view in chosen)
+        arguments.require(ok, "views", views, "a SummaryView or a list of them", TypeError)
+        if self.profiler_result is not None:
+            tables = Tables(self.profiler_result, sorted_by, time_unit, thread_sep, op_detail, self.with_flops)
+            for line in tables.lines(chosen or list(SummaryView)):
+                print(line)

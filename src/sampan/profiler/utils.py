@@ -1,14 +1,15 @@
-"""Marking ranges of time."""
+"""Marking ranges of time, and reading a saved trace."""
 
 from __future__ import annotations
 
 import contextlib
 import enum
-import threading
-import time
-from typing import Any, NamedTuple
+import os
+from typing import Any
 
-__all__ = ["RecordEvent", "TracerEventType", "in_profiler_mode"]
+from sampan._engine.core import errors, timing
+
+__all__ = ["RecordEvent", "TracerEventType", "in_profiler_mode", "load_profiler_result"]
 
 
 class TracerEventType(enum.Enum):
@@ -17,34 +18,37 @@ class TracerEventType(enum.Enum):
     Operator = 0
     Dataloader = 1
     ProfileStep = 2
+    CudaRuntime = 3
+    Kernel = 4
+    Memcpy = 5
+    Memset = 6
     UserDefined = 7
+    OperatorInner = 8
     Forward = 9
     Backward = 10
     Optimization = 11
     Communication = 12
     PythonOp = 13
     PythonUserDefined = 14
-
-
-class _Range(NamedTuple):
-    name: str
-    kind: TracerEventType
-    start: int  # nanoseconds
-    duration: int
-    thread: int
-    shapes: Any
-
-
-_traces: dict[object, list[_Range]] = {}  # by the profilers that are recording
-
-
-def _note(name: str, kind: TracerEventType, start: int, shapes: Any = None) -> _Range:
-    return _Range(name, kind, start, time.perf_counter_ns() - start, threading.get_native_id(), shapes)
+    DygraphKernelLaunch = 15
+    StaticKernelLaunch = 16
 
 
 def in_profiler_mode() -> bool:
     """Whether a profiler is recording."""
-    return bool(_traces)
+    return bool(timing.listeners)
+
+
+def load_profiler_result(filename: str) -> Any:
+    """The trace in a file that `export_protobuf` wrote, here or in Paddle. Its `save` converts it to JSON."""
+    from sampan.profiler import _nodes
+
+    with open(os.fspath(filename), "rb") as file:
+        trace = _nodes.decode(file.read())
+    if trace is None:
+        problem = f"{os.fspath(filename)!r} is no trace in the format 'pb', or is damaged. Read JSON with json.load."
+        raise errors.invalid_argument("load_profiler_result", problem)
+    return trace
 
 
 class RecordEvent(contextlib.ContextDecorator):
@@ -52,16 +56,17 @@ class RecordEvent(contextlib.ContextDecorator):
 
     def __init__(self, name: str, event_type: TracerEventType = TracerEventType.PythonUserDefined) -> None:
         self.name, self.event_type = name, TracerEventType(event_type)
-        self._start: int | None = None
+        self._span: timing.span | None = None
 
     def begin(self) -> None:
-        self._start = time.perf_counter_ns() if _traces else None
+        self.end()
+        self._span = timing.span(self.event_type.name, str(self.name))
+        self._span.__enter__()
 
     def end(self) -> None:
-        if self._start is not None:
-            noted, self._start = _note(str(self.name), self.event_type, self._start), None
-            for trace in list(_traces.values()):
-                trace.append(noted)
+        if self._span is not None:
+            span, self._span = self._span, None
+            span.__exit__()
 
     def _recreate_cm(self) -> RecordEvent:
         """Each call of a decorated function, which may recurse, has a range of its own."""

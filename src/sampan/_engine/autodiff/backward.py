@@ -8,7 +8,7 @@ from typing import Any
 
 from sampan._engine.autodiff import leaves
 from sampan._engine.autodiff.sparse import RowSparse, densified, summed
-from sampan._engine.core import tape
+from sampan._engine.core import tape, timing
 from sampan._engine.core.tape import Edge, GradNode
 from sampan._engine.core.tensor import Tensor
 
@@ -41,7 +41,7 @@ def backward(roots: Roots, *, retain_graph: bool = False, create_graph: bool = F
     if tape.mode.tracer is not None:
         tape.mode.tracer.walking([tensor for tensor, _ in roots], None)
     followers = hooks.followers([tensor for tensor, _ in roots]) if hooks.followers else ()
-    with tape.recording(create_graph):
+    with tape.recording(create_graph), timing.span(timing.BACKWARD, "backward"):
         try:
             totals = _walk(roots, None, {}, retain_graph, followers)
             for at, (leaf, gradient) in enumerate(totals):

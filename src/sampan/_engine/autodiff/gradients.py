@@ -12,8 +12,8 @@ from typing import Any, ClassVar
 
 from sampan._engine import ops
 from sampan._engine.autodiff import backward
-from sampan._engine.core import errors, graph, tape
-from sampan._engine.core.dispatch import Plan, apply, apply_node
+from sampan._engine.core import errors, graph, origins, tape
+from sampan._engine.core.dispatch import Plan, apply, apply_node, observers
 from sampan._engine.core.op import Attrs, Op, Types, parameters
 from sampan._engine.core.tensor import Tensor, ghost
 
@@ -122,14 +122,18 @@ def _worth_saving(op: Op, attrs: Attrs, tensors: Sequence[Any], needs: Mask) -> 
 
 
 class OpNode(tape.GradNode):
-    __slots__ = ("attrs", "op")
+    __slots__ = ("attrs", "op", "origin")
     op: Op
     attrs: Attrs
+    origin: origins.Origin | None  # known while something watches the ops
     run: ClassVar[Any] = None  # while eager prim is on, it stands in for `apply`
 
     def backward(self, gradients: list[Any], needs: Mask) -> Sequence[Any]:
         grad = gradient_op(self.op, needs, len(gradients))
-        return (self.run or apply)(grad, gradients + self.restore(), self.attrs)
+        if self.origin is None:
+            return (self.run or apply)(grad, gradients + self.restore(), self.attrs)
+        with origins.at(self.origin._replace(op=f"{self.origin.op}_grad")):
+            return (self.run or apply)(grad, gradients + self.restore(), self.attrs)
 
     def release(self) -> None:
         # Views and arithmetic with Python numbers hold no data, and programs do reuse them across passes.
@@ -146,6 +150,7 @@ def record(op: Op, attrs: Attrs, inputs: Sequence[Any], outputs: Sequence[Any], 
         return
     node = OpNode(op.name, inputs, outputs)
     node.op, node.attrs = op, attrs
+    node.origin = origins.here(op.name) if observers and plan else tape.mode.origin
     tensors: Sequence[Tensor | None] = [*inputs, *outputs]
     if plan is None and any(map(graph.is_symbolic, inputs)):
         for position in operands_of(op, len(inputs), len(outputs)):

@@ -99,6 +99,9 @@ class BaseBuilder:
         """A loop of the fuser's, which a back end may attach to the step before it."""
         self.loop(loop)
 
+    def credit(self, node: Node) -> None:
+        """Says which node all the steps so far work for."""
+
     def copy(self, source: Ref, target: Ref) -> None:
         """The source is broadcast."""
         self.loop(Loop(target.shape, target.order, (), [(load(source), target)]))

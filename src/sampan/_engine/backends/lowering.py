@@ -59,6 +59,7 @@ def _stage(builder: BaseBuilder, node: Node, inputs: list[Any]) -> tuple[list[An
         assert [ref and ref.type.abstract() for ref in made] == [v and v.type for v in node.outputs], node.op
         taken = {ref.buffer for ref in refs if ref}
         results = [ref and _whole(builder, ref, taken) for ref in made]
+        builder.credit(node)
     return builder.steps, results
 
 

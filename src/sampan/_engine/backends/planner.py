@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sampan._engine import ops
 from sampan._engine.backends import reference
@@ -14,6 +14,9 @@ from sampan._engine.core.dispatch import Plan, run_on_arrays
 from sampan._engine.core.graph import Graph, Node, Value
 from sampan._engine.core.op import Attrs, Op, Types
 from sampan._engine.core.types import UNKNOWN, check_allocation
+
+if TYPE_CHECKING:
+    from sampan._engine.backends.measuring import Meter
 
 # One elementwise call of NumPy on tiny arrays takes hardly longer than a kernel, and needs no compilation.
 _TINY_ELEMENTS = 2048
@@ -51,7 +54,7 @@ class CheckFailed(Exception):
 
 def plan_graph(
     graph: Graph, inputs: Types, name: str, *, single: bool, lends: bool, whole: bool = False, sequential: bool = False,
-    device: int | None = None,
+    device: int | None = None, meter: Meter | None = None,
 ) -> Plan:  # fmt: skip
     """A `whole` program is simplified, and raises CheckFailed where a single op raises its own error.
 
@@ -76,7 +79,7 @@ def plan_graph(
         return reference.plan(prepared, inputs, single, borrowed) if opened else on_numpy()
 
     explain = functools.partial(_explain, name, None if whole else on_numpy)
-    return assemble.plan(prepared, inputs, single, borrowed, explain, sequential)
+    return assemble.plan(prepared, inputs, single, borrowed, explain, sequential, meter)
 
 
 def _check_sizes(graph: Graph, name: str) -> None:

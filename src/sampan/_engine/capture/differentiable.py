@@ -13,7 +13,7 @@ from sampan._engine import ops
 from sampan._engine.autodiff import backward
 from sampan._engine.autodiff.gradients import Mask, inputs_read
 from sampan._engine.backends.runner import Runner
-from sampan._engine.core import dispatch, errors, graph, tape
+from sampan._engine.core import dispatch, errors, graph, origins, tape
 from sampan._engine.core.graph import Graph, Node, Value
 from sampan._engine.core.tensor import Tensor
 from sampan._engine.ops import basic
@@ -166,7 +166,8 @@ class _Part:
                 operands = [
                     value and (find(value) if read else _zeros(value)) for value, read in zip(node.inputs, reads)
                 ]
-                new.update(zip(node.outputs, Node(node.op, operands, node.attrs).outputs))
+                with origins.at(node.origin):
+                    new.update(zip(node.outputs, Node(node.op, operands, node.attrs).outputs))
         return [new[value] for value in joint.outputs]
 
 

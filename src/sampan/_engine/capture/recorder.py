@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sampan._engine import ops
-from sampan._engine.core import dispatch, random, tape, tracing
+from sampan._engine.core import dispatch, origins, random, tape, tracing
 from sampan._engine.core.graph import Graph, Node, Value
 from sampan._engine.core.modes import mode
 from sampan._engine.core.op import Attrs, Op
@@ -176,6 +176,10 @@ class Recorder(tracing.Tracer):
     # What the run does
 
     def apply(self, op: Op, inputs: Sequence[Tensor | None], attrs: Attrs) -> Any:
+        with origins.at(origins.here(op.name)):
+            return self._apply(op, inputs, attrs)
+
+    def _apply(self, op: Op, inputs: Sequence[Tensor | None], attrs: Attrs) -> Any:
         differentiable = op is ops.assign or (op.differentiable and not (op.restride or op.pieces))
         operands = self._attempt(lambda: [self._operand(tensor, differentiable) for tensor in inputs])
         viewed = [(tensor, _root(tensor)) for tensor in inputs if op.restride and tensor is not None]

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from sampan._engine.comm import transport, waits
 from sampan._engine.comm.job import FOR_VERDICT, Job
 from sampan._engine.comm.wire import Message
+from sampan._engine.core import timing
 
 # Yields MPI requests, each with the bytes that it moves, and returns the result.
 Steps: TypeAlias = Generator[tuple[Any, int], None, Any]
@@ -117,7 +118,8 @@ class Progress:
         if not task.done:
             self._awaited[thread := threading.get_ident()] = task
             try:
-                self._wait(task)
+                with timing.span(timing.COMMUNICATION, task.call):
+                    self._wait(task)
             finally:
                 del self._awaited[thread]
         return task.result

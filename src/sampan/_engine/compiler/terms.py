@@ -12,6 +12,7 @@ from typing import Any
 from sampan._engine.compiler.layout import Buffer, Ref, collapse
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.op import Attrs, Op
+from sampan._engine.core.origins import Origin
 from sampan._engine.core.types import Shape
 
 _LONGEST_WHOLE_ROW = 1 << 16  # longer sums are split, for accuracy
@@ -30,6 +31,7 @@ class Term:
     ref: Ref | None = None
     steps: Shape | None = None
     number: Any = None
+    origin: Origin | None = None
 
     @property
     def reduces(self) -> bool:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sampan._engine.core.origins import Origin
     from sampan._engine.core.tracing import Tracer
 
 
@@ -16,6 +17,7 @@ class _Mode(threading.local):
     tracer: Tracer | None = None
     packer: Callable[[Any], Any] | None = None  # replaces what the tape saves
     keys: Callable[[Callable[[], Any]], Any] | None = None  # stands between random ops and their generator
+    origin: Origin | None = None  # the op and the line that new nodes stand for, where the stack would not tell
     # `apply` looks at these two only while `overrides` is not empty.
     autocast: Any = None  # the policy of mixed precision: its `apply` casts the inputs first
     repeating = False  # code is running a second time, so running statistics have already moved

@@ -1,4 +1,4 @@
-"""From the DSL's text to an address that can be called."""
+"""From the DSL's text to an address that can be called, for as long as somebody holds it."""
 
 from __future__ import annotations
 
@@ -8,17 +8,40 @@ import hashlib
 import os
 import sys
 import threading
+import weakref
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
-from sampan._engine.core import settings
+from sampan._engine.core import settings, timing
 from sampan._engine.dsl.function import SELF, Function
-from sampan._engine.runtime import cache
+from sampan._engine.runtime import aside, cache
 from sampan._engine.runtime.isa import Isa
 
 _PIPELINE = "1"  # part of the cache's key: change it whenever `object_code` changes
+# LLVM unloads only whole engines. A function takes two of the 65,530 mappings that Linux allows, and an engine 40 KB.
+_PER_ENGINE = 8
+
+
+class _Lease:
+    """An engine is unloaded when nobody holds this."""
+
+
+class Address(int):
+    """The function stays loaded while this object lives, but not for a plain `int` made from it."""
+
+    lease: _Lease
+
+
+class _Engine(NamedTuple):
+    llvm: Any
+    lease: weakref.ref[_Lease]  # with no callback, in which a Ctrl-C would be lost
+    keys: list[str]
+
+
 lock = threading.RLock()
-_addresses: dict[str, int] = {}
+_engines: list[_Engine] = []
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_engines))  # workers may still be spinning in one at exit
+_addresses: dict[str, tuple[_Engine, int]] = {}
 compilations = 0  # kernels that were not in the disk cache
 
 if hasattr(os, "register_at_fork"):  # a child forked in mid-compilation would inherit LLVM's locks, held for ever
@@ -43,11 +66,9 @@ _emitter = functools.cache(_machine)
 
 
 @functools.cache
-def _engine() -> Any:
-    """One engine holds every kernel. It takes over the machine that it is given, so that one is not shared."""
-    engine = _llvm().create_mcjit_compiler(_llvm().parse_assembly(""), _machine(""))
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))  # workers may still be spinning in it at exit
-    return engine
+def _compiler() -> str:
+    with lock:
+        return f"{_PIPELINE} {_llvm().llvm_version_info} {_llvm().get_process_triple()}"
 
 
 def run_passes(module: Any, machine: Any, names: Iterable[str]) -> None:
@@ -81,25 +102,70 @@ def _resolve(names: Iterable[str]) -> None:
             _llvm().add_symbol(name, ctypes.cast(getattr(library, name), ctypes.c_void_p).value)
 
 
-def load(function: Function, isa: Isa, label: str) -> int:
-    """The function's address, from memory, from disk or from the compiler."""
-    global compilations
-    source = function.source()
+def _unload_unused() -> None:
+    for engine in [engine for engine in _engines if engine.lease() is None]:
+        for key in engine.keys:
+            if _addresses.get(key, (None,))[0] is engine:
+                del _addresses[key]
+        _engines.remove(engine)
+        engine.llvm.close()
+
+
+def _engine_with_room() -> tuple[_Engine, _Lease]:
+    if _engines and len(_engines[-1].keys) < _PER_ENGINE and (lease := _engines[-1].lease()):
+        return _engines[-1], lease
+    _unload_unused()
+    with _llvm().parse_assembly("") as empty:
+        llvm = _llvm().create_mcjit_compiler(empty, _machine(""))  # it takes the machine over, so that is not shared
+        llvm.remove_module(empty)  # or it would be compiled
+    _engines.append(_Engine(llvm, weakref.ref(lease := _Lease()), []))
+    return _engines[-1], lease
+
+
+def _find(key: str) -> Address | None:
+    engine, number = _addresses.get(key, (None, 0))
+    if engine is None or (lease := engine.lease()) is None:
+        return None
+    address = Address(number)
+    address.lease = lease
+    return address
+
+
+def _link(key: str, code: bytes, externals: Iterable[str]) -> Address:
     with lock:
-        llvm = _llvm()
-        identity = f"{_PIPELINE} {llvm.llvm_version_info} {llvm.get_process_triple()} {isa.cpu}\n{source}"
-        key = hashlib.sha256(identity.encode()).hexdigest()[:40]
-        if key not in _addresses:
-            name, engine = f"sampan_{key}", _engine()
-            if settings.dump == "kernels":
-                print(f"; {label}\n{source}", file=sys.stderr)
-            if (code := cache.fetch(key)) is None:
-                code = object_code(source.replace(SELF, f"@{name}"), isa.cpu)
-                compilations += 1
-                cache.store(key, code)
-            _resolve(function.externals)
-            if not engine.get_function_address(name):  # it is there already if Ctrl-C cut an earlier call short
-                engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-            engine.finalize_object()
-            _addresses[key] = engine.get_function_address(name)
-        return _addresses[key]
+        while (address := _find(key)) is None:
+            _resolve(externals)
+            engine, _held = _engine_with_room()
+            engine.keys.append(key)
+            if not engine.llvm.get_function_address(name := f"sampan_{key}"):  # unless Ctrl-C cut an earlier try short
+                engine.llvm.add_object_file(_llvm().ObjectFileRef.from_data(code))
+            engine.llvm.finalize_object()
+            _addresses[key] = engine, engine.llvm.get_function_address(name)
+        return address
+
+
+def _compile(key: str, source: str, cpu: str, externals: Iterable[str]) -> Address:
+    global compilations
+    with lock:
+        if address := _find(key):  # another thread was quicker
+            return address
+        code = object_code(source.replace(SELF, f"@sampan_{key}"), cpu)
+        compilations += 1
+        cache.store(key, code)
+        return _link(key, code, externals)
+
+
+def load(function: Function, isa: Isa, label: str) -> Address:
+    """The function's address, from memory, from disk or from the compiler."""
+    source = function.source()
+    key = hashlib.sha256(f"{_compiler()} {isa.cpu}\n{source}".encode()).hexdigest()[:40]
+    if address := _find(key):
+        return address
+    if settings.dump == "kernels":
+        print(f"; {label}\n{source}", file=sys.stderr)
+    if (code := cache.fetch(key)) is not None:
+        return _link(key, code, function.externals)
+    with timing.span(timing.COMPILATION, label):
+        if lock._is_owned():  # type: ignore[attr-defined]  # by this thread, under a finalizer or a signal's handler
+            return _compile(key, source, isa.cpu, function.externals)
+        return aside.call(_compile, key, source, isa.cpu, function.externals)

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeVar
 
 from sampan._checks import Arguments
-from sampan._engine.core import devices
+from sampan._engine.core import devices, timing
 from sampan.framework._mode import in_to_static_mode as in_to_static_mode
 from sampan.framework._places import as_device
 from sampan.nn._param_attr import make_parameter
@@ -91,6 +91,9 @@ class Layer(Conversions):
     # Calling
 
     def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
+        if timing.listeners:
+            with timing.span(timing.FORWARD, type(self).__name__):
+                return _hooks.call_with_hooks(self, inputs, kwargs)
         if self._forward_pre_hooks or self._forward_post_hooks or not self._built:
             return _hooks.call_with_hooks(self, inputs, kwargs)
         return self.forward(*inputs, **kwargs)

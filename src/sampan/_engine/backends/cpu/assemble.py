@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sampan._engine.backends import reference
 from sampan._engine.backends.building import Origin, PythonStep
@@ -20,6 +20,9 @@ from sampan._engine.core.op import Types
 from sampan._engine.core.types import TensorType
 from sampan._engine.core.views import replay
 from sampan._engine.runtime import buffers, scheduler, stretch
+
+if TYPE_CHECKING:
+    from sampan._engine.backends.measuring import Meter
 
 SHARE_SCRATCH = True  # tests turn it off, to put each temporary against a guard page
 _BRIEF = 64 << 10  # bytes touched
@@ -94,9 +97,19 @@ def _launcher(steps: list[Any], positions: dict[Buffer, int], schedule: memory.S
     return parts[0] if len(parts) == 1 else lambda *arrays: any(part(*arrays) for part in parts)
 
 
+def _apart(steps: list[Any], positions: dict[Buffer, int], schedule: memory.Schedule) -> list[Callable[..., int]]:
+    return [
+        _native_part([step], [[]], positions, schedule.offsets)
+        if isinstance(step, KernelStep)
+        else _python_part(step, positions)
+        for step in steps
+    ]
+
+
 def plan(
-    graph: Graph, inputs: Types, single: bool, borrowed: Sequence[int], explain: Callable[..., Any], sequential: bool
-) -> Plan:
+    graph: Graph, inputs: Types, single: bool, borrowed: Sequence[int], explain: Callable[..., Any], sequential: bool,
+    meter: Meter | None = None,
+) -> Plan:  # fmt: skip
     """`explain` takes the input arrays after a kernel has failed, and raises the error."""
     steps, outputs = lower(graph, inputs)
     used = dict.fromkeys(buffer for step in steps for buffer in (*step.writes, *step.reads))
@@ -114,7 +127,10 @@ def plan(
         positions |= dict.fromkeys(schedule.offsets, len(inputs) + len(own))
         makers.append(buffers.allocator(TensorType((schedule.size,), dtypes.uint8).dense()))
 
-    launch = _launcher(steps, positions, schedule)
+    if meter is None:
+        launch = _launcher(steps, positions, schedule)
+    else:
+        launch = meter.launcher(steps, _apart(steps, positions, schedule), schedule.size)
     getters = [_getter(output and output[0], positions) for output in outputs]
     types = tuple(output and output[1].type for output in outputs)
 

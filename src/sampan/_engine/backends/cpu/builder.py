@@ -9,6 +9,7 @@ from sampan._engine.backends.cpu import epilogue, loops
 from sampan._engine.backends.cpu.steps import Blocks, KernelStep
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.compiler.terms import Loop
+from sampan._engine.core.graph import Node
 from sampan._engine.runtime import isa, pool
 from sampan._engine.runtime.kernel import Compiled
 
@@ -42,9 +43,17 @@ class Builder(BaseBuilder):
 
     def fused(self, loop: Loop) -> None:
         if self.steps and (both := epilogue.attach(self.steps[-1], loop)):
-            self.steps[-1] = both
+            both.product, self.steps[-1] = self.steps[-1], both
+            both.sources = (*both.product.sources, loop)
         else:
+            first = len(self.steps)
             self.loop(loop)
+            for step in self.steps[first:]:
+                step.sources = (loop,)
+
+    def credit(self, node: Node) -> None:
+        for step in self.steps:
+            step.sources = (node,)
 
 
 lowering = Builder.lowerings.register

@@ -25,6 +25,10 @@ class KernelStep:
         self.writes: set[Buffer] = set()
         self.overwrites: list[tuple[Buffer, Buffer]] = []
         self.blocks: Blocks | None = None
+        # For the profiler: the node and the loops that it works for, and the step that it has taken in.
+        self.arguments = arguments
+        self.sources: tuple[Any, ...] = ()
+        self.product: KernelStep | None = None
         self.words: list[int | list[int] | Ref] = []
         assert len(arguments) == len(kernel.fields), f"{kernel.name} takes {[field[0] for field in kernel.fields]}"
         for name, kind, detail in kernel.fields:
