@@ -31,7 +31,7 @@ def batches(tmp_path_factory):
 
 @pytest.fixture
 def on_grid(batches):
-    """Ops run as kernels over the bare simulated grid. It is their steps, which ptxas gets now or after a later test."""
+    """Ops run as kernels over the bare simulated grid. It is their steps, which ptxas gets in a later batch."""
     with hosted.planning(steps := []):
         yield steps
     batches.add(step.kernel for step in steps if isinstance(step, Launch))

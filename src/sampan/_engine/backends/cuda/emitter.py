@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import operator
 from collections.abc import Iterable, MutableMapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -86,7 +87,7 @@ class _Emitter:
             return together()
         masks = [k.alignment(self.steps[number].dtype, self.program.lanes) - 1 for number in doubtful]
         stray = [self.pointers[number].address() & mask for number, mask in zip(doubtful, masks, strict=True)]
-        return k.branch(functools.reduce(V.__or__, stray).eq(0), together, apart)
+        return k.branch(functools.reduce(operator.or_, stray).eq(0), together, apart)
 
     def _load_packed(self, numbers: list[int], values: Values, place: _Place) -> None:
         k, lanes = self.k, range(self.program.lanes)
@@ -167,10 +168,9 @@ def transposing(k: Kernel, program: Program, staged: tuple[int, ...]) -> None:
     *batch, top, left = unravel(k.block(), tiles)
     top, left, lane, warp = top * WARP, left * WARP, k.thread() & WARP - 1, k.thread().shift_in_zeros(5)
     squares = {number: k.shared(WARP * pitch, emitter.steps[number].dtype) for number in staged}
-    found: list[tuple[V, Values]] = []
-    for column in (warp + first for first in range(0, WARP, THREADS // WARP)):
+    found: list[tuple[V, Values]] = [(warp + first, {}) for first in range(0, WARP, THREADS // WARP)]
+    for column, values in found:
         place = _Place(emitter, [*batch, minimum(top + lane, rows - 1), minimum(left + column, columns - 1)])
-        found.append((column, values := {}))
         emitter.compute(staged, values, place)
     for column, values in found:
         for number, square in squares.items():
@@ -264,7 +264,7 @@ def reducing(k: Kernel, program: Program, team: int, depth: int, resident: bool)
 
     def spots(first: V, sure: bool) -> list[_Spot]:
         """The first place may be `sure` to lie in the row."""
-        found = []
+        found: list[_Spot] = []
         for index in (first + team * step for step in range(depth)):
             inside, index = (
                 (None, index) if sure and not found else (active & (index < length), minimum(index, length - 1))

@@ -21,7 +21,7 @@ class _Side:
 
     def __init__(self, k: Kernel, name: str, dtype: DType | None) -> None:
         self._k, self._spans = k, k.view(f"{name}_spans", int64, 3)
-        self._weights = dtype and k.view(f"{name}_weights", dtype, 3)
+        self._weights = None if dtype is None else k.view(f"{name}_weights", dtype, 3)
         self.bins, self.extent, self._width = k.integers(f"{name}_sizes", 3)
 
     def span(self, region: V, bin_: V) -> tuple[V, V]:
@@ -63,7 +63,7 @@ def pool_bins(k: Kernel, dtype: DType, weighs: bool) -> None:
 
 @kernel
 def share_bins(k: Kernel, dtype: DType) -> None:
-    """A warp takes some channels of one pixel. Its lanes look at 32 regions at a time for those that cover the pixel."""
+    """A warp takes some channels of one pixel. Its lanes search 32 regions at a time for those that cover it."""
     bins, images, result = k.view("bins", dtype, 4), k.view("image", int64, 1), k.view("result", dtype, 4, writes=True)
     (warps, count, channels), extents = k.integers("sizes", 3), k.extents("shape", 3)
     rows, columns = _Side(k, "row", dtype), _Side(k, "column", dtype)
@@ -73,9 +73,9 @@ def share_bins(k: Kernel, dtype: DType) -> None:
     channel, total = minimum(part * WARP + lane, channels - 1), k.variable(k.constant(0, dtype))
     with k.loop(0, count, WARP) as first:
         own, covers = first + lane, k.variable(k.constant(False, bool_))
-        with k.when(own < count), k.when(images[own,].eq(image.to(int64))):
-            with rows.bins_over(own, row), columns.bins_over(own, column):
-                covers.value = True
+        is_here = (own < count) & images[minimum(own, count - 1),].eq(image.to(int64))
+        with k.when(is_here), rows.bins_over(own, row), columns.bins_over(own, column):
+            covers.value = True
         left = k.variable(k.ballot(covers.value))
         with k.forever() as leave_if:
             leave_if(left.value.eq(0))
