@@ -27,3 +27,7 @@ def test_a_restarted_job_ends_with_the_same_bits(job):
     assert [ending[1] for ending in endings] == ["0", "0", "3", "3"]
     assert len({ending[3] for ending in endings}) == 1
     assert "rank 1 was killed by SIGKILL" in job.outputs()[1]
+
+
+def test_a_fluid_model_whose_ranks_take_different_branches(job):
+    assert job.apart(2, "fluid_branches.py").succeeds().outputs() == ["", ""]

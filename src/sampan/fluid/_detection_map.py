@@ -58,7 +58,9 @@ class DetectionMAP:
         def detection_map(found: Array, ends: Array, kinds: Array, boxes: Array, bounds: Array, hard: Any) -> list[Any]:
             ignored = np.zeros(len(boxes), bool) if hard is None else hard.ravel() != 0
             tallies = _Tally(), self._total
-            for (detections,), truth in zip(_each(ends, found), _each(bounds, kinds.ravel().astype(int), boxes, ignored)):
+            for (detections,), truth in zip(
+                _each(ends, found), _each(bounds, kinds.ravel().astype(int), boxes, ignored)
+            ):
                 for tally in tallies:
                     tally.add(detections, *truth, overlap_threshold)  # type: ignore[call-arg]
             return [[tally.mean_precision(ap_version, background_label)] for tally in tallies]

@@ -14,6 +14,7 @@ from typing import Any
 from sampan._engine.core import dtypes
 from sampan._formats.program_desc import Attr, AttrType, BlockDesc, OpDesc, ProgramDesc, VarDesc
 from sampan._op_names.rows import CODES
+from sampan.fluid._stored_boxes import drop_counts
 
 _BOOL, _INT = CODES[dtypes.bool_], CODES[dtypes.int32]
 _MIRRORS = {"less_than": "greater_than", "less_equal": "greater_equal", "equal": "equal", "not_equal": "not_equal"}
@@ -177,6 +178,7 @@ class _Speller:
 def for_1_8(desc: ProgramDesc) -> ProgramDesc:
     speller = _Speller(copy.deepcopy(desc))
     speller.widen_numbers()
+    drop_counts(speller.desc)
     for block in speller.desc.blocks:
         block.ops = [new for op in block.ops for new in speller.respelt(block, op)]
     if misread := sorted({op.type for block in speller.desc.blocks for op in block.ops if speller.is_misread(op)}):

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+import sampan
 from sampan import autograd, tensor
 from sampan._checks import Arguments
-from sampan._engine.core.random import generator
 from sampan.base.framework import Program, program_guard
 from sampan.fluid._mode import disable_dygraph, eager_guard, enable_dygraph
 from sampan.framework._mode import in_dynamic_mode, static_builder
@@ -32,7 +32,7 @@ class _Seeding(Program):
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
         if name == "random_seed" and value:
-            generator.manual_seed(value)
+            sampan.seed(value)
 
 
 @contextlib.contextmanager

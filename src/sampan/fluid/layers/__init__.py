@@ -5,6 +5,7 @@ from sampan.base._variable import Variable as Variable
 from sampan.fluid.layers import (
     control_flow,
     detection,
+    distributions,
     io,
     learning_rate_scheduler,
     loss,
@@ -18,7 +19,6 @@ from sampan.fluid.layers import rnn as _rnn
 from sampan.fluid.layers import utils as utils
 from sampan.fluid.layers.control_flow import *  # noqa: F403
 from sampan.fluid.layers.detection import *  # noqa: F403
-from sampan.fluid.layers import distributions
 from sampan.fluid.layers.distributions import *  # noqa: F403
 from sampan.fluid.layers.io import *  # noqa: F403
 from sampan.fluid.layers.learning_rate_scheduler import *  # noqa: F403

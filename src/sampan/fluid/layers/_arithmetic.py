@@ -131,7 +131,10 @@ def scale(
     name: str | None = None,
 ) -> Tensor:  # fmt: skip
     """x * scale + bias, or (x + bias) * scale."""
-    return activated("scale", tensor.scale(x, scale, bias, bias_after_scale), act)
+    if not isinstance(scale, Tensor):
+        return activated("scale", tensor.scale(x, scale, bias, bias_after_scale), act)
+    inputs = {"X": x, "ScaleTensor": scale.detach()}
+    return activated("scale", legacy("scale", inputs, bias=bias, bias_after_scale=bias_after_scale), act)
 
 
 @layer

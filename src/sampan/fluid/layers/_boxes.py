@@ -178,7 +178,10 @@ def box_decoder_and_assign(
     """The box that each class's offsets stand for, and that of the best class after the background."""
     moves, priors = reshape(target_box, [0, -1, 4]) * prior_box_var.flatten()[:4], prior_box.unsqueeze(1)
     sides = priors[..., 2:] - priors[..., :2] + 1
-    centres, halves = priors[..., :2] + (moves[..., :2] + 0.5) * sides, moves[..., 2:].clip(max=box_clip).exp() * sides / 2
+    centres, halves = (
+        priors[..., :2] + (moves[..., :2] + 0.5) * sides,
+        moves[..., 2:].clip(max=box_clip).exp() * sides / 2,
+    )
     boxes = tensor.concat([centres - halves, centres + halves - 1], 2)
     best = functional.one_hot(box_score[:, 1:].argmax(1), box_score.shape[1] - 1).astype(boxes.dtype)
     return constant(flatten(boxes)), constant((boxes[:, 1:] * best.unsqueeze(2)).sum(1))
@@ -187,8 +190,8 @@ def box_decoder_and_assign(
 @layer
 def box_clip(input: Tensor, im_info: Tensor, name: str | None = None) -> Tensor:
     """Boxes held within their image as it was before scaling. A row of `im_info` is a height, a width and a scale."""
-    limits = (im_info[:, :2] / im_info[:, 2:] + 0.5).floor().flip(1).tile([1, 2]) - 1
-    limits = tensor.gather(limits, _owners(input))
+    limits = (im_info[:, :2] / im_info[:, 2:] + 0.5).floor().flip(1) - 1
+    limits = tensor.gather(tensor.concat([limits, limits], 1), _owners(input))
     limits = limits.unsqueeze(list(range(1, input.ndim - 1))) if input.ndim > 2 else limits
     return _lod.share(input, constant(tensor.minimum(input, limits).clip(min=0)))
 

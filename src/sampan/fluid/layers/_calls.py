@@ -5,21 +5,25 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 from sampan import _op_names, tensor
 from sampan._checks import Arguments
 from sampan._engine.core import graph, tape, tracing
+from sampan._engine.core.dispatch import apply
+from sampan._engine.core.op import Attrs
 from sampan._engine.core.random import generator
 from sampan._engine.core.types import UNKNOWN, TensorType
 from sampan._op_names import Description
+from sampan._op_names.forms import resolve
+from sampan._op_names.rows import frozen
 from sampan.base import _meaning
 from sampan.base._builder import current_block
 from sampan.base._variable import Variable
 from sampan.fluid._mode import symbolic
 from sampan.fluid.layer_helper import LayerHelper
-from sampan.framework._mode import static_builder
+from sampan.framework._mode import exporter, static_builder
 from sampan.nn._parameter import EagerParamBase
 from sampan.static.nn import common
 from sampan.tensor import Tensor
@@ -136,17 +140,12 @@ def legacy(type_: str, inputs: Mapping[str, Any], outputs: str = "Out", like: An
     An attribute may be, or hold, variables. Where they follow from shapes, the op still joins its neighbours' compiled
     graph. `like` must then give the result's type, or a list with that of each.
     """
-    slots = {slot: list(x) if isinstance(x, list) else [x] for slot, x in inputs.items() if x is not None}
+    given = {slot: x for slot, x in inputs.items() if x is not None}
     attrs = {name: value for name, value in attrs.items() if value is not None}
     if (builder := static_builder()) is None:
-        tensors = {f"{slot}{at}": x for slot, group in slots.items() for at, x in enumerate(group)}
-        names = {slot: [f"{slot}{at}" for at in range(len(group))] for slot, group in slots.items()}
-        attrs = {name: _plain(name, value) for name, value in attrs.items()}
-        description = Description(type_, names, {slot: [slot] for slot in outputs.split()}, attrs)
-        results = list(_meaning.results_of(description, tensors, symbolic=False).values())
-        return results[0] if len(results) == 1 else tuple(results)
+        return _at_once(type_, given, outputs, attrs)
 
-    reads = {slot: [builder.variable(x) for x in group] for slot, group in slots.items()}
+    reads = {slot: [builder.variable(x)] for slot, x in given.items()}
     for name, value in list(attrs.items()):
         if varies(value):
             parts = value if isinstance(value, list | tuple) else [value]
@@ -163,13 +162,34 @@ def legacy(type_: str, inputs: Mapping[str, Any], outputs: str = "Out", like: An
     with tracing.using(None), tape.recording(False):
         standins = {x.name: graph.symbolic(graph.Value(x._type)) for group in reads.values() for x in group}
         types = _meaning.types_of(description, standins)
-    literal = not any(x.dtype.inexact for group in slots.values() for x in group)
+    literal = not any(x.dtype.inexact for x in given.values())
     literal = literal or not _op_names.is_known(f"{type_}_grad")
     likes = dict(zip(outputs.split(), like if isinstance(like, list) else [like]))
     results = [builder.temporary(type_, types.get(slot) or likes[slot], literal) for slot in outputs.split()]
     description.outputs = {slot: [result.name] for slot, result in zip(outputs.split(), results)}
     current_block()._add(description)
     return results[0] if len(results) == 1 else tuple(results)
+
+
+def _described(type_: str, slots: Iterable[str], outputs: str, attrs: Any) -> Description:
+    """Each variable is named after its slot."""
+    return Description(type_, {slot: [slot] for slot in slots}, {slot: [slot] for slot in outputs.split()}, dict(attrs))
+
+
+@functools.lru_cache(maxsize=1024)
+def _resolved(type_: str, operands: tuple[tuple[str, TensorType], ...], outputs: str, attrs: Attrs) -> Any:
+    """The op, the slot of each of its inputs, and its attributes. Finding them takes longer than most small ops."""
+    form, settled = resolve(_described(type_, dict(operands), outputs, attrs), dict(operands).get)
+    return form.op, form.inputs, settled
+
+
+def _at_once(type_: str, given: dict[str, Any], outputs: str, attrs: dict[str, Any]) -> Any:
+    plain = tuple([(name, frozen(_plain(name, value))) for name, value in attrs.items()])
+    if exporter() is None and given:
+        op, slots, settled = _resolved(type_, tuple([(slot, x._type) for slot, x in given.items()]), outputs, plain)
+        return apply(op, [given.get(slot) for slot in slots], settled)
+    results = tuple(_meaning.results_of(_described(type_, given, outputs, plain), given, symbolic=False).values())
+    return results[0] if len(results) == 1 else results
 
 
 def _plain(name: str, value: Any) -> Any:

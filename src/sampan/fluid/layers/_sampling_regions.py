@@ -142,7 +142,9 @@ def _region_targets(
         places, matched = (rows, 1 if agnostic else labels[rows]), positives[rows]
         moves[places], weights[places] = _moves(candidates[matched], boxes[whose[matched]]) / spreads, 1
         flat = [each.reshape(len(labels), 4 * slots) for each in (moves, weights, weights)]
-        images.append(([len(labels)], candidates[np.concatenate([positives, negatives])] * scale, labels[:, None], *flat))
+        images.append(
+            ([len(labels)], candidates[np.concatenate([positives, negatives])] * scale, labels[:, None], *flat)
+        )
     return [np.concatenate(column) for column in zip(*images)]
 
 

@@ -26,7 +26,9 @@ class Distribution:
         self._of_numbers = all(isinstance(value, float) for value in given)
         for value in given:
             known = isinstance(value, Tensor | float | list | np.ndarray)
-            Arguments(self).require(known, "each parameter", value, "a float, a list, an array or a Variable", TypeError)
+            Arguments(self).require(
+                known, "each parameter", value, "a float, a list, an array or a Variable", TypeError
+            )
         return [widened(x if isinstance(x, Tensor) else tensor.assign(np.asarray(x, "float32"))) for x in given]
 
     def _noise(self, call: str, shape: Sequence[int], like: Tensor, seed: int, **attrs: float) -> Tensor:
