@@ -135,7 +135,8 @@ def add(helper: Any, type_: str, inputs: dict[str, Any], outputs: str, /, **attr
     """Applies an op for a layer, and returns a variable for each of the `outputs`. An input may be None, or a list."""
     call = helper.layer_type
     if in_dynamic_mode():  # only for padded sequences
-        return legacy(PREFIX + type_, inputs, outputs, **attrs)
+        found = legacy(PREFIX + type_, inputs, outputs, **attrs)
+        return found[: len(outputs.split())] if isinstance(found, tuple) else found  # without any new offsets
     slots = {
         slot: [symbolic(call, slot, x).name for x in (given if isinstance(given, list | tuple) else [given])]
         for slot, given in inputs.items()
