@@ -63,7 +63,7 @@ def test_a_cache_that_cannot_be_written_only_costs_time(tmp_path):
 
 def test_the_cache_is_bounded(tmp_path, monkeypatch):
     monkeypatch.setenv("SAMPAN_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(cache, "MAX_BYTES", 10_000)
+    monkeypatch.setattr(cache, "MAX_BYTES", 40_000)
     monkeypatch.setattr(cache, "_STORES_BETWEEN_TRIMS", 1)
     (tmp_path / "notes.txt").write_bytes(bytes(20_000))
     for number in range(20):

@@ -15,6 +15,10 @@ from sampan._engine.core.dispatch import Plan
 from sampan._engine.core.graph import Graph, Node
 from sampan._engine.core.op import Attrs, Op
 from sampan._engine.core.types import UNKNOWN, Array, TensorType, dense_strides
+from sampan._engine.runtime import aside
+
+_LONG, _LONG_IF_CUBIC = 1 << 22, 1 << 17  # elements; such calls take milliseconds at least, which hides a new thread
+_CUBIC = ("factorizations", "solvers", "matrices", "pairwise")
 
 
 def quieted(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -44,11 +48,23 @@ def bound(op: Op, attrs: Attrs) -> Callable[..., Any]:
     return functools.partial(op.evaluate, **dict(attrs)) if attrs else op.evaluate
 
 
+def _may_take_long(node: Node) -> bool:
+    """Whether one call of NumPy could keep Ctrl-C waiting. Only the engine's own references are known to be pure."""
+    if (size := max([value.type.size for value in node.inputs + node.outputs if value], default=0)) < _LONG_IF_CUBIC:
+        return False
+    package, _, family = (getattr(node.op.evaluate, "__module__", None) or "").rpartition(".")
+    if package != ops.__name__ and node.op.element is None:
+        return False
+    return size >= _LONG or family in _CUBIC
+
+
 def evaluator(node: Node) -> Callable[..., Any]:
     """The node's reference, held to its type rule and giving C-contiguous arrays, since kernels trust types."""
     function = bound(node.op, node.attrs)
     if node.op.restride or node.op is ops.arranged:
         return function
+    if _may_take_long(node):
+        function = functools.partial(aside.call, quieted(function))
     if not node.op.single:
         return lambda *arrays: [
             value and _conformed(node, array, value.type) for array, value in zip(function(*arrays), node.outputs)

@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import functools
 import importlib
+import os
 import threading
 from typing import Any
 
@@ -16,6 +17,14 @@ class _OneThread:
     def __init__(self, get: Any, put: Any) -> None:
         self._get, self._put, self._lock = get, put, threading.Lock()
         self._inside, self._before = 0, 1
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._after_fork)
+
+    def _after_fork(self) -> None:
+        """The threads that were inside stayed with the parent."""
+        if self._inside:
+            self._put(self._before)
+        self._inside, self._lock = 0, threading.Lock()
 
     def __enter__(self) -> bool:
         with self._lock:

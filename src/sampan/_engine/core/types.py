@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import weakref
+from _weakref import _remove_dead_weakref  # type: ignore[attr-defined]
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeAlias, final
 
@@ -29,14 +30,12 @@ def _intern(key: tuple[Any, ...], fresh: TensorType) -> TensorType:
     """`fresh`, unless another thread has just made the same type."""
     global _sweep_at
     if len(_interned) > _sweep_at:
-        for old, reference in _interned.copy().items():
-            if reference() is None and _interned.get(old) is reference:
-                _interned.pop(old, None)
+        for old in _interned.copy():
+            _remove_dead_weakref(_interned, old)  # atomic, so it cannot take what another thread has just put there
         _sweep_at = 2 * len(_interned) + 1024
-    if (earlier := _interned.setdefault(key, weakref.ref(fresh))()) is not None:
-        return earlier
-    _interned[key] = weakref.ref(fresh)
-    return fresh
+    while (type_ := _interned.setdefault(key, weakref.ref(fresh))()) is None:
+        _remove_dead_weakref(_interned, key)
+    return type_
 
 
 class Pending:

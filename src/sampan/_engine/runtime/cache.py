@@ -6,11 +6,14 @@ import contextlib
 import hashlib
 import os
 import sys
+import time
 from pathlib import Path
 
 from sampan._engine.core import settings
 
 MAX_BYTES = 256 << 20
+_BLOCK = 4096  # what a file takes on disk at least; most entries are smaller
+_DRAFT_SECONDS = 3600
 _DIGEST_BYTES = 32
 _STORES_BETWEEN_TRIMS = 256
 _stores = 0
@@ -60,9 +63,14 @@ def store(key: str, code: bytes) -> None:
 
 
 def _trim() -> None:
-    """Deletes the oldest entries beyond the limit."""
-    total = 0
-    for status, path in sorted(((path.stat(), path) for path in entries()), key=lambda entry: -entry[0].st_mtime):
-        total += status.st_size
-        if total > MAX_BYTES:
-            path.unlink(missing_ok=True)
+    """Deletes the oldest entries beyond the limit, and the drafts of writers that were killed."""
+    found = []
+    for path in entries():
+        with contextlib.suppress(OSError):  # other processes rename and delete entries meanwhile
+            found.append((path.stat(), path))
+    total, stale = 0, time.time() - _DRAFT_SECONDS
+    for status, path in sorted(found, key=lambda entry: -entry[0].st_mtime):
+        total += -(-status.st_size // _BLOCK) * _BLOCK
+        if total > MAX_BYTES or (path.suffix == ".tmp" and status.st_mtime < stale):
+            with contextlib.suppress(OSError):
+                path.unlink()

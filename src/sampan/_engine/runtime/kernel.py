@@ -11,6 +11,8 @@ from sampan._engine.core.dtypes import DType, bool_, int64
 from sampan._engine.dsl import Function, Pointer, V
 from sampan._engine.runtime import isa, jit
 
+_KEPT = 1024  # variants of one kernel that stay loaded though no plan uses them
+
 
 class Routine(Function):
     """A function that kernels call, through `call_at`. It declares its own parameters."""
@@ -74,19 +76,22 @@ class Kernel(Routine):
 
 @dataclass(frozen=True)
 class Compiled:
+    """A kernel stays loaded for as long as one of these is held."""
+
     name: str
     address: int
     fields: tuple[tuple[str, str, Any], ...]
     checks: bool  # it may return a failure
     flushes: bool  # denormals count as zero while it runs
     most: int  # tasks in one call, so that Ctrl-C is noticed in time
+    calls: tuple[Compiled, ...] = ()  # the kernels that it is given by address, which this keeps loaded
 
 
 def kernel(*, flushes: bool = False, most: int = 0) -> Callable[[Callable[..., None]], Callable[..., Compiled]]:
     """Wraps `generate(k, *parameters)`. The parameters are hashable, and never extents: each set is compiled."""
 
     def wrap(generate: Callable[..., None]) -> Callable[..., Compiled]:
-        @functools.cache
+        @functools.lru_cache(maxsize=_KEPT)
         def build(target: isa.Isa, *parameters: Any, **named: Any) -> Compiled:
             generate(k := Kernel(target), *parameters, **named)
             name = generate.__name__
@@ -100,7 +105,10 @@ def kernel(*, flushes: bool = False, most: int = 0) -> Callable[[Callable[..., N
 
 
 def routine(generate: Callable[..., None]) -> Callable[..., int]:
-    """Like `kernel`, for a Routine. The result is an address, which a kernel takes as an integer argument."""
+    """Like `kernel`, for a Routine. The result is an address, which a kernel takes as an integer argument.
+
+    It is never unloaded, so its parameters must come from a small set.
+    """
 
     @functools.cache
     def build(target: isa.Isa, *parameters: Any, **named: Any) -> int:

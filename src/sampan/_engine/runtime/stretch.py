@@ -6,6 +6,7 @@ import ctypes
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,13 @@ class Launch:
     words: Sequence[int | list[int] | tuple[int, int]]
     after: Sequence[int]  # the earlier launches that must finish first
     rounds: int = 1  # of `tasks` tasks each
+
+
+class _Table(np.ndarray[Any, Any]):
+    """What the scheduler reads. It has only the kernels' addresses, so it keeps them loaded too."""
+
+    __slots__ = ("kernels",)
+    kernels: list[Compiled]
 
 
 class _MethodDef(ctypes.Structure):
@@ -81,7 +89,8 @@ def bind(launches: Sequence[Launch], *, brief: bool, wide: bool = False) -> Call
         step = [kernel.address, launch.tasks * launch.rounds, launch.tasks, kernel.flushes, kernel.most]
         step += [start, len(launch.words)]
         table[first : first + len(Step)] = [*step, len(launch.after), start + len(pairs), len(followers[number])]
-    array = np.array(table, np.int64)
+    array = _Table(len(table), np.int64)
+    array[:], array.kernels = table, [launch.kernel for launch in launches]
     if inward:
         array[inward] += array.ctypes.data
     return _binder()(array)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from sampan._engine.backends.cpu import loops
 from sampan._engine.backends.cpu.steps import Blocks, KernelStep, Step
 from sampan._engine.compiler.terms import Axis, Loop
@@ -51,7 +53,8 @@ def attach(step: Step, loop: Loop) -> KernelStep | None:
     down, across = -(-result.shape[0] // blocks.rows), -(-result.shape[1] // blocks.columns)
     assert step.tasks == second.tasks == down * across
     plan = [step.kernel.address, second.kernel.address, len(step.words), down, across]
-    both = KernelStep(block_by_block(), step.tasks, {"plan": plan})
+    caller = dataclasses.replace(block_by_block(), calls=(step.kernel, second.kernel))
+    both = KernelStep(caller, step.tasks, {"plan": plan})
     both.words += step.words + second.words
     both.reads, both.writes, both.checks = step.reads | second.reads, step.writes | second.writes, second.checks
     both.overwrites = [(target, source) for target, source in second.overwrites if source not in step.reads]
