@@ -30,6 +30,7 @@ _SPELLINGS = {
     "frozen_batch_norm": "batch_norm", "embedding": "lookup_table_v2 lookup_table", "put_rows": "scatter",
     "tanhshrink": "tanh_shrink", "hardswish": "hard_swish", "hardsigmoid": "hard_sigmoid", "silu": "silu swish",
     "cross_entropy": "softmax_with_cross_entropy cross_entropy_with_softmax cross_entropy2",
+    "floored_softmax": "softmax",
     "soft_cross_entropy": "softmax_with_cross_entropy cross_entropy_with_softmax cross_entropy",
     "bce_with_logits": "sigmoid_cross_entropy_with_logits", "bce_loss": "bce_loss log_loss",
     # Paddle builds these from ops that end in a mean or a sum.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from sampan._formats import program_desc as stored
 from sampan.base._program import Program
 from sampan.fluid import _lod
@@ -24,7 +26,7 @@ def restore_levels(program: Program) -> None:
             if slot not in op.output_names or not op.output(slot):
                 op.desc.set_output(slot, [counts.name])
             offsets = _lod.companion(block, out, 0)
-            steps = (
+            steps: Any = (
                 ("cast", {"X": op.output(slot)}, wide, {"out_dtype": "int64"}),
                 ("cumsum", {"X": wide}, sums, {"axis": 0}),
                 ("fill_constant", {}, zero, {"shape": [1], "dtype": "int64", "value": 0}),

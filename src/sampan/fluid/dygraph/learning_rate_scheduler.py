@@ -214,8 +214,8 @@ class ReduceLROnPlateau(_Held):
 
     def __init__(
         self, learning_rate: Any, mode: str = "min", decay_rate: float = 0.1, patience: int = 10, verbose: bool = False,
-        threshold: float = 0.0001, threshold_mode: str = "rel", cooldown: int = 0, min_lr: float = 0, eps: float = 1e-08,
-        dtype: Any = "float32",
+        threshold: float = 0.0001, threshold_mode: str = "rel", cooldown: int = 0, min_lr: float = 0,
+        eps: float = 1e-08, dtype: Any = "float32",
     ) -> None:  # fmt: skip
         super().__init__(learning_rate, dtype)
         self.mode, self.threshold_mode, self.decay_rate = (
@@ -234,7 +234,7 @@ class ReduceLROnPlateau(_Held):
         margin = self.threshold * (best if self.threshold_mode == "rel" else 1)
         return loss < best - margin if self.mode == "min" else loss > best + margin
 
-    def step(self, loss: Any) -> None:  # type: ignore[override]
+    def step(self, loss: Any) -> None:
         """Call it with the loss of each epoch."""
         self.epoch_num += 1
         if self.cooldown_counter > 0:

@@ -38,7 +38,7 @@ def _floats(values: Any) -> list[float]:
     return [] if values is None else [float(x) for x in (values if isinstance(values, list | tuple) else [values])]
 
 
-def divided(counts: Tensor, *results: Tensor) -> Any:
+def divided(counts: Tensor, *results: Any) -> Any:
     """In a Program, gives the results a LoD with so many rows for each image."""
     if isinstance(counts, Variable):
         offsets = tensor.concat([tensor.zeros([1], "int64"), counts.astype("int64").cumsum(0)])
@@ -63,11 +63,11 @@ def prior_box(
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
     """SSD's priors around each place of a feature map, and their variances: [H, W, priors, 4] each."""
     Arguments("prior_box").require(len(steps) == 2, "steps", steps, "a width and a height")
-    return legacy(  # type: ignore[no-any-return]
+    return legacy(
         "prior_box", {"Input": input, "Image": image}, "Boxes Variances", min_sizes=_floats(min_sizes),
         max_sizes=[size for size in _floats(max_sizes) if size > 0], aspect_ratios=_floats(aspect_ratios),
-        variances=_floats(variance), flip=flip, clip=clip, step_w=float(steps[0]), step_h=float(steps[1]), offset=offset,
-        min_max_aspect_ratios_order=min_max_aspect_ratios_order,
+        variances=_floats(variance), flip=flip, clip=clip, step_w=float(steps[0]), step_h=float(steps[1]),
+        offset=offset, min_max_aspect_ratios_order=min_max_aspect_ratios_order,
     )  # fmt: skip
 
 
@@ -106,7 +106,7 @@ def anchor_generator(
     Arguments("anchor_generator").require(len(_floats(stride)) == 2, "stride", stride, "a width and a height")
     lists = {"anchor_sizes": anchor_sizes, "aspect_ratios": aspect_ratios, "variances": variance, "stride": stride}
     attrs = {key: _floats(value) for key, value in lists.items()}
-    return legacy("anchor_generator", {"Input": input}, "Anchors Variances", offset=offset, **attrs)  # type: ignore[no-any-return]
+    return legacy("anchor_generator", {"Input": input}, "Anchors Variances", offset=offset, **attrs)
 
 
 def _ssd_sizes(levels: int, base: float, lowest: int, highest: int) -> tuple[list[float], list[float]]:
@@ -167,7 +167,7 @@ def box_coder(
     spreads, listed = (prior_box_var, None) if isinstance(prior_box_var, Tensor) else (None, prior_box_var)
     inputs = {"PriorBox": prior_box, "PriorBoxVar": spreads, "TargetBox": target_box}
     attrs = {"code_type": code_type, "box_normalized": box_normalized, "axis": axis, "variance": _floats(listed)}
-    return _lod.share(target_box, legacy("box_coder", inputs, "OutputBox", **attrs))  # type: ignore[no-any-return]
+    return _lod.share(target_box, legacy("box_coder", inputs, "OutputBox", **attrs))
 
 
 @layer
@@ -209,7 +209,7 @@ def yolo_box(
     clip_bbox: bool = True, name: str | None = None, scale_x_y: float = 1.0,
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
     """The boxes and the scores that an output of YOLOv3 stands for."""
-    return legacy(  # type: ignore[no-any-return]
+    return legacy(
         "yolo_box", {"X": x, "ImgSize": img_size}, "Boxes Scores", anchors=list(anchors), class_num=class_num,
         conf_thresh=conf_thresh, downsample_ratio=downsample_ratio, clip_bbox=clip_bbox, scale_x_y=scale_x_y,
     )  # fmt: skip
@@ -226,8 +226,8 @@ def multiclass_nms(
     bboxes: Tensor, scores: Tensor, score_threshold: float, nms_top_k: int, keep_top_k: int, nms_threshold: float = 0.3,
     normalized: bool = True, nms_eta: float = 1.0, background_label: int = 0, name: str | None = None,
 ) -> Tensor:  # fmt: skip
-    """The boxes that survive suppression within their class. A row is a label, a score and a box; the LoD says whose."""
-    return _suppressed(  # type: ignore[no-any-return]
+    """The boxes that survive suppression within their class. A row is a label, a score and a box."""
+    return _suppressed(
         bboxes, scores, score_threshold=score_threshold, nms_top_k=nms_top_k, keep_top_k=keep_top_k,
         nms_threshold=nms_threshold, normalized=normalized, nms_eta=nms_eta, background_label=background_label,
     )[0]  # fmt: skip
@@ -310,4 +310,4 @@ def collect_fpn_proposals(
     if (counts := _counts(levels[0])) is None:
         return constant(rois)
     owners = tensor.gather(owners, best)
-    return divided(tensor.zeros_like(counts).index_add(owners, 0, tensor.ones_like(owners, "int32")), rois)  # type: ignore[no-any-return]
+    return divided(tensor.zeros_like(counts).index_add(owners, 0, tensor.ones_like(owners, "int32")), rois)

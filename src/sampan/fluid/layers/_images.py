@@ -46,7 +46,7 @@ def image_resize(
         size = {"out_size": _listed(actual_shape)}
     spatial = iter(sizes)
     like = shaped([n if axis in "NC" else next(spatial) for axis, n in zip(data_format, input.shape)], input.dtype)
-    attrs = {"align_corners": align_corners, "align_mode": align_mode, "data_layout": data_format}
+    attrs: dict[str, Any] = {"align_corners": align_corners, "align_mode": align_mode, "data_layout": data_format}
     return legacy(f"{resample.lower()}_interp", {"X": input}, like=like, **attrs, **size or {"scale": scale})
 
 
@@ -147,7 +147,7 @@ def roi_pool(
 ) -> Tensor:  # fmt: skip
     """The greatest element in each bin of each box. The boxes' LoD, or `rois_lod`, says whose they are."""
     inputs = {"X": input, "ROIs": rois.detach(), "RoisNum": _counts(rois, rois_lod)}
-    bins = {"pooled_height": pooled_height, "pooled_width": pooled_width, "spatial_scale": spatial_scale}
+    bins: Any = {"pooled_height": pooled_height, "pooled_width": pooled_width, "spatial_scale": spatial_scale}
     return _lod.share(None, legacy("roi_pool", inputs, **bins))
 
 
@@ -158,7 +158,7 @@ def roi_align(
 ) -> Tensor:  # fmt: skip
     """The mean of bilinear samples in each bin of each box."""
     inputs = {"X": input, "ROIs": rois.detach(), "RoisNum": _counts(rois, rois_lod)}
-    bins = {"pooled_height": pooled_height, "pooled_width": pooled_width, "spatial_scale": spatial_scale}
+    bins: Any = {"pooled_height": pooled_height, "pooled_width": pooled_width, "spatial_scale": spatial_scale}
     return _lod.share(None, legacy("roi_align", inputs, **bins, sampling_ratio=sampling_ratio))
 
 
@@ -169,7 +169,7 @@ def psroi_pool(
 ) -> Tensor:  # fmt: skip
     """The mean in each bin of each box, where every bin has channels of its own."""
     inputs = {"X": input, "ROIs": rois.detach(), "RoisNum": _counts(rois)}
-    bins = {"pooled_height": pooled_height, "pooled_width": pooled_width, "spatial_scale": spatial_scale}
+    bins: Any = {"pooled_height": pooled_height, "pooled_width": pooled_width, "spatial_scale": spatial_scale}
     return _lod.share(None, legacy("psroi_pool", inputs, **bins, output_channels=output_channels))
 
 

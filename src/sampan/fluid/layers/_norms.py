@@ -148,7 +148,7 @@ def data_norm(
 
         def stored(label: str, key: str, usual: float) -> Tensor:
             attr = ParamAttr(f"{name or 'dn'}.{label}", Constant(float(starts.get(key, usual))))
-            return made.weight(attr, made.extents([1]))  # type: ignore[no-any-return]
+            return made.weight(attr, made.extents([1]))
 
         affine = (stored("scale_w", "scale_w", 1), stored("bias", "bias", 0)) if enable_scale_and_shift else None
         count, total = constant(stored("batch_size", "batch_size", 1e4)), constant(stored("batch_sum", "batch_sum", 0))

@@ -155,7 +155,7 @@ def generate_proposal_labels(
     bg_thresh_lo: float = 0.0, bbox_reg_weights: Sequence[float] = _VARIANCE, class_nums: int | None = None,
     use_random: bool = True, is_cls_agnostic: bool = False, is_cascade_rcnn: bool = False,
 ) -> tuple[Tensor, ...]:  # fmt: skip
-    """A sample of the proposed and the true boxes: them, their classes, their offsets by class, and twice the weights."""
+    """A sample of the proposed and true boxes, with their classes, their offsets by class, and two sets of weights."""
     if is_cascade_rcnn:
         raise errors.unimplemented("generate_proposal_labels", "is_cascade_rcnn=True is not supported.")
     Arguments("generate_proposal_labels").require(class_nums, "class_nums", class_nums, "given")
@@ -166,4 +166,4 @@ def generate_proposal_labels(
         im_info, _seed(use_random), batch_size_per_im, int(batch_size_per_im * fg_fraction),
         (fg_thresh, bg_thresh_hi, bg_thresh_lo), tuple(bbox_reg_weights), class_nums, is_cls_agnostic,
     )  # fmt: skip
-    return divided(counts, *results)  # type: ignore[no-any-return]
+    return divided(counts, *results)

@@ -1,4 +1,4 @@
-"""The losses, targets, scores and counts that Paddle 1.x keeps in `layers.nn`."""
+"""The losses, targets and scores that Paddle 1.x keeps in `layers.nn`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from typing import Any
 
 from sampan import tensor
 from sampan._checks import Arguments
-from sampan.fluid._counters import step_counter
 from sampan.fluid.layers._calls import constant, layer
 from sampan.fluid.layers._shapes import shape
 from sampan.fluid.layers.sequence_lod import _as_padded
@@ -15,8 +14,7 @@ from sampan.nn import functional
 from sampan.tensor import Tensor
 
 __all__ = [
-    "add_position_encoding", "autoincreased_step_counter",
-    "continuous_value_model", "dice_loss", "label_smooth", "log_loss", "mean_iou", "smooth_l1",
+    "add_position_encoding", "continuous_value_model", "dice_loss", "label_smooth", "log_loss", "mean_iou", "smooth_l1",
 ]  # fmt: skip
 
 
@@ -93,8 +91,3 @@ def continuous_value_model(input: Tensor, cvm: Tensor, use_cvm: bool = True) -> 
         return input[:, 2:]
     shows, clicks = input[:, :1].detach().log1p(), input[:, 1:2].detach().log1p()
     return tensor.concat([shows, clicks - shows, input[:, 2:]], 1)
-
-
-def autoincreased_step_counter(counter_name: str | None = None, begin: int = 1, step: int = 1) -> Tensor:
-    """A count that starts at `begin - 1`, and grows by `step` as each run begins. Calls with one name share it."""
-    return step_counter(counter_name or "@STEP_COUNTER@", begin, step)

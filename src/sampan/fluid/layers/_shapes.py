@@ -131,7 +131,7 @@ def expand_as(x: Tensor, target_tensor: Tensor, name: str | None = None) -> Tens
 
 def _sliced(call: str, input: Tensor, axes: Sequence[int], **bounds: Any) -> Tensor:
     if not varies(list(bounds.values())):
-        return getattr(tensor, call)(input, axes, *map(numbers, bounds.values()))  # type: ignore[no-any-return]
+        return getattr(tensor, call)(input, axes, *map(numbers, bounds.values()))
     axes = [axis % input.ndim for axis in axes]
     like = shaped([UNKNOWN if axis in axes else n for axis, n in enumerate(input.shape)], input.dtype)
     return legacy(call, {"Input": input}, like=like, axes=axes, **{key: _listed(x) for key, x in bounds.items()})
@@ -203,7 +203,7 @@ def pad2d(
     check.choice("data_format", data_format, "NCHW", "NHWC")
     check.require(input.ndim == 4 == len(declared(paddings, 4)), "input and paddings", paddings, "4-D and four")
     like = shaped([UNKNOWN if axis in "HW" else n for axis, n in zip(data_format, input.shape)], input.dtype)
-    attrs = {"mode": mode, "pad_value": float(pad_value), "data_format": data_format}
+    attrs: dict[str, Any] = {"mode": mode, "pad_value": float(pad_value), "data_format": data_format}
     return legacy("pad2d", {"X": input}, like=like, paddings=_listed(paddings), **attrs)
 
 

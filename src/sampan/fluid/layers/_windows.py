@@ -116,12 +116,12 @@ def _pooled(
     check.require(x.ndim == rank + 2, "the shape of input", list(x.shape), f"{rank + 2}-D")
     if whole:
         if kind == "avg":
-            return getattr(functional, f"adaptive_avg_{call}")(x, 1, data_format)  # type: ignore[no-any-return]
+            return getattr(functional, f"adaptive_avg_{call}")(x, 1, data_format)
         last = data_format[-1] == "C"
         out = getattr(functional, f"adaptive_max_{call}")(x.moveaxis(-1, 1) if last else x, 1)
-        return out.moveaxis(1, -1) if last else out  # type: ignore[no-any-return]
+        return out.moveaxis(1, -1) if last else out
     options = {"ceil_mode": ceil_mode, "data_format": data_format} | ({"exclusive": exclusive} if kind == "avg" else {})
-    return getattr(functional, f"{kind}_{call}")(x, size, stride, padding, **options)  # type: ignore[no-any-return]
+    return getattr(functional, f"{kind}_{call}")(x, size, stride, padding, **options)
 
 
 @layer

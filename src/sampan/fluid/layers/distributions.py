@@ -31,7 +31,7 @@ class Distribution:
             )
         return [widened(x if isinstance(x, Tensor) else tensor.assign(np.asarray(x, "float32"))) for x in given]
 
-    def _noise(self, call: str, shape: Sequence[int], like: Tensor, seed: int, **attrs: float) -> Tensor:
+    def _noise(self, call: str, shape: Sequence[int], like: Tensor, seed: int, **attrs: Any) -> Tensor:
         if self._of_numbers:
             return _drawn(call, shape, like.dtype, seed=seed, **attrs)
         extents = [n if n >= 0 else shape_of(like)[axis] for axis, n in enumerate(like.shape)]
@@ -78,7 +78,7 @@ class Normal(Distribution):
 
     def kl_divergence(self, other: Normal) -> Tensor:
         ratio = (self.scale / self._same_kind(other).scale).square()
-        return (ratio + ((self.loc - other.loc) / other.scale).square() - 1 - ratio.log()) / 2  # type: ignore[no-any-return]
+        return (ratio + ((self.loc - other.loc) / other.scale).square() - 1 - ratio.log()) / 2
 
 
 class Categorical(Distribution):
@@ -108,4 +108,4 @@ class MultivariateNormalDiag(Distribution):
     def kl_divergence(self, other: MultivariateNormalDiag) -> Tensor:
         theirs = self._same_kind(other).scale.diagonal()
         ratio = self.scale.diagonal() / theirs
-        return (ratio + (other.loc - self.loc).square() / theirs - 1 - ratio.log()).sum(0, keepdim=True) / 2  # type: ignore[no-any-return]
+        return (ratio + (other.loc - self.loc).square() / theirs - 1 - ratio.log()).sum(0, keepdim=True) / 2

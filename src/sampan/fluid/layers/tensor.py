@@ -40,9 +40,8 @@ from sampan.utils import unique_name
 __all__ = [
     "arange", "argmax", "argmin", "argsort", "assign", "cast", "concat", "create_global_var", "create_parameter",
     "create_tensor", "diag", "eye", "fill_constant", "fill_constant_batch_size_like", "full", "full_like", "has_inf",
-    "has_nan", "isfinite", "kron", "linspace", "ones", "ones_like", "range", "reverse", "sums", "tensor_array_to_tensor",
-    "trace", "tril", "triu",
-    "zeros", "zeros_like",
+    "has_nan", "isfinite", "kron", "linspace", "ones", "ones_like", "range", "reverse", "sums",
+    "tensor_array_to_tensor", "trace", "tril", "triu", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -157,7 +156,7 @@ def fill_constant_batch_size_like(
     check(0 <= output_dim_idx < len(shape), "output_dim_idx", output_dim_idx, f"an axis of {list(shape)}")
     if input_dim_idx == 0 and getattr(input, "lod_level", False):  # then the batch is one of sequences
         input = sequence_first_step(input)
-    attrs = {"input_dim_idx": input_dim_idx, "output_dim_idx": output_dim_idx, "dtype": CODES[dtype]}
+    attrs: Any = {"input_dim_idx": input_dim_idx, "output_dim_idx": output_dim_idx, "dtype": CODES[dtype]}
     value = float(value) if dtype.inexact else int(value)
     return constant(legacy(call, {"Input": input}, shape=numbers(shape), value=value, **attrs))
 
