@@ -14,6 +14,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from sampan._engine.backends.runner import collector_paused
 from sampan._engine.capture.recorder import Untraceable
 from sampan._engine.core import settings
 from sampan.jit._guard import Guard
@@ -135,7 +136,8 @@ class Compiled:
             self._charge(entry, _NEW_PATH, "keeps running new code")
         else:
             try:
-                case.paths = [run.path(guard, self._name, self._sequential), *case.paths[: _MAX_PATHS - 1]]
+                with collector_paused():
+                    case.paths = [run.path(guard, self._name, self._sequential), *case.paths[: _MAX_PATHS - 1]]
             except (Untraceable, NotImplementedError) as reason:  # the second is from an op with no derivative
                 case.closed = True
                 self._warn(str(reason) if isinstance(reason, Untraceable) else f"meets this limit: {reason}")
@@ -147,7 +149,8 @@ class Compiled:
     def _add_state(self, entry: _Entry, call: Call) -> None:
         if entry.states:
             entry.states[0].guard.note_variables()
-        guard = Guard([self._function, *call.objects], self._vocabulary)
+        with collector_paused():
+            guard = Guard([self._function, *call.objects], self._vocabulary)
         entry.states = [_State(guard), *entry.states[: _MAX_STATES - 1]]
         if guard.problem:
             self._charge(entry, _BANKRUPT, guard.problem)
