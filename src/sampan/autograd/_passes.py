@@ -44,7 +44,7 @@ def _roots(call: str, outputs: Any, gradients: Any, dump_path: str | None) -> wa
     if dump_path is not None:
         raise errors.unimplemented(call, "dump_backward_graph_path is not supported.")
     if isinstance(outputs, EngineTensor) and (gradients is None or isinstance(gradients, EngineTensor)):
-        return [(outputs, _seed(call, outputs, gradients))]  # type: ignore[arg-type, list-item]
+        return [(outputs, _seed(call, outputs, gradients))]  # type: ignore[arg-type]
     outputs = _listed(call, "what is differentiated", outputs)
     given = [None] * len(outputs) if gradients is None else _listed(call, "the gradient", gradients, optional=True)
     if len(given) != len(outputs):

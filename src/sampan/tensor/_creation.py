@@ -123,7 +123,7 @@ def arange(
     kind = as_dtype("arange", dtype, dtypes.int64 if whole else default.dtype)
     count = max(0, -((first - last) // by) if whole else _count_steps(first, last, by, kind))
     if whole and kind in dtypes.INDICES and max(abs(first), abs(last), abs(by)) < 1 << 30:  # in one pass
-        return from_array(np.arange(first, last, by, kind.numpy))
+        return from_array(np.arange(first, last, by, dtype=kind.numpy))
     return from_array((_steps("arange", count, kind) * by + first).astype(kind.numpy, copy=False))
 
 

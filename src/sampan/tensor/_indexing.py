@@ -203,6 +203,7 @@ def _lined_up(view: Any, picks: Picks, values: Any) -> tuple[Any, list[Any], Any
 
 
 def put(x: Tensor, key: Any, value: Any, combine: str = "assign") -> None:
+    index: Index
     if type(key) is type(x) and is_mask_of(key, x):
         index, picks = (), {0: key}
     else:

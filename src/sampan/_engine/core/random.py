@@ -43,7 +43,7 @@ class Generator:
         with self._lock:
             seed, draws = self.state
             self.state = (seed, draws + 1)
-        words = np.empty(2, np.int64)
+        words: Any = np.empty(2, np.int64)
         _WORDS.pack_into(words, 0, seed, draws)
         return wrap(words, _KEY) if mode.tracer is None and current.device is None else from_array(words)
 

@@ -81,7 +81,6 @@ def masked(x: TensorType, mask: TensorType) -> TensorType:
 
 
 masked.reference(lambda x, mask: x.reshape(mask.size, *x.shape[mask.ndim :]).take(mask.ravel().nonzero()[0], 0))
-masked.derivative(lambda dy, *, mask: unmasked(dy, mask))
 
 
 @primitive()
@@ -97,6 +96,7 @@ def _(rows: Array, mask: Array) -> Array:
     return result.reshape(mask.shape + rows.shape[1:])
 
 
+masked.derivative(lambda dy, *, mask: unmasked(dy, mask))
 unmasked.derivative(lambda dy, *, mask: masked(dy, mask))
 
 
