@@ -37,11 +37,18 @@ def on_grid(batches):
     batches.add(step.kernel for step in steps if isinstance(step, Launch))
 
 
+def _is_rare(kernel):
+    """ptxas sees plenty of loops with 32-bit indices among the records and the workloads."""
+    return ("kept", "extents") not in [field[:2] for field in kernel.fields]
+
+
 @pytest.fixture(params=["grid", *["simulated"] * EVERYTHING, REAL])
-def planned(request, monkeypatch):
+def planned(request, monkeypatch, batches):
     """The steps of the test's ops, which run on the bare grid or on a GPU."""
     if request.param == "grid":
-        yield request.getfixturevalue("on_grid")
+        with hosted.planning(steps := []):
+            yield steps
+        batches.add(step.kernel for step in steps if isinstance(step, Launch) and (EVERYTHING or _is_rare(step.kernel)))
         return
 
     def noting(*arguments, lower=assemble.lower):

@@ -9,8 +9,8 @@ from sampan._engine.backends.building import PythonStep
 
 # Libraries serve the first four, and this harness calls none. The last runs on the host.
 WITHOUT_KERNELS = {"matmul", "conv", "conv_input_grad", "conv_weight_grad", "rivalry"}
-# Their kernels differ from those of bfloat16 and uint8 only in a conversion or a sign.
-RARE = () if EVERYTHING else ("float16", "int16", "int8")
+# Their kernels differ from those of bfloat16, int64 and uint8 only in a conversion, a width or a sign.
+RARE = () if EVERYTHING else ("float16", "int32", "int16", "int8")
 
 
 def compare(case, call, arrays, layout=None, gradients=True):
