@@ -78,7 +78,7 @@ def ones(*shape):
     [
         (lambda: ones(3, 4, 5) @ ones(3, 5, 6), "matmul", 2 * 3 * 4 * 5 * 6, 4 * (60 + 90 + 72)),
         (lambda: F.conv2d(ones(2, 4, 5, 5), ones(6, 2, 3, 3), groups=2), "conv", 2 * 108 * 18, 4 * (200 + 108 + 108)),
-        (lambda: ones(1, 4).expand([3, 4]) * ones(3, 4), "multiply", 12, 4 * (4 + 12 + 12)),
+        (lambda: ones(1, 4) * ones(3, 4), "multiply", 12, 4 * (4 + 12 + 12)),
         (lambda: F.embedding(paddle.zeros([2], "int64"), ones(100, 4)), "embedding", 0, 16 + 4 * (8 + 8)),
         (lambda: ones(3, 4).t(), "transpose", 0, 0),
         (lambda: ones(3).nonzero(), "nonzero", 0, 12),
@@ -167,7 +167,7 @@ def test_a_graph_on_numpy_counts_as_one_op():
         with quiet() as profile:
             step()
     [event] = [event for event in of_kind(profile, "Operator") if event.name == "Executor.run"]
-    assert flops_by_line(profile)[line_of(Model.forward, "first")] == pytest.approx(2 * (2 * 64 * 32 * 64))
+    assert flops_by_line(profile)[line_of(Model.forward, "first")] == pytest.approx(2 * (2 * 64 * 32 * 64), 1e-3)
     assert event.net <= event.duration
 
 

@@ -266,3 +266,15 @@ def test_an_exported_model_runs_in_the_predictor_and_as_a_layer(gpu, tmp_path):
         assert all(result.is_cuda for result in results)
         np.testing.assert_allclose([handle.copy_to_cpu(), *[x.numpy() for x in results]], [wanted] * 3, atol=1e-5)
     assert gpu is None or gpu.counts["graph"]
+
+
+def test_the_profiler_waits_for_each_op_and_graph(gpu):
+    expected, step = floats(losses_of(model()[1])), paddle.jit.to_static(model()[1])
+    with paddle.profiler.Profiler(on_trace_ready=lambda _: None, profile_memory=True) as profiler:
+        before = gpu and gpu.counts["sync"]
+        losses = losses_of(step)
+        assert gpu is None or gpu.counts["sync"] > before + len(BATCHES)
+    np.testing.assert_allclose(floats(losses), expected, rtol=1e-4)
+    names = {event.name for event in profiler.profiler_result.events if event.kind == "Operator"}
+    assert {"matmul_grad", "model.<locals>.step"} <= names
+    assert profiler.profiler_result.peak > 0

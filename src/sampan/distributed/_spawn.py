@@ -10,7 +10,6 @@ import queue
 import sys
 import threading
 import time
-import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -22,6 +21,7 @@ from sampan._engine.core import errors
 from sampan._engine.core.devices import current
 from sampan._engine.runtime import threads
 from sampan.distributed._environment import check_backend, gpu_variables
+from sampan.framework import _tracebacks
 
 _OPTIONS = ("start_method", "backend", "gpus", "xpus", "ips", "print_config")
 _RETIRED = ("selected_devices", "started_port", "cluster_node_ips", "node_ip", "use_paddlecloud")
@@ -45,7 +45,7 @@ def _run_rank(
         if not isinstance(error, SystemExit) or error.code:
             joined = channel.joined()
             if joined is None or joined.failure is None:  # otherwise it is only the echo of another rank's fault
-                outbox.send_bytes(pickle.dumps(("raised", traceback.format_exc())))
+                outbox.send_bytes(pickle.dumps(("raised", _tracebacks.formatted())))
             if joined is not None:
                 joined.raised(error)
             sys.exit(error.code if isinstance(error, SystemExit) else 1)
@@ -87,7 +87,7 @@ class MultiprocessContext:
             return None
         except Exception:
             self._node.fail(f"the result of rank {self._inboxes[inbox]} cannot be unpickled")
-            return "raised", traceback.format_exc()
+            return "raised", _tracebacks.formatted()
 
     def _supervise(self) -> None:
         running = dict(enumerate(self.processes))

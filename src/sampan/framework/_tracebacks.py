@@ -78,7 +78,7 @@ def _related(error: BaseException | None) -> list[BaseException]:
 
 
 @contextmanager
-def hidden(error: BaseException | None) -> Iterator[bool]:
+def _hidden(error: BaseException | None) -> Iterator[bool]:
     """Shortens the tracebacks of an error and of its causes for a while. Yields whether any frame went."""
     whole = [(each, each.__traceback__) for each in _related(error)] if level < 2 else []
     for each, _ in whole:
@@ -90,8 +90,16 @@ def hidden(error: BaseException | None) -> Iterator[bool]:
             BaseException.with_traceback(each, traceback)
 
 
+def formatted(error: BaseException | None = None) -> str:
+    """As Python would print it, for a process that sends its error to another. By default, the one being handled."""
+    from traceback import format_exception
+
+    with _hidden(error := sys.exc_info()[1] if error is None else error):
+        return "".join(format_exception(error))
+
+
 def _print(error: Any, traceback: TracebackType | None, show: Callable[[TracebackType | None], Any]) -> None:
-    with hidden(error) as shorter:
+    with _hidden(error) as shorter:
         if shorter and sys.stderr is not None:
             with suppress(OSError, ValueError):
                 print(_NOTE, file=sys.stderr)

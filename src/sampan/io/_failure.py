@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import pickle
-import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -19,8 +18,7 @@ class Failure:
     """A record of an exception, which itself always pickles."""
 
     def __init__(self, error: BaseException, worker: int) -> None:
-        with _tracebacks.hidden(error):
-            self._traceback = f"in DataLoader worker {worker}\n{''.join(traceback.format_exception(error)).rstrip()}"
+        self._traceback = f"in DataLoader worker {worker}\n{_tracebacks.formatted(error).rstrip()}"
         self._text = str(error)
         self._whole = _pickled(error)
         self._class = _pickled(type(error))

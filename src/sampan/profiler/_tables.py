@@ -70,7 +70,7 @@ class Tables:
     most_rows: int | None = None
 
     def lines(self, views: Collection[SummaryView]) -> Iterator[str]:
-        tables = {
+        tables: dict[SummaryView, Callable[[], Iterator[str]]] = {
             SummaryView.DeviceView: self._device,
             SummaryView.OverView: self._overview,
             SummaryView.ModelView: self._model,

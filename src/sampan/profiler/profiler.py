@@ -155,7 +155,7 @@ class Profiler:
         arguments = Arguments("Profiler.summary")
         arguments.choice("time_unit", time_unit, *NANOSECONDS)
         arguments.require(isinstance(sorted_by, SortedKeys), "sorted_by", sorted_by, "one of SortedKeys", TypeError)
-        chosen = list(views) if isinstance(views, list | tuple) else [] if views is None else [views]
+        chosen: list[Any] = list(views) if isinstance(views, list | tuple) else [] if views is None else [views]
         ok = all(isinstance(view, SummaryView) for view in chosen)
         arguments.require(ok, "views", views, "a SummaryView or a list of them", TypeError)
         if self.profiler_result is not None:

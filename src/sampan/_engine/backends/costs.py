@@ -97,12 +97,17 @@ def nbytes(type_: Any) -> int:
 def traffic_of_op(op: Op, inputs: Types, attrs: Attrs, results: Types) -> int:
     if op.restride or op.pieces:
         return 0
-    written = sum(map(nbytes, results))
-    if op is ops.take_rows:  # most of a table is left alone
-        return 2 * written + nbytes(inputs[1])
     abstract = tuple([type_ and type_.abstract() for type_ in inputs])
     read = inputs_read(op, abstract, attrs, (True,) * len(results))
-    return written + sum(nbytes(type_) for type_, reads in zip(inputs, read, strict=True) if reads)
+    sizes = [nbytes(type_) * reads for type_, reads in zip(inputs, read, strict=True)]
+    if op is ops.take_rows:  # most of a table is left alone
+        sizes[0] = nbytes(results[0])
+    elif op.infer_rule is None:
+        body = op.open(abstract, attrs)
+        for node in body.nodes:
+            if node.op is ops.take_rows and node.inputs[0] in body.inputs:
+                sizes[body.inputs.index(node.inputs[0])] = nbytes(node.output.type)
+    return sum(sizes) + sum(map(nbytes, results))
 
 
 def traffic_of_steps(steps: Iterable[Step]) -> int:
@@ -114,6 +119,8 @@ def traffic_of_steps(steps: Iterable[Step]) -> int:
         if not isinstance(step, PythonStep):
             refs = [word for word in step.words if isinstance(word, Ref)]
             sizes = {b: min(n, sum(nbytes(ref.type) for ref in refs if ref.buffer is b)) for b, n in sizes.items()}
+            if step.sources and getattr(step.sources[0], "op", None) is ops.take_rows:
+                sizes = {b: min(n, nbytes(step.sources[0].output.type)) for b, n in sizes.items()}
         for buffer in step.reads:
             if buffer not in step.writes and buffer in written:
                 written[buffer] = 0

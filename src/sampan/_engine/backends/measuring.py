@@ -136,7 +136,7 @@ class _Stage:
         if all(count is None for count in flops):  # the others only pack, pad or add up partial results
             heavy = [at for at, step in enumerate(steps) if not isinstance(step, PythonStep) and step.kernel.flushes]
             flops[heavy[-1] if heavy else 0] = self._work.flops
-        self._kernels = [_kernel(*pair, count or 0) for *pair, count in zip(steps, launches, flops, strict=True)]
+        self._kernels = list(map(_kernel, steps, launches, [count or 0 for count in flops]))
 
     def __call__(self, arrays: Sequence[Any]) -> int:
         work, events, status = self._work, [], 0
