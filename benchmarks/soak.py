@@ -3,7 +3,7 @@
     sampan run benchmarks/soak.py [eager] [compiled] [formulas] [--steps 100000]
 
 `eager` and `compiled` train a small text classifier. Steps draw from 24 shapes, of which one is replaced every 1,000
-steps, and every 200th step has a shape of its own, so the caches of plans and of recordings overflow several times.
+steps. Every 200th step has a shape of its own, and every 20th in the first 10,000, which fills the caches early.
 `formulas` is the worst case for kernels: each of its steps, a 25th as many, compiles a function that was never seen
 before, with the disk cache's limit lowered to 4 MB.
 
@@ -29,7 +29,7 @@ from sampan._engine.core import dispatch
 from sampan._engine.runtime import cache, jit
 
 WORDS, WIDTH, CLASSES = 64, 16, 4
-COMMON, REPLACED_EVERY, STRANGER_EVERY = 24, 1000, 200
+COMMON, REPLACED_EVERY, STRANGER_EVERY, FILLING = 24, 1000, 200, 10_000
 SAMPLES, SHOWN_EVERY = 100, 10
 # The growth that still counts as level. A new shape may yet need a kernel of its own, of which there are few.
 ALLOWED = {"MB": 0.05, "threads": 0, "files": 0, "mappings": 0.1, "kernels": 0.1, "plans": 0.05, "disk KB": 0.1}
@@ -54,7 +54,8 @@ def shapes():
     for step in itertools.count(1):
         if step % REPLACED_EVERY == 0:
             common = [*common[1:], next(fresh)]
-        yield next(fresh) if step % STRANGER_EVERY == 0 else rng.choice(common)
+        is_stranger = step % (STRANGER_EVERY // 10 if step <= FILLING else STRANGER_EVERY) == 0
+        yield next(fresh) if is_stranger else rng.choice(common)
 
 
 def training(compiled):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -25,13 +26,17 @@ for _library in ("google.protobuf.descriptor_pb2", "llvmlite.binding", "sampan._
     importlib.import_module(_library)
 
 Hook = Callable[[str, str, Any], object]
+_compiling = threading.Lock()
+
+if hasattr(os, "register_at_fork"):  # a thread that holds it stays with the parent
+    os.register_at_fork(after_in_child=_compiling._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 class _FrozenStretch(Stretch):
     """Its graphs hold the weights as constants. Several threads may run it at once."""
 
     def __init__(self, weights: Mapping[str, Frozen], *arguments: Any) -> None:
-        self._weights, self._lock = weights, threading.Lock()
+        self._weights = weights
         super().__init__(*arguments)
 
     @functools.cached_property
@@ -45,7 +50,7 @@ class _FrozenStretch(Stretch):
     def _compiled_for(self, values: Values) -> tuple[Runner, list[str]]:
         if found := self._compiled.get(self._key(values)):
             return found
-        with self._lock, collector_paused():
+        with _compiling, collector_paused():
             return super()._compiled_for(values)
 
 

@@ -14,6 +14,7 @@ from sampan._engine.core.dtypes import DType
 from sampan._engine.core.op import Op
 from sampan._engine.core.tensor import Number, from_array
 from sampan._engine.ops import basic, filling, ordering, points, summaries
+from sampan._engine.runtime import aside
 from sampan.tensor._arguments import DTypeLike, as_axis, as_dtype, as_int, check_tensor
 from sampan.tensor._calling import api, deferrable, inplace
 from sampan.tensor._fusing import fused
@@ -176,11 +177,11 @@ def unique(
     asked = (return_index, return_inverse, return_counts)
     if at is None and not any(asked) and data.size and data.dtype.kind in "iu":  # the usual call needs only a sort
         values = data.flatten()
-        values.sort()
+        aside.call_if_large(values.size, values.sort)
         fresh = np.empty(values.size, bool)
         fresh[0], fresh[1:] = True, values[1:] != values[:-1]
         return from_array(values[fresh], x._type.device)
-    values, *details = np.unique(data, True, True, True, at)
+    values, *details = aside.call_if_large(data.size, np.unique, data, True, True, True, at)
     extras = [from_array(detail.ravel().astype(kind.numpy)) for detail, wanted in zip(details, asked) if wanted]
     result = from_array(np.ascontiguousarray(values, x.dtype.numpy))
     return (result, *extras) if extras else result

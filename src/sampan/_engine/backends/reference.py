@@ -17,7 +17,7 @@ from sampan._engine.core.op import Attrs, Op
 from sampan._engine.core.types import UNKNOWN, Array, TensorType, dense_strides
 from sampan._engine.runtime import aside
 
-_LONG, _LONG_IF_CUBIC = 1 << 22, 1 << 17  # elements; such calls take milliseconds at least, which hides a new thread
+_LONG_IF_CUBIC = 1 << 17  # elements
 _CUBIC = ("factorizations", "solvers", "matrices", "pairwise")
 
 
@@ -55,7 +55,7 @@ def _may_take_long(node: Node) -> bool:
     package, _, family = (getattr(node.op.evaluate, "__module__", None) or "").rpartition(".")
     if package != ops.__name__ and node.op.element is None:
         return False
-    return size >= _LONG or family in _CUBIC
+    return size >= aside.LARGE or family in _CUBIC
 
 
 def evaluator(node: Node) -> Callable[..., Any]:

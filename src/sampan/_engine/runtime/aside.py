@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 from sampan._engine.core import tracing
 
 T = TypeVar("T")
+LARGE = 1 << 22  # elements; a pass over them takes milliseconds, which hides the start of a thread
 _GLANCE = 0.1  # seconds; on Windows, or if the signal went to another thread, nothing wakes a waiter
 _running: set[Any] = set()  # a lock for each call, held until it has ended
 
@@ -27,6 +28,11 @@ def call(function: Callable[..., T], *arguments: Any) -> T:
         return function(*arguments)
     result: T = tracing.unwatched(_hand_over, function, arguments)
     return result
+
+
+def call_if_large(size: int, function: Callable[..., T], *arguments: Any) -> T:
+    """For a function whose time grows little faster than the `size` of its input."""
+    return call(function, *arguments) if size >= LARGE else function(*arguments)
 
 
 def _hand_over(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:

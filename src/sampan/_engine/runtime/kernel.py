@@ -99,7 +99,7 @@ def kernel(*, flushes: bool = False, most: int = 0) -> Callable[[Callable[..., N
                 name, jit.load(k, target, name), tuple(k.fields), k.checks, flushes, most or (4 if flushes else 256)
             )
 
-        return lambda *parameters, **named: build(isa.current(), *parameters, **named)
+        return functools.wraps(generate)(lambda *parameters, **named: build(isa.current(), *parameters, **named))
 
     return wrap
 
