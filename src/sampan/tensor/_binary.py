@@ -13,13 +13,13 @@ from sampan._engine import ops
 from sampan._engine.autodiff import inplace as writes
 from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.dispatch import apply
+from sampan._engine.core.fusing import fused
 from sampan._engine.core.op import Op
 from sampan._engine.core.tensor import Number, scalar
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.ops import activations, arithmetic, basic, elementary, transcendental
 from sampan.tensor._arguments import as_ints, as_number, as_tensors, check_choice
 from sampan.tensor._calling import api, inplace, named
-from sampan.tensor._fusing import fused
 from sampan.tensor._promotion import converted, floating, like, promote
 
 if TYPE_CHECKING:

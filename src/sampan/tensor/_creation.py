@@ -14,6 +14,7 @@ from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.devices import current
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.dtypes import DType
+from sampan._engine.core.fusing import fused
 from sampan._engine.core.modes import mode
 from sampan._engine.core.tensor import Number, from_array, scalar, scalar_on
 from sampan._engine.core.tensor import Tensor as EngineTensor
@@ -36,7 +37,6 @@ from sampan.tensor._arguments import (
 )
 from sampan.tensor._calling import api, deferrable, deliver, inplace, named, spread
 from sampan.tensor._conversion import from_numpy, holds_tensors, to_tensor
-from sampan.tensor._fusing import fused
 
 if TYPE_CHECKING:
     from sampan.tensor import Tensor

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from sampan._engine import ops
 from sampan._engine.core import dtypes, errors
+from sampan._engine.core.fusing import fused
 from sampan._engine.core.tensor import Number, scalar
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.core.types import same_extent
@@ -15,7 +16,6 @@ from sampan._engine.ops import filling, shapes
 from sampan.framework._mode import exporter
 from sampan.tensor._arguments import Ints, as_axis, as_shape, check_choice, known_extent, known_shape
 from sampan.tensor._calling import api, inplace, overloaded
-from sampan.tensor._fusing import fused
 from sampan.tensor._points import check_index, exceeds, grid, picked, placed
 from sampan.tensor._promotion import like
 from sampan.tensor._shapes import asserted_axis, moved, shaped
@@ -180,7 +180,11 @@ def put_along_axis(
             )
         given = given[tuple(slice(extent) for extent in indices.shape)]
     if not include_self and combine != "assign":  # start from what changes nothing
-        start = given.detach() if combine in ("max", "min") else scalar(int(combine == "multiply"), arr.dtype)
+        start = scalar({"max": -math.inf, "min": math.inf}.get(combine, 0) if arr.dtype.inexact else 0, arr.dtype)
+        if combine == "multiply":
+            start = scalar(1, arr.dtype)
+        elif combine != "add" and not arr.dtype.inexact:  # among floats, a copy would tie and take half the gradient
+            start = given
         target = placed(call, arr, index, start)
     result = placed(call, target, index, given, combine)
     if reduce != "mean":

@@ -10,6 +10,7 @@ import numpy as np
 from sampan._engine import ops
 from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.dispatch import apply
+from sampan._engine.core.fusing import fused
 from sampan._engine.core.modes import mode
 from sampan._engine.core.tensor import from_array
 from sampan._engine.ops import filling, shapes
@@ -26,7 +27,6 @@ from sampan.tensor._arguments import (
     known_shape,
 )
 from sampan.tensor._calling import api, deferrable, spread
-from sampan.tensor._fusing import fused
 from sampan.tensor._gathering import index_select
 from sampan.tensor._shapes import shaped
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.dispatch import apply
+from sampan._engine.core.fusing import fused
 from sampan._engine.core.op import Op
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.ops import elementary, logic
@@ -14,7 +15,6 @@ from sampan.tensor._arguments import as_number, known_shape
 from sampan.tensor._binary import Operand, binary
 from sampan.tensor._calling import api, inplace, named
 from sampan.tensor._conversion import to_tensor
-from sampan.tensor._fusing import fused
 from sampan.tensor._promotion import converted, promote
 
 if TYPE_CHECKING:

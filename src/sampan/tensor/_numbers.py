@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from sampan._engine import ops
 from sampan._engine.core import dtypes, errors
+from sampan._engine.core.fusing import fused
 from sampan._engine.core.modes import mode
 from sampan._engine.core.tensor import scalar
 from sampan._engine.ops import arithmetic, basic, elementary, pairwise
@@ -15,7 +16,6 @@ from sampan._engine.ops import complex as parts
 from sampan.framework._dtypes import default
 from sampan.tensor._binary import Operand
 from sampan.tensor._calling import api, inplace, named
-from sampan.tensor._fusing import fused
 from sampan.tensor._promotion import converted, floating, promote
 from sampan.tensor._unary import direction, unary
 
@@ -111,7 +111,8 @@ def angle(x: Tensor, name: str | None = None) -> Tensor:
     """The argument of each number, in radians. That of a negative real number is pi."""
     if x.dtype.kind != "c":
         return elementary.real_angle(floating(x))
-    return elementary.atan2(parts.imag(x), basic.where(x == 0, 1, parts.real(x)))
+    x = basic.where(x == 0, 1, x)  # so that either zero has the angle 0, and no slope
+    return elementary.atan2(parts.imag(x), parts.real(x))
 
 
 @fused("ldexp")

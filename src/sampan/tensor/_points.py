@@ -11,11 +11,11 @@ import numpy as np
 from sampan._engine import ops
 from sampan._engine.core import dtypes, errors, tape, types
 from sampan._engine.core.dispatch import apply
+from sampan._engine.core.fusing import fused, is_fusing
 from sampan._engine.core.tensor import from_array, scalar
 from sampan._engine.core.types import Shape
 from sampan._engine.ops import basic, points
 from sampan.tensor._arguments import check_tensor, known_shape
-from sampan.tensor._fusing import fused, is_fusing
 from sampan.tensor._shapes import shaped
 
 # Paddle raises IndexError for a bad index in some functions and ValueError in others.

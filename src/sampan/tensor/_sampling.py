@@ -10,6 +10,7 @@ from sampan._engine.autodiff import inplace
 from sampan._engine.core import devices, dtypes, errors, types
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.dtypes import DType
+from sampan._engine.core.fusing import fused
 from sampan._engine.core.op import Op
 from sampan._engine.core.random import Generator, generator
 from sampan._engine.core.tensor import Number, scalar
@@ -36,7 +37,6 @@ from sampan.tensor._arguments import (
 )  # fmt: skip
 from sampan.tensor._binary import coefficient
 from sampan.tensor._calling import api, deferrable, spread
-from sampan.tensor._fusing import fused
 from sampan.tensor._promotion import converted, like
 
 if TYPE_CHECKING:

@@ -11,13 +11,13 @@ from sampan._engine.autodiff import inplace as writes
 from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.dtypes import DType
+from sampan._engine.core.fusing import fused
 from sampan._engine.core.op import Op
 from sampan._engine.core.tensor import Number, from_array
 from sampan._engine.ops import basic, filling, ordering, points, summaries
 from sampan._engine.runtime import aside
 from sampan.tensor._arguments import DTypeLike, as_axis, as_dtype, as_int, check_tensor
 from sampan.tensor._calling import api, deferrable, inplace
-from sampan.tensor._fusing import fused
 from sampan.tensor._points import grid, is_mask_of, picked
 from sampan.tensor._promotion import converted, like, promote
 from sampan.tensor._shapes import moved, shaped

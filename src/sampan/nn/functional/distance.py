@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from sampan._checks import Arguments
+from sampan._engine.core.fusing import fused
 from sampan._engine.ops.activations import floating
 from sampan._engine.ops.basic import where
 from sampan._engine.ops.normalization import vector_norm, widened
@@ -12,7 +13,6 @@ from sampan._engine.ops.shapes import expand_like
 from sampan.tensor import Tensor, multiply, subtract, triu_indices
 from sampan.tensor._arguments import as_axis, known_extent
 from sampan.tensor._calling import api
-from sampan.tensor._fusing import fused
 from sampan.tensor._promotion import converted, promote
 
 __all__ = ["pairwise_distance", "pdist"]
