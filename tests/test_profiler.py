@@ -91,6 +91,19 @@ def test_arithmetic_and_traffic_are_the_textbooks(call, name, flops, nbytes):
     assert (event.flops, event.nbytes) == (flops, nbytes)
 
 
+def test_the_arithmetic_of_gradients_and_of_ops_that_are_kept_whole():
+    image, query, lstm = ones(2, 4, 5, 5), ones(2, 8, 3, 4), nn.LSTM(3, 5)
+    image.stop_gradient = False
+    with running("reference"), quiet() as profile:
+        nn.Conv2D(4, 6, 3, bias_attr=False)(image).sum().backward()
+        F.scaled_dot_product_attention(query, query, query)
+        lstm(ones(2, 7, 3))
+    flops = {event.name: event.flops for event in of_kind(profile, "Operator")}
+    assert flops["conv_grad"] == 2 * flops["conv"] == 2 * 2 * (2 * 6 * 3 * 3) * (4 * 3 * 3)
+    assert flops["attention"] == 2 * 2 * (2 * 3 * 8 * 8 * 4)
+    assert flops["lstm"] == 2 * (2 * 7) * (4 * 5) * (3 + 5)
+
+
 class Model(nn.Layer):
     def __init__(self):
         super().__init__()
