@@ -1,7 +1,7 @@
 """3 x 3 convolution with up to four times fewer products, by Winograd's minimal filtering (Lavin and Gray, 2016).
 
 For an output tile of `size` squared, patches and filters are each mapped to (size + 2) squared planes, in which the
-convolution is one matrix product per plane. Tiles of 4 have about three times a plain sum's rounding error.
+convolution is one matrix product per plane. Tiles of 4 have several times a plain sum's rounding error.
 """
 
 from __future__ import annotations
