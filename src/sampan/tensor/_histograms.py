@@ -59,7 +59,8 @@ def bincount(x: Tensor, weights: Tensor | None = None, minlength: int = 0, name:
     """How often each integer from 0 occurs in a vector, or the sum of its weights."""
     if weights is None and type(minlength) is int and mode.tracer is None and x._type.device is None:
         with contextlib.suppress(ValueError, TypeError, MemoryError, OverflowError):  # the long way explains it
-            if x._type.dtype in dtypes.INDICES:
+            # The largest int64 overflows NumPy's count of bins, and it then writes out of bounds.
+            if x._type.dtype in dtypes.INDICES and x._read().flat[x._read().argmax()] < 1 << 62:
                 return from_array(np.bincount(x._read(), None, minlength).astype(np.int64, copy=False), None)
     require, minlength = Arguments("bincount").require, as_int("bincount", "minlength", minlength)
     require(x.dtype in dtypes.INDICES, "the dtype of x", x.dtype, "int32 or int64", TypeError)

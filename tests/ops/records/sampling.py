@@ -4,24 +4,14 @@ import numpy as np
 
 from ops.case import Call, Fixed, Numbers, OpCase
 from sampan._engine.core import dtypes as dt
-from sampan._engine.core.tensor import from_array
-from sampan._engine.ops import random
 from sampan._engine.ops import sampling as ops
 
 KEY = np.array([-12345, 7])
 OPTIONS = {"dtypes": (dt.float32, dt.float64, dt.bfloat16), "specials": False, "generated": False}
 POSITIVE, NEGATIVE = Numbers((3, 7), 0.1, 0.9), Numbers((3,), -2, -1)
 
-
-def permuted(key, count):
-    if count > 256:
-        return np.random.Generator(np.random.SFC64(key.view(np.uint32))).permutation(count)
-    return np.argsort(random.uniform(from_array(key.copy()), shape=(count,), dtype=dt.float64)._read())
-
-
 CASES = [
-    OpCase(ops.shuffled, [Call(KEY, count=9)], [dt.int64], generated=False),
-    OpCase(ops.permutation, [Call(KEY, count=9), Call(KEY, count=300)], [dt.int64], permuted, generated=False),
+    OpCase(ops.permutation, [Call(KEY, count=9)], [dt.int64]),
     OpCase(ops.poisson, [Call(KEY, POSITIVE)], rejects=[(Call(KEY, NEGATIVE), ValueError, "negative")], **OPTIONS),
     OpCase(
         ops.standard_gamma, [Call(KEY, POSITIVE)], rejects=[(Call(KEY, NEGATIVE), ValueError, "negative")], **OPTIONS

@@ -68,6 +68,7 @@ def diagonal(x: TensorType, *, offset: int) -> TensorType:
 
 @diagonal.reference
 def _(x: Array, *, offset: int) -> Array:
+    offset = max(-x.shape[-2], min(offset, x.shape[-1]))  # NumPy takes only 32 bits
     fixed = x.diagonal(offset, -2, -1)  # NumPy makes it read-only
     if x.flags.writeable and x.flags.c_contiguous and fixed.size:  # at a fifth of the cost
         first = offset * x.strides[-1] if offset > 0 else -offset * x.strides[-2]
@@ -102,13 +103,9 @@ _SMALL = 32  # rows, for which LAPACK uses no threads
 
 @inverse.reference
 def _(x: Array) -> Array:
-    """Skips NumPy's wrapper, which takes longer than a small inverse and makes every one in double precision."""
-    if x.dtype.char in "fd" and x.size:
-        if x.shape[-1] <= _SMALL:
-            result = _umath_linalg.inv(x)
-        else:
-            with blas.one_thread():
-                result = _umath_linalg.inv(x)
+    """Skips NumPy's wrapper, which takes longer than a small inverse. Like it, this works in double precision."""
+    if x.dtype.char in "fd" and x.size and x.shape[-1] <= _SMALL:
+        result = _umath_linalg.inv(x, signature="d->d")
         if not math.isnan(result.item(0) if x.ndim == 2 else result.sum()):  # a singular matrix gives only NaN
             return result
     return _checked_inverse(x)

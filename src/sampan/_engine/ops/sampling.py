@@ -7,12 +7,9 @@ from typing import Any
 import numpy as np
 
 from sampan._engine.core import dtypes, errors, types
-from sampan._engine.core.op import composite, primitive
+from sampan._engine.core.op import primitive
 from sampan._engine.core.types import Array, TensorType
-from sampan._engine.ops.ordering import ranking
-from sampan._engine.ops.random import uniform
 
-_FEW = 256
 _HUGE = 1e18  # NumPy counts in int64. A draw with such a mean differs from it by a billionth
 
 
@@ -63,20 +60,9 @@ def _(key: Array, count: Array, chance: Array) -> Array:
 
 
 @primitive(differentiable=False)
-def shuffled(key: TensorType, *, count: int) -> TensorType:
+def permutation(key: TensorType, *, count: int) -> TensorType:
     return TensorType((count,), dtypes.int64)
 
 
-shuffled.reference(lambda key, *, count: _stream(key).permutation(count))
-
-
-@composite(differentiable=False)
-def permutation(key: Any, *, count: int) -> Any:
-    """Starting one of NumPy's streams takes longer than putting a few random numbers in order."""
-    if count > _FEW:
-        return shuffled(key, count=count)
-    return ranking(uniform(key, shape=(count,), dtype=dtypes.float64), count=None, descending=False)
-
-
-permutation.type_rule(lambda key, *, count: TensorType((count,), dtypes.int64))
+permutation.reference(lambda key, *, count: _stream(key).permutation(count))
 poisson.fallible = standard_gamma.fallible = binomial.fallible = True

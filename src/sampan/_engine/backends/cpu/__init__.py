@@ -17,6 +17,7 @@ from sampan._engine.backends.cpu import (
     resampling,
     rows,
     scans,
+    shuffling,
     warping,
 )
 
@@ -37,5 +38,6 @@ __all__ = [
     "resampling",
     "rows",
     "scans",
+    "shuffling",
     "warping",
 ]
