@@ -164,4 +164,7 @@ def record(op: Op, attrs: Attrs, inputs: Sequence[Any], outputs: Sequence[Any], 
             plan.saves[needs] = saves
     for position, whole in saves:
         tensor = tensors[position]
-        node.save(tensor if whole or tensor is None else ghost(tensor._type))
+        if whole and op.lets_indices_change and tensor is not None and not tensor._type.dtype.inexact:
+            node.save(tensor, on_loan=True)
+        else:
+            node.save(tensor if whole or tensor is None else ghost(tensor._type))

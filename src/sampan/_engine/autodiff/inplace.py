@@ -43,7 +43,7 @@ def overwrite(call: str, target: Tensor, value: Tensor) -> None:
 
 
 def announce(target: Tensor) -> None:
-    """Comes just before a write. The tape copies the strided views that it saved, and will refuse the rest."""
+    """Comes just before a write. The tape copies what it has on loan, and will refuse the rest."""
     storage = storage_of(target)
     if storage.on_loan:
         for alias in [member for member in storage.living() if member._taped]:

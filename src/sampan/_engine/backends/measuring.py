@@ -134,7 +134,8 @@ class _Stage:
         self._work, self._nbytes = _work(_sources(steps[-1])), costs.traffic_of_steps(steps)
         flops = list(map(costs.flops_of_kernel, steps))
         if all(count is None for count in flops):  # the others only pack, pad or add up partial results
-            heavy = [at for at, step in enumerate(steps) if not isinstance(step, PythonStep) and step.kernel.flushes]
+            kernels = [None if isinstance(step, PythonStep) else step.kernel for step in steps]
+            heavy = [at for at, kernel in enumerate(kernels) if kernel and kernel.flushes and kernel.name != "fused"]
             flops[heavy[-1] if heavy else 0] = self._work.flops
         self._kernels = list(map(_kernel, steps, launches, [count or 0 for count in flops]))
 

@@ -98,7 +98,7 @@ class Fuser:
             term = Term(shape, dtype, ops.copy, tuple(operands))
         else:
             term = Term(shape, dtype, node.op, tuple(operands), () if node.op.reduction else node.attrs)
-        term.origin = node.origin
+        term.origin, term.flushes = node.origin, node.flushes
         return term if self._inlines(value, term) else load(self.root(term, order))
 
     def _inlines(self, value: Value, term: Term) -> bool:

@@ -12,6 +12,7 @@ from sampan._engine.compiler.frozen import frozen
 from sampan._engine.compiler.rewriting import Rewriter
 from sampan._engine.core import dtypes, settings
 from sampan._engine.core.graph import Graph, Node, Value
+from sampan._engine.core.modes import mode
 from sampan._engine.core.types import UNKNOWN
 
 CHECK = False  # tests turn it on, to check the graph after every pass
@@ -46,6 +47,12 @@ def prepare(
     return passed("after own_outputs", result), borrowed
 
 
+def _flushes(node: Node) -> bool:
+    """An epsilon near the denormals would be flushed too, and leave a division by zero."""
+    op = node.op if node.op.gradient_of is None else node.op.gradient_of[0]
+    return op.flushes and dict(node.attrs).get("epsilon", 1) >= 1e-30
+
+
 def decompose(graph: Graph, keep: Callable[[Node], bool]) -> Graph:
     """Opens every composite but those that the back end keeps whole, and drops repeated and idle ops."""
     build = Rewriter()
@@ -53,6 +60,7 @@ def decompose(graph: Graph, keep: Callable[[Node], bool]) -> Graph:
     def visit(node: Node, inputs: list[Any]) -> Sequence[Any]:
         op, types = node.op, tuple([value and value.type for value in inputs])
         if op.body is not None and not keep(node):
+            mode.flushes = mode.flushes or _flushes(node)  # until `evaluate` moves on
             return op.open(types, node.attrs).evaluate(inputs, visit)
         if op in (ops.cast, ops.reshape, ops.expand) and types[0] is node.output.type:
             return inputs

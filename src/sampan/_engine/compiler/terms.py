@@ -32,6 +32,7 @@ class Term:
     steps: Shape | None = None
     number: Any = None
     origin: Origin | None = None
+    flushes: bool = False  # its whole loop may count denormals as zero
 
     @property
     def reduces(self) -> bool:

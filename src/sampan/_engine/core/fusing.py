@@ -50,7 +50,7 @@ def fused(name: str, outputs: Sequence[str] = ("out",)) -> Callable[[Callable[..
                 return apply(op, tensors, tuple(attrs.items()))
             return function(*tensors, **attrs)
 
-        op.body = body
+        op.body, op.lets_indices_change = body, True
         return call
 
     return decorate

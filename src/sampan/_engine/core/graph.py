@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, final
 
 from sampan._engine.core import origins, tracing
-from sampan._engine.core.modes import mode
+from sampan._engine.core.modes import mode, setting
 from sampan._engine.core.tensor import OPS, Tensor
 from sampan._engine.core.types import TensorType
 
@@ -35,11 +35,12 @@ class Value:
 class Node:
     """One use of an op. An absent optional input or output is None."""
 
-    __slots__ = ("attrs", "inputs", "op", "origin", "outputs", "serial")
+    __slots__ = ("attrs", "flushes", "inputs", "op", "origin", "outputs", "serial")
 
     def __init__(self, op: Op, inputs: Sequence[Value | None], attrs: Attrs = (), types: Any = None) -> None:
         """`types` are those of the outputs, where they are known already."""
         self.op, self.attrs, self.serial, self.origin = op, attrs, next(_serials), mode.origin
+        self.flushes = mode.flushes
         self.inputs: tuple[Any, ...] = tuple(inputs)
         types = types or op.infer(tuple([value and value.type for value in inputs]), attrs)
         self.outputs: tuple[Any, ...] = tuple([type_ and Value(type_, self) for type_ in types])
@@ -74,11 +75,14 @@ class Graph:
     def evaluate(self, arguments: Sequence[Any], visit: Callable[[Node, list[Any]], Sequence[Any]]) -> list[Any]:
         """Walks the graph, where `visit` maps a node and what stands for its inputs to the same for its outputs."""
         known = dict(zip(self.inputs, arguments, strict=True))
-        with origins.at(outer := mode.origin):
+        outer, flushes = mode.origin, mode.flushes
+        try:
             for node in self.nodes:
-                mode.origin = node.origin or outer
+                mode.origin, mode.flushes = node.origin or outer, node.flushes or flushes
                 results = visit(node, [value and known[value] for value in node.inputs])
                 known.update(zip(node.outputs, results, strict=True))
+        finally:
+            mode.origin, mode.flushes = outer, flushes
         return [value and known[value] for value in self.outputs]
 
     def __str__(self) -> str:
@@ -129,6 +133,7 @@ def emit(op: Op, **attrs: Any) -> Any:
 def trace(function: Callable[..., Any], types: Iterable[TensorType | None], writes: Sequence[int] = ()) -> Graph:
     """Calls `function` on symbolic tensors. It returns a tensor, or a sequence of tensors and Nones."""
     inputs = [type_ and Value(type_.abstract()) for type_ in types]
-    with tracing.using(None), origins.at(None):  # a body is cached, and serves every line that calls its op
+    # A body is cached, and serves every line and every other body that calls its op.
+    with tracing.using(None), origins.at(None), setting(flushes=False):
         results = function(*map(symbolic, inputs))
         return Graph(inputs, map(value_of, results if isinstance(results, tuple | list) else [results]), writes)

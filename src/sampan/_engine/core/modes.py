@@ -18,6 +18,7 @@ class _Mode(threading.local):
     packer: Callable[[Any], Any] | None = None  # replaces what the tape saves
     keys: Callable[[Callable[[], Any]], Any] | None = None  # stands between random ops and their generator
     origin: Origin | None = None  # the op and the line that new nodes stand for, where the stack would not tell
+    flushes = False  # new nodes stand for an op that flushes denormals: see `passes.decompose`
     # `apply` looks at these two only while `overrides` is not empty.
     autocast: Any = None  # the policy of mixed precision: its `apply` casts the inputs first
     repeating = False  # code is running a second time, so running statistics have already moved

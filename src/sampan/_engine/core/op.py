@@ -46,6 +46,8 @@ class Op:
         self.lends = False  # results may share memory with inputs, and are then marked as borrowed
         self.effects = False  # other processes see it run: see `core.effects`
         self.once = False  # it is skipped when code runs a second time, as under recompute
+        self.lets_indices_change = False  # a write to indices or a mask that it saved makes the tape copy them first
+        self.flushes = False  # on a CPU, the loops of its body and of its gradient count denormals as zero
         self.takes_device_arrays = False  # its reference runs on a GPU's arrays as they are
         self.gradient_of: tuple[Op, tuple[bool, ...], int] | None = None  # `<op>_grad`: what `gradient_op` was given
         # What the fuser needs to know.

@@ -68,8 +68,8 @@ class GradNode:
         """Maps a gradient (or None) per output to the same per input; those that `needs` omits are ignored."""
         raise NotImplementedError
 
-    def save(self, tensor: Tensor | None) -> None:
-        """Keeps a tensor for `restore`."""
+    def save(self, tensor: Tensor | None, on_loan: bool = False) -> None:
+        """Keeps a tensor for `restore`. One that is `on_loan` is copied if it is written meanwhile."""
         assert self.saved is not None
         if tensor is None or tensor._literal:
             self.saved.append((tensor, 0 if tensor is None else tensor._storage.version, -1))
@@ -79,7 +79,8 @@ class GradNode:
             self.saved.append((_twin(tensor), tensor._storage.version, tensor._slot))
         else:
             # Paddle copies a strided view before it uses one, and `y[:, :2] = y[:, :2] ** 2` relies on that.
-            if tensor._chain and not tensor._type.contiguous and (tensor.stop_gradient or tensor._node is not None):
+            strided = tensor._chain and not tensor._type.contiguous
+            if on_loan or (strided and (tensor.stop_gradient or tensor._node is not None)):
                 tensor = _loan(tensor)
             self.saved.append((tensor, tensor._storage.version, -1))
         if mode.packer is not None and tensor._type.strides is not None:
@@ -129,6 +130,7 @@ def packed(unpack: Callable[[], Saved], saved: Saved) -> Saved:
 
 
 def _loan(view: Tensor) -> Tensor:
+    storage_of(view)
     alias = _twin(view)
     alias._node, alias._slot, alias.stop_gradient, alias._taped = view._node, view._slot, view.stop_gradient, True
     view._storage.join(alias)

@@ -79,7 +79,7 @@ class Tensor:
     _storage = UNSHARED
     _chain: Chain = ()  # the view ops that lead from the storage's root to this tensor
     _base: Tensor | None = None  # the tensor whose history a write through this view rewrites
-    _taped = False  # the tape's own alias of a strided view, which moves out before a write
+    _taped = False  # the tape's own alias of a strided view or of indices, which moves out before a write
     _borrowed = False  # shares memory that no storage tracks, so it is copied before a user gets it
 
     _literal = False  # a shared constant: see `scalar` and `ghost`

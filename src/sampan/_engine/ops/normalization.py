@@ -195,6 +195,11 @@ def rms_norm(x: Any, weight: Any, *, shape: Shape, epsilon: float) -> Any:
     return cast_like(out, x), rstd
 
 
+# The square of 1e-20 is a denormal, on which many CPUs are a hundred times slower.
+batch_norm.flushes = frozen_batch_norm.flushes = channel_moments.flushes = pooled_batch_norm.flushes = True
+track_statistics.flushes = layer_norm.flushes = group_norm.flushes = instance_norm.flushes = rms_norm.flushes = True
+
+
 def vector_norm(x: Any, axes: Shape, p: float) -> Any:
     """With the axes kept. At the origin its gradient is zero."""
     zero = scalar_like(x, value=0)

@@ -322,3 +322,9 @@ def scale_gradient(grad: Any, factor: Any) -> Any:
 @composite(updates=["grad"])
 def clamp_gradient(grad: Any, low: Any, high: Any) -> Any:
     return minimum(maximum(grad, low), high)
+
+
+# The square of a gradient of 1e-20 is a denormal already.
+for _op in (sgd, momentum, adam, early_adam, rmsprop, adagrad, adadelta, adamax, lamb, nadam, radam, asgd):
+    _op.flushes = True
+add_to_norm.flushes = scale_gradient.flushes = True

@@ -53,7 +53,7 @@ def attach(step: Step, loop: Loop) -> KernelStep | None:
     down, across = -(-result.shape[0] // blocks.rows), -(-result.shape[1] // blocks.columns)
     assert step.tasks == second.tasks == down * across
     plan = [step.kernel.address, second.kernel.address, len(step.words), down, across]
-    caller = dataclasses.replace(block_by_block(), calls=(step.kernel, second.kernel))
+    caller = dataclasses.replace(block_by_block(), flushes=second.kernel.flushes, calls=(step.kernel, second.kernel))
     both = KernelStep(caller, step.tasks, {"plan": plan})
     both.words += step.words + second.words
     both.reads, both.writes, both.checks = step.reads | second.reads, step.writes | second.writes, second.checks

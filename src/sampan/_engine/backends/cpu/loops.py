@@ -6,6 +6,7 @@ fix the order of every sum, so they depend on shapes alone.
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from typing import Any
 
@@ -120,7 +121,7 @@ def lower_nest(loop: Loop, nest: list[Axis], block: tuple[int, int] | None = Non
             counts = [axis.extent for axis in batch] + [row_blocks if down else rows.extent, column_blocks]
             target, strides = _partials(ref, axes, counts, operand + number, fold)
             if target is not ref:
-                total = Term((1, ref.size), ref.dtype, term.op, (load(target),))
+                total = Term((1, ref.size), ref.dtype, term.op, (load(target),), flushes=term.flushes)
                 unfinished.append((total, ref.strided(total.shape, (0, 1))))
         arguments |= {f"s{number}": target, f"s{number}_strides": strides}
         stores.append(Store(numbers[term], Stride.UNIT if term.reduces else _stride(strides[-1])))
@@ -138,7 +139,10 @@ def lower_nest(loop: Loop, nest: list[Axis], block: tuple[int, int] | None = Non
     # Batches of small tiles share a task, so that a task's size does not depend on the layout.
     group = 1 if block else max(_TASK // (min(height, rows.extent) * width), 1)
     arguments |= {"tiles": tasks, "group": group}
-    steps = [KernelStep(fused(skeleton, tuple(program), tuple(stores)), -(-tasks // group), arguments)]
+    code = fused(skeleton, tuple(program), tuple(stores))
+    if any(term.flushes for term in terms):
+        code = dataclasses.replace(code, flushes=True, calls=(code,))
+    steps = [KernelStep(code, -(-tasks // group), arguments)]
     steps[0].overwrites = overwrites(loop)
     if unfinished:
         steps += lower(Loop(unfinished[0][0].operands[0].shape, (0, 1), (0,), unfinished))
