@@ -35,6 +35,14 @@ def main(argv: list[str] | None = None) -> int:
     commands.add_parser("info", help="show the CPU's features, the threads, the cache and the back ends")
     inspect_parser = commands.add_parser("inspect", help="show what a checkpoint or an exported model holds")
     inspect_parser.add_argument("file", metavar="FILE", help="a file, or an exported model's prefix or folder")
+    view_parser = commands.add_parser("view", help="draw an exported model, before and after fusion, as an HTML page")
+    view_parser.add_argument("model", metavar="MODEL", help="an exported model's prefix, folder or file")
+    view_parser.add_argument("-o", "--output", metavar="FILE", help="default: the model's name, with .html")
+    view_parser.add_argument(
+        "--shape", metavar="INPUT=1,3,224,224", type=_shape, action="append", default=[], help="an input's extents"
+    )
+    check_parser = commands.add_parser("check", help="list the Paddle names in a code base that Sampan lacks")
+    check_parser.add_argument("paths", metavar="PATH", nargs="+", help="a folder, a Python file or a notebook")
     run_parser = commands.add_parser(
         "run",
         help="run a program with `import paddle` giving Sampan",
@@ -61,6 +69,10 @@ def main(argv: list[str] | None = None) -> int:
         if parsed.rows < 1:
             profile_parser.error(f"--rows must be positive, not {parsed.rows}")
         return _profile(program, parsed.paddle, parsed.trace, parsed.rows)
+    if parsed.command == "view":
+        return _view(parsed.model, parsed.output, dict(parsed.shape))
+    if parsed.command == "check":
+        return _check(parsed.paths)
     return _inspect(parsed.file) if parsed.command == "inspect" else _info()
 
 
@@ -153,6 +165,38 @@ def _inspect(path: str) -> int:
         print(printable(str(error)), file=sys.stderr)
         return 1
     return 0
+
+
+def _shape(text: str) -> tuple[str, list[int]]:
+    name, _, extents = text.rpartition("=")
+    numbers = extents.strip("[]() ").replace("x", " ").replace(",", " ").split()
+    if not name or not all(number.isdecimal() for number in numbers):
+        raise argparse.ArgumentTypeError(f"{text!r} is not an input's name and its extents, as in image=1,3,224,224")
+    return name, list(map(int, numbers))
+
+
+def _view(model: str, output: str | None, shapes: dict[str, list[int]]) -> int:
+    from sampan._inspect import printable
+    from sampan._view import write
+
+    name = os.path.basename(os.path.abspath(model))
+    output = output or (os.path.splitext(name)[0] if os.path.isfile(model) else name) + ".html"
+    try:
+        notes = write("sampan view", model, output, shapes, None)
+    except (ValueError, NotImplementedError, OSError, MemoryError) as error:
+        print(printable(str(error)), file=sys.stderr)
+        return 1
+    _show(map(printable, [*notes, f"Wrote {output}. Open it in a browser."]))
+    return 0
+
+
+def _check(paths: list[str]) -> int:
+    from sampan._check import report
+    from sampan._inspect import printable
+
+    lines, status = report(paths)
+    _show(map(printable, lines))
+    return status
 
 
 def _info() -> int:

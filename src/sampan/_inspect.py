@@ -49,10 +49,8 @@ def _lines(path: str) -> Iterator[str]:
             found = None if _encodings.holds_program(source) else _contents(source)
         if found is not None:
             yield from _checkpoint(f"{path}: {found[0]}", found[1])
-        elif os.path.basename(path) == "__model__":
-            yield from _export(*_loading.locate(_CALL, os.path.dirname(path) or os.curdir))
         else:
-            yield from _export(path, stem + exports.WEIGHTS_SUFFIX)
+            yield from _export(*_loading.locate_any(_CALL, path))
 
 
 def _has_program(prefix: str) -> bool:

@@ -65,6 +65,7 @@ class Path:
     outline: Any  # of the result, followed by the new values of `stores`
     stores: list[Slot]
     made_leaves: list[int]  # the arguments whose stop_gradient the function clears
+    arguments: int  # how many of the recording's holders the caller gives
     successor: Path | None = None  # what ran next, the last time
 
     def repeat(self, call: Call, guard: Guard) -> list[Any] | None:
@@ -116,7 +117,7 @@ class WatchedRun:
         recording = Recording(
             self._watcher, name, results.tensors, self._holders, self._gradients, sequential=sequential
         )
-        return Path(recording, outline, stores, flipped)
+        return Path(recording, outline, stores, flipped, len(self._call.tensors))
 
     def _check(self, guard: Guard) -> None:
         call, watcher = self._call, self._watcher

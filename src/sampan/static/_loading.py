@@ -134,6 +134,16 @@ def locate(call: str, prefix: str, model: str | None = None, params: str | None 
     return found, first(stem + exports.WEIGHTS_SUFFIX) or stem
 
 
+def locate_any(call: str, path: str) -> tuple[str, str]:
+    """As `locate`, for a command, where the path may also be that of one of the model's files."""
+    stem, suffix = os.path.splitext(path)
+    if not os.path.isfile(path):
+        return locate(call, path)
+    if os.path.basename(path) == _FLUID_PROGRAM:
+        return locate(call, os.path.dirname(path) or os.curdir)
+    return locate(call, stem) if suffix == exports.WEIGHTS_SUFFIX else (path, stem + exports.WEIGHTS_SUFFIX)
+
+
 def _why_absent(prefix: str, named: str | None) -> str:
     if named is not None:
         return f"there is no file {named}."

@@ -16,4 +16,4 @@ from sampan.utils.lazy_import import try_import
 
 __all__ = ["deprecated", "require_version", "run_check", "try_import"]
 
-__getattr__ = _missing.getter(__name__, {"download": "utils.download"})
+__getattr__ = _missing.getter(__name__, {"download": "utils.download", "view_graph": "_view"})

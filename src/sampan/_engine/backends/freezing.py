@@ -19,8 +19,9 @@ from sampan._engine.backends import reference
 from sampan._engine.backends.cpu import lower
 from sampan._engine.compiler import passes
 from sampan._engine.compiler.frozen import Finish, Frozen, finished_conv, finished_spread, frozen
-from sampan._engine.core import dtypes
+from sampan._engine.core import dtypes, origins
 from sampan._engine.core.graph import Graph, Node, Value
+from sampan._engine.core.modes import mode
 from sampan._engine.core.op import Attrs
 from sampan._engine.core.types import UNKNOWN, Array, TensorType, dense_strides
 from sampan._engine.ops import activations, transcendental
@@ -116,6 +117,7 @@ class _Product:
     type: TensorType
     steps: tuple[_Step, ...]
     finish: Finish | None = None
+    origin: origins.Origin | None = dataclasses.field(default_factory=lambda: mode.origin)
 
     @property
     def axis(self) -> int:
@@ -138,7 +140,8 @@ class _Product:
         if not folded.sound:
             raise _Unsound
         attrs = self.attrs if self.op is matmul else (*self.attrs, ("finish", self.finish))
-        return Node(self.op, [self.x, _value(folded.w), _value(folded.bias)], attrs, [self.type]).output
+        with origins.at(self.origin):  # by now the walk has reached whatever uses it
+            return Node(self.op, [self.x, _value(folded.w), _value(folded.bias)], attrs, [self.type]).output
 
 
 class _Unsound(Exception):
@@ -217,7 +220,7 @@ def _computed(node: Node, inputs: list[Any]) -> list[Any] | None:
     ]
 
 
-def _fold(graph: Graph, constants: Mapping[Value, Frozen], products: bool) -> Graph:
+def _fold(graph: Graph, constants: Mapping[Value, Frozen], products: bool, absorbed: list[Any]) -> Graph:
     uses = collections.Counter([*graph.outputs, *[value for node in graph.nodes for value in node.inputs]])
 
     def settled(value: Any) -> Any:
@@ -228,6 +231,7 @@ def _fold(graph: Graph, constants: Mapping[Value, Frozen], products: bool) -> Gr
             return inputs
         for value in inputs:
             if isinstance(value, _Product) and (longer := _absorbed(value, node, inputs)):
+                absorbed.append((value.origin, node.origin))
                 return [longer]
         inputs = list(map(settled, inputs))
         if results := _computed(node, inputs):
@@ -245,11 +249,16 @@ def _fold(graph: Graph, constants: Mapping[Value, Frozen], products: bool) -> Gr
     return Graph([value for value in graph.inputs if value not in constants], outputs)
 
 
-def freeze(graph: Graph, constants: Mapping[Value, Frozen]) -> Graph:
-    """The graph without those of its inputs that are given as constants. It must have no write-backs."""
+def freeze(graph: Graph, constants: Mapping[Value, Frozen], absorbed: list[Any] | None = None) -> Graph:
+    """The graph without those of its inputs that are given as constants. It must have no write-backs.
+
+    For each op that a product takes over, `absorbed` gets the origins of the product and of that op.
+    """
+    absorbed = [] if absorbed is None else absorbed
     graph = passes.decompose(graph, lambda node: node.op in _WHOLE or lower.has_lowering(node))
     known = not any(value and value.type.size == UNKNOWN for node in graph.nodes for value in node.outputs)
     try:
-        return _fold(graph, constants, known)
+        return _fold(graph, constants, known, absorbed)
     except _Unsound:
-        return _fold(graph, constants, False)
+        absorbed.clear()
+        return _fold(graph, constants, False, absorbed)

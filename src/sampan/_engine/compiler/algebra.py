@@ -9,7 +9,7 @@ import numpy as np
 
 from sampan._engine import ops
 from sampan._engine.compiler.rewriting import Rewriter, Rules
-from sampan._engine.core import dtypes
+from sampan._engine.core import dtypes, origins
 from sampan._engine.core.graph import Node, Value
 from sampan._engine.core.tensor import scalar_array
 from sampan._engine.ops.arithmetic import negative
@@ -168,7 +168,8 @@ def add_as_bias(build: Rewriter, node: Node) -> Value | None:
             and build.uses[product] == 1
             and bias.type.shape == product.type.shape[-1:]
         ):
-            return build(matmul, *inner.inputs[:2], bias)
+            with origins.at(inner.origin):  # nearly all of the work is the product's
+                return build(matmul, *inner.inputs[:2], bias)
     return None
 
 
