@@ -97,6 +97,7 @@ ihfft, ihfft2, ihfftn = _family("ihfft", "r2c", False, "The first half of the si
 
 def _frequencies(call: str, steps: Tensor, n: int, d: float, dtype: DTypeLike | None) -> Tensor:
     Arguments(call).require(n * d != 0, "n and d", (n, d), "other than zero")
+    Arguments(call).require(n > 0, "n", n, "positive")
     return converted(steps, as_dtype(call, dtype, default.dtype)) * (1.0 / (n * d))
 
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gzip
 import os
 import shutil
 import tarfile
 import warnings
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path, PureWindowsPath
 from typing import IO, NamedTuple
@@ -44,6 +46,15 @@ def _parts(path: str, name: str) -> tuple[str, ...]:
 @contextlib.contextmanager
 def members(path: str) -> Iterator[list[Member]]:
     """Every name is checked before any member is given."""
+    try:
+        with _listed(path) as found:
+            yield found
+    except (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise ValueError(f"{path} is damaged: {error}. Remove it and fetch it again.") from error
+
+
+@contextlib.contextmanager
+def _listed(path: str) -> Iterator[list[Member]]:
     if _is_tar(path):
         with tarfile.open(path) as tar:
             found = []

@@ -56,6 +56,8 @@ class AmpScaler:
         self._stages: dict[int, OptimizerState] = {}  # by optimizer
         self._finite: dict[int, Any] = {}
         if enable:
+            Arguments(self).non_negative("incr_every_n_steps", incr_every_n_steps)
+            Arguments(self).non_negative("decr_every_n_nan_or_inf", decr_every_n_nan_or_inf)
             self.set_incr_ratio(incr_ratio)
             self.set_decr_ratio(decr_ratio)
             self._state = LossScale(self, init_loss_scaling)

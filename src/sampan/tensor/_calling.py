@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -169,11 +170,14 @@ def _devices_of(arguments: Any) -> set[int | None]:
 
 def _blame(function: Callable[..., Any], arguments: dict[str, Any]) -> None:
     for name, value in arguments.items():
-        if (annotation := function.__annotations__.get(name)) in ("Tensor", "TypedTensor"):
+        annotation = function.__annotations__.get(name)
+        # Some functions take an array for an optional tensor, so it is at fault only if it lacked an attribute.
+        optional = annotation == "Tensor | None" and value is not None and sys.exc_info()[0] is AttributeError
+        if optional or annotation in ("Tensor", "TypedTensor"):
             try:
                 check_tensor(function.__name__, name, value)
             except ValueError as error:
-                raise (error if annotation == "Tensor" else TypeError(*error.args)) from None
+                raise (TypeError(*error.args) if annotation == "TypedTensor" else error) from None
 
 
 def unmixed(function: F) -> F:

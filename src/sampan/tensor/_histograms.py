@@ -16,6 +16,7 @@ from sampan._engine.core.modes import mode
 from sampan._engine.core.tensor import from_array
 from sampan._engine.ops.basic import where
 from sampan._engine.ops.matrices import checked
+from sampan._engine.ops.pairwise import ensured
 from sampan.tensor._arguments import as_int, as_number, known_shape
 from sampan.tensor._calling import api
 from sampan.tensor._conversion import as_tensor
@@ -136,6 +137,9 @@ def histogramdd(
         if isinstance(bins, tuple):
             edge = as_tensor(each).detach()
             require(edge.dtype is x.dtype, "the dtype of the edges", edge.dtype, x.dtype.label, AssertionError)
+            require(edge.ndim == 1, "the shape of the edges", list(edge.shape), "that of a vector")
+            rising = edge >= ops.concat(edge[:1], edge[:-1], axis=0)
+            edge = ensured("histogramdd", edge, rising, "the edges must be in ascending order.")
         elif ranges is None:
             edge = _edges(column.min(), column.max(), _bins("histogramdd", each))
         else:

@@ -123,6 +123,8 @@ def diff(
     for _ in range(n):
         earlier, later = _neighbours(x, axis)
         x = later != earlier if x.dtype is dtypes.bool_ else later - earlier
+        if x._type.shape[axis] == 0:
+            break
     return x
 
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from sampan._checks import Arguments
 from sampan._engine import ops
 from sampan._engine.core import dtypes
 from sampan._engine.core.dispatch import apply
@@ -128,6 +129,7 @@ def round(x: Tensor, decimals: int = 0, name: str | None = None, *, out: Tensor 
         return parts.complex_(round(parts.real(x), decimals), round(parts.imag(x), decimals))
     if decimals == 0 or (decimals > 0 and not x.dtype.inexact):
         return _whole(arithmetic.round_)(x)
+    Arguments("round").require(-308 <= decimals <= 308, "decimals", decimals, "between -308 and 308")
     wide, unit = x if x.dtype is dtypes.float32 else converted(x, dtypes.float64), 10.0 ** math.fabs(decimals)
     rounded = arithmetic.round_(wide * unit) / unit if decimals > 0 else arithmetic.round_(wide / unit) * unit
     return converted(rounded, x.dtype)

@@ -38,8 +38,16 @@ def image_load(path: str, backend: str | None = None) -> Any:
         return cv2.imread(os.fspath(path))
     if backend == "pil":
         return Image.open(path)
-    with Image.open(path) as image:
-        return sampan.to_tensor(np.asarray(image.convert("RGB")).transpose(2, 0, 1))
+    return sampan.to_tensor(np.asarray(_in_colour(_opened(path))).transpose(2, 0, 1))
+
+
+def _in_colour(image: Any) -> Any:
+    """As RGB with eight bits."""
+    if image.mode.startswith("I;16"):  # Pillow would clip it, which leaves nearly every pixel white
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    elif image.mode == "P" and "transparency" in image.info:  # Pillow warns of the direct way
+        image = image.convert("RGBA")
+    return image.convert("RGB")
 
 
 def _opened(name: str, data: bytes | None = None) -> Any:
@@ -48,7 +56,7 @@ def _opened(name: str, data: bytes | None = None) -> Any:
         try:
             image = Image.open(file)
             image.load()
-        except (OSError, SyntaxError, ValueError) as error:
+        except (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError) as error:
             kind = type(error) if isinstance(error, OSError) else OSError
             raise kind(f"{name} is damaged, or is not an image: {error}. Remove or replace it.") from error
     return image

@@ -23,8 +23,10 @@ from sampan._engine.ops.transcendental import exp, log
 def local_response_norm(x: Any, *, axis: int, size: int, alpha: float, beta: float, k: float) -> Any:
     """x / (k + alpha * the mean square of `size` neighbours along the axis) ** beta."""
     wide = widened(floating("local_response_norm", x))
-    squares = pad(wide * wide, widths=((0, 0),) * axis + ((size // 2, (size - 1) // 2),), mode="constant", value=0)
-    shifted = [subscript(squares, index=along(axis, (at, at + 1 - size or None, 1))) for at in range(size)]
+    channels = x._type.shape[axis]
+    span = min(size, 2 * channels + 1) if type(channels) is int and channels >= 0 else size  # the rest is padding
+    squares = pad(wide * wide, widths=((0, 0),) * axis + ((span // 2, (span - 1) // 2),), mode="constant", value=0)
+    shifted = [subscript(squares, index=along(axis, (at, at + 1 - span or None, 1))) for at in range(span)]
     return cast_like(wide * exp(log(functools.reduce(add, shifted) * (alpha / size) + k) * -beta), x)
 
 

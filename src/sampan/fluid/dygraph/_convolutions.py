@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from sampan._checks import Arguments
-from sampan.fluid.initializer import Normal
 from sampan.fluid.layers._calls import activated
 from sampan.fluid.layers._windows import _check_pool, _pooled
 from sampan.nn import Layer, functional
 from sampan.nn.functional._windows import per_axis
+from sampan.static.nn.common import _for_filters
 from sampan.tensor import Tensor
 
 __all__ = ["Conv2D", "Conv2DTranspose", "Conv3D", "Conv3DTranspose", "Pool2D"]
@@ -35,7 +34,7 @@ class _Convolution(Layer):
             shape, start = [num_channels, num_filters // groups], None
         else:
             shape = [num_filters, num_channels // groups]
-            start = Normal(0.0, math.sqrt(2 / (num_channels * math.prod(window))))
+            start = _for_filters(type(self).__name__, num_channels, window)
         self.weight = self.create_parameter([*shape, *window], param_attr, dtype, default_initializer=start)
         self.bias = self.create_parameter([num_filters], bias_attr, dtype, is_bias=True)
 

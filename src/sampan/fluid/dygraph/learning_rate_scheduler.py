@@ -82,6 +82,7 @@ class _ByPeriods(LearningRateDecay):
         step: int = 1, dtype: Any = "float32",
     ) -> None:  # fmt: skip
         super().__init__(begin, step, dtype)
+        Arguments(self).require(decay_steps > 0, "decay_steps", decay_steps, "positive")
         self.learning_rate, self.decay_steps = learning_rate, decay_steps
         self.decay_rate, self.staircase = decay_rate, staircase
 
@@ -139,6 +140,8 @@ class CosineDecay(LearningRateDecay):
         dtype: Any = "float32",
     ) -> None:  # fmt: skip
         super().__init__(begin, step, dtype)
+        lengths = (step_each_epoch, epochs)
+        Arguments(self).require(min(lengths) > 0, "step_each_epoch and epochs", lengths, "positive")
         self.learning_rate, self.step_each_epoch, self.epochs = learning_rate, step_each_epoch, epochs
 
     def step(self, *_: Any) -> Any:

@@ -188,6 +188,8 @@ def prroi_pool(
     batch_roi_nums: Tensor | None = None, name: str | None = None,
 ) -> Tensor:  # fmt: skip
     """The exact mean over each bin of each box of the bilinearly interpolated image."""
+    bins = (pooled_height, pooled_width)
+    Arguments("prroi_pool").require(min(bins) > 0, "pooled_height and pooled_width", bins, "positive")
     counts = _counts(rois) if batch_roi_nums is None else batch_roi_nums
     images = input if counts is None else tensor.repeat_interleave(input, counts, 0)
     boxes, extents = rois * spatial_scale, shape(input)

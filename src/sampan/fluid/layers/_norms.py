@@ -138,10 +138,11 @@ def data_norm(
 ) -> Tensor:  # fmt: skip
     """Normalizes each column by stored totals: a count, a sum and a sum of squares. `param_attr` is a dict of starts.
 
-    Only a parameter server added batches to those totals, so here they stay as they were loaded.
+    The totals stay as they were loaded, so an optimizer refuses the Program.
     """
     if slot_dim > 0 or sync_stats:
         raise errors.unimplemented("data_norm", "slot_dim and sync_stats are not supported.")
+    Arguments("data_norm").choice("data_layout", data_layout, "NCHW", "NHWC")
     Arguments("data_norm").require(input.ndim == 2, "the shape of input", list(input.shape), "[rows, columns]")
     starts = param_attr if isinstance(param_attr, dict) else {}
     with weighted("data_norm", name, input) as made:

@@ -102,12 +102,13 @@ class TruncatedNormalInitializer(_Random):
         check = Arguments(self)
         check.require(a <= b, "b", b, f"at least a, {a}")
         check.non_negative("std", scale)
+        check.require(math.isfinite(loc + scale), "mean and std", (loc, scale), "finite")
         self._mean, self._std_dev, self._seed, self._a, self._b = loc, scale, seed, a, b
 
     def _values(self, shape: Shape, dtype: DType) -> Any:
-        if self._std_dev == 0 or self._a == self._b:
+        low, high = ((bound - self._mean) / (self._std_dev or 1) for bound in (self._a, self._b))
+        if self._std_dev == 0 or low == high:  # a distant mean can also join the bounds, by rounding
             return np.clip(np.full((1,) * len(shape), float(self._mean)), self._a, self._b)[...]
-        low, high = ((bound - self._mean) / self._std_dev for bound in (self._a, self._b))
         values, source = np.empty(0), self._source()
         while (wanted := math.prod(shape) - values.size) > 0:
             values = np.concatenate([values, _accepted(source, low, high, wanted)])

@@ -20,6 +20,7 @@ from sampan.nn.layer.container import LayerList
 from sampan.nn.layer.layers import Layer
 from sampan.nn.layer.norm import LayerNorm
 from sampan.tensor import Tensor, full, triu
+from sampan.tensor._arguments import check_tensor
 
 __all__ = [
     "MultiHeadAttention",
@@ -132,10 +133,12 @@ class TransformerDecoderLayer(_Block):
 class _Stack(Layer):
     def __init__(self, first: Any, num_layers: int, norm: Any) -> None:
         super().__init__()
+        Arguments(self).non_negative("num_layers", num_layers)
         self.layers = LayerList([type(first)(**first._config) if depth else first for depth in range(num_layers)])
         self.num_layers, self.norm = num_layers, norm
 
     def _through_layers(self, x: Any, cache: Any, *others: Any, **masks: Any) -> Any:
+        check_tensor(type(self).__name__, "input", x)
         masks = {name: _convert_attention_mask(mask, x.dtype) for name, mask in masks.items()}
         caches = []
         for depth, layer in enumerate(self.layers):

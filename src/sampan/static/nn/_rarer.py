@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ from sampan.autograd import no_grad
 from sampan.nn import functional, initializer
 from sampan.nn._param_attr import ParamAttr, make_parameter
 from sampan.nn.functional._windows import per_axis
-from sampan.static.nn.common import _layer
+from sampan.static.nn.common import _for_filters, _layer
 from sampan.tensor import Tensor
 
 
@@ -44,7 +43,7 @@ def deform_conv2d(
             per_axis(layer.call, "filter_size", filter_size, 2),
             groups or 1,
         )
-        default = initializer.Normal(0.0, math.sqrt(2 / (channels * math.prod(window))))
+        default = _for_filters(layer.call, channels, window)
         weight = layer.weight(weight_attr, [num_filters, channels // groups, *window], default)
         bias = layer.bias(bias_attr, num_filters)
         return ops.deform_conv2d(x, offset, weight, bias, stride, padding, dilation, deformable_groups, groups, mask)
@@ -80,6 +79,7 @@ def spectral_norm(
 
 def _chances(sampler: str, classes: int, custom: Any) -> Any:
     check = Arguments("nce")
+    check.count("num_total_classes", classes)
     check.choice("sampler", sampler, "uniform", "log_uniform", "custom_dist")
     if sampler == "custom_dist":
         check.require(list(np.shape(custom)) == [classes], "custom_dist", custom, f"{classes} chances", AssertionError)

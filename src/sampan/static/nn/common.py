@@ -69,6 +69,11 @@ def _layer(call: str, name: str | None, x: Any) -> Iterator[_Layer]:
         yield _Layer(call, label, x)
 
 
+def _first_axis(call: str, name: str, axis: int, x: Tensor) -> int:
+    Arguments(call).require(-x.ndim <= axis < x.ndim, name, axis, f"an axis of a tensor of shape {list(x.shape)}")
+    return axis % x.ndim
+
+
 def fc(
     x: Tensor | Sequence[Tensor], size: int, num_flatten_dims: int = 1, weight_attr: Any = None, bias_attr: Any = None,
     activation: str | None = None, name: str | None = None,
@@ -80,7 +85,7 @@ def fc(
     with _layer("fc", name, inputs[0]) as layer:
         rows, weights = [], []
         for each, attr in zip(inputs, attrs):
-            kept = num_flatten_dims % each.ndim if num_flatten_dims < 0 else num_flatten_dims
+            kept = _first_axis("fc", "num_flatten_dims", num_flatten_dims, each)
             weights.append(layer.weight(attr, [math.prod(layer.extents(range(kept, each.ndim), each)), size]))
             rows.append(each if kept == each.ndim - 1 else each.flatten(kept))
         out = functional.linear(rows[0], weights[0], layer.bias(bias_attr, size))
@@ -100,6 +105,12 @@ def embedding(
         return functional.embedding(input, layer.weight(param_attr, size, dtype=dtype), padding_idx, sparse=is_sparse)
 
 
+def _for_filters(call: str, channels: int, window: Sequence[int]) -> initializer.Normal:
+    fan_in = channels * math.prod(window)
+    Arguments(call).require(fan_in > 0, "the input's channels and filter_size", (channels, window), "positive")
+    return initializer.Normal(0.0, math.sqrt(2 / fan_in))
+
+
 def _convolution(rank: int, usual_format: str) -> Callable[..., Tensor]:
     call = f"conv{rank}d"
 
@@ -112,7 +123,7 @@ def _convolution(rank: int, usual_format: str) -> Callable[..., Tensor]:
             channels, window = layer.channels(data_format), per_axis(call, "filter_size", filter_size, rank)
             groups = 1 if groups is None else groups
             Arguments(call).require(groups > 0 and channels % groups == 0, "groups", groups, f"a divisor of {channels}")
-            default = initializer.Normal(0.0, math.sqrt(2 / (channels * math.prod(window))))
+            default = _for_filters(call, channels, window)
             weight = layer.weight(param_attr, [num_filters, channels // groups, *window], default)
             bias = layer.bias(bias_attr, num_filters)
             out = getattr(functional, call)(input, weight, bias, stride, padding, dilation, groups, data_format)
@@ -182,7 +193,7 @@ def layer_norm(
 ) -> Tensor:  # fmt: skip
     """Normalizes over the axes from `begin_norm_axis` on."""
     with _layer("layer_norm", name, input) as layer:
-        shape = layer.extents(range(begin_norm_axis % input.ndim, input.ndim))
+        shape = layer.extents(range(_first_axis(layer.call, "begin_norm_axis", begin_norm_axis, input), input.ndim))
         weight, bias = layer.scale_and_shift(scale and param_attr, shift and bias_attr, math.prod(shape))
         return layer.activated(functional.layer_norm(input, shape, weight, bias, epsilon), act)
 

@@ -13,7 +13,7 @@ from sampan._checks import Arguments
 from sampan.io import Dataset
 from sampan.vision._libraries import cv2
 from sampan.vision.datasets._base import Transform
-from sampan.vision.image import _opened, get_image_backend
+from sampan.vision.image import _in_colour, _opened, get_image_backend
 
 __all__: list[str] = []
 
@@ -61,13 +61,17 @@ def make_dataset(
 
 def pil_loader(path: str) -> Any:
     """An RGB PIL image, whatever the file's mode."""
-    return _opened(path).convert("RGB")
+    return _in_colour(_opened(path))
 
 
 def cv2_loader(path: str) -> Any:
     """An RGB array, whatever the file's mode."""
     data = np.fromfile(path, np.uint8)  # OpenCV cannot open every name itself
-    if not data.size or (image := cv2.imdecode(data, cv2.IMREAD_COLOR)) is None:
+    try:
+        image = cv2.imdecode(data, cv2.IMREAD_COLOR)
+    except cv2.error:  # an empty file, or a header with an impossible size
+        image = None
+    if image is None:
         raise OSError(f"{path} is not an image that OpenCV can read. Remove or replace it.")
     return cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
 

@@ -35,6 +35,8 @@ def resized(height: int, width: int, size: Any) -> tuple[int, int]:
 
 def centred(height: int, width: int, size: Any) -> tuple[int, int, int, int]:
     """The top, left, height and width of a crop in the middle."""
+    fits = is_size(pair(size)) and min(pair(size)) >= 0
+    Arguments("center_crop").require(fits, "size", size, "an integer or (height, width), and not negative")
     rows, columns = pair(size)
     return round((height - rows) / 2), round((width - columns) / 2), rows, columns
 

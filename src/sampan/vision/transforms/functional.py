@@ -44,6 +44,7 @@ def _backend(img: Any) -> Any:
 def to_tensor(pic: Any, data_format: str = "CHW") -> Tensor:
     """A Tensor of the image. Bytes become float32 from 0 to 1, and other types keep their values."""
     if _is_tensor_image(pic):
+        Arguments("to_tensor").choice("data_format", data_format.upper(), "CHW", "HWC")
         return pic if data_format.upper() == "CHW" else pic.transpose([1, 2, 0])
     return _backend(pic).to_tensor(pic, data_format)
 
