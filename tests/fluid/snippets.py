@@ -105,7 +105,7 @@ def summary(value):
     """[dtype, shape, numbers] and any LoD. A long array is folded with weights, so that every element counts."""
     lengths = []
     if hasattr(value, "numpy") and hasattr(value, "stop_gradient"):
-        value = value.numpy()
+        value = np.array(value) if hasattr(value, "__array__") else value.numpy()  # the first keeps 0-D
     elif hasattr(value, "recursive_sequence_lengths"):
         value, lengths = np.array(value), value.recursive_sequence_lengths()
     if isinstance(value, np.ndarray):

@@ -185,6 +185,24 @@ def test_a_model_exports_in_both_ways(tmp_path):
         np.testing.assert_allclose(executor.run(program, {name: batch}, fetches)[0], expected, 1e-5)
 
 
+@pytest.mark.parametrize("function", [lambda x: layers.reshape(x, [x.shape[0], -1]), lambda x: x / x.shape[0]])
+def test_a_traced_layer_may_compute_with_its_batch_size(function, guarded):
+    class Counting(dygraph.Layer):
+        def forward(self, x):
+            return function(x)
+
+    result, traced = dygraph.TracedLayer.trace(Counting(), [images(2)])
+    np.testing.assert_allclose(traced([images(2)])[0], result.numpy(), 1e-5)
+
+
+def test_a_single_number_is_an_array_of_one_only_inside_the_guard():
+    with dygraph.guard():
+        x = to_variable(np.array([1.0, 4.0], "float32"))
+        assert (float(layers.mean(x).numpy()), x[1].numpy()[0]) == (2.5, 4)
+        assert to_variable(x[1].numpy()).shape == [1]
+    assert (x[1].numpy().shape, type(x[:1].numpy())) == ((), np.ndarray)
+
+
 def test_a_layer_that_is_not_built_is_refused_by_name():
     with pytest.raises(NotImplementedError, match="similarity_focus"):
         layers.similarity_focus(None, 1, [0])

@@ -1,6 +1,7 @@
 """What the snippets cannot show: how the mode is chosen, what Paddle 1.8.5 gets wrong or lacks, and bad input."""
 
 import json
+import pickle
 import subprocess
 import sys
 
@@ -200,6 +201,32 @@ def test_an_export_that_paddle_1_8_would_misread_warns(tmp_path):
     out = paddle.nn.functional.softplus(fluid.data("x", [2]), beta=2)
     with pytest.warns(UserWarning, match="1.8 would run softplus of this model wrongly"):
         fluid.io.save_inference_model(tmp_path, "x", out, scripts.started())
+
+
+def test_an_export_divides_negative_integers_whichever_sign_a_remainder_has(tmp_path):
+    """That of Paddle 1.8 has the dividend's, and that of later releases the divisor's."""
+    x, y = fluid.data("x", [4], "int64"), fluid.data("y", [4], "int64")
+    fluid.io.save_inference_model(tmp_path, ["x", "y"], [x / y], executor := scripts.started())
+    program, _, fetches = fluid.io.load_inference_model(tmp_path, executor)
+    feed = {"x": np.array([7, -7, 6, -6]), "y": np.array([2, 2, -4, -4])}
+    assert executor.run(program, feed, fetches)[0].tolist() == [3, -3, -1, 1]
+    types = [op.type.removeprefix("elementwise_") for op in program.global_block().ops]
+    assert types[2:6] == ["mod", "add", "mod", "sub"]
+
+
+def test_a_fetched_loss_passes_for_a_number_on_any_numpy():
+    x = fluid.data("x", [2])
+    (loss,) = (executor := scripts.started()).run(feed={"x": np.array([1, 4], "float32")}, fetch_list=[layers.mean(x)])
+    assert "%.1f %d %.1f" % (loss, loss, (0 + loss) / 5) == "2.5 2 0.5"  # noqa: UP031
+    assert (repr(loss), type(loss.mean())) == ("array([2.5], dtype=float32)", np.float32)
+    assert type(pickle.loads(pickle.dumps(loss))) is type(loss * np.ones(2)) is np.ndarray
+    assert executor.run(feed={"x": np.concatenate([loss, loss])}, fetch_list=[x])[0].tolist() == [2.5, 2.5]
+
+
+def test_data_norm_refuses_to_train():
+    loss = layers.mean(layers.fc(layers.data_norm(fluid.data("x", [None, 3])), 1))
+    with pytest.raises(NotImplementedError, match="data_norm cannot be trained"):
+        fluid.optimizer.SGD(0.1).minimize(loss)
 
 
 def test_a_reader_hands_on_its_generators_error_after_the_good_batches():

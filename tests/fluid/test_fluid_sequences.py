@@ -284,6 +284,14 @@ def test_bad_feeds_are_refused():
 # Files
 
 
+def attending_by_steps(words):
+    vectors, rnn = L.embedding(words, [3, 2]), L.DynamicRNN()
+    with rnn.block():
+        word, seen = rnn.step_input(vectors), rnn.static_input(vectors)
+        rnn.output(L.sequence_pool(L.sequence_expand(word, seen) * seen, "sum"))
+    return rnn()
+
+
 def assert_gives_the_recorded_results(folder):
     with fluid.scope_guard(fluid.Scope()):
         program, names, fetches = fluid.io.load_inference_model(folder, executor := fluid.Executor(), None, "weights")
@@ -313,6 +321,7 @@ def test_a_model_that_paddle_saved_loads_and_ours_is_the_same(tmp_path):
         lambda words: L.ctc_greedy_decoder(L.fc(fluid.embedding(words, [3, 4]), 5), 0),
         lambda words: with_attention(words, None)[1],
         lambda words: stepwise(words, words)[1],
+        attending_by_steps,
     ],
 )
 def test_an_export_finds_its_sequences_again(model, tmp_path):
@@ -323,6 +332,19 @@ def test_an_export_finds_its_sequences_again(model, tmp_path):
     (found,) = executor.run(program, feed, fetches, return_numpy=False)
     np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6, strict=True)
     assert found.lod() == expected.lod()
+
+
+def test_an_export_that_loses_a_lod_says_so(tmp_path):
+    at, x = L.zeros([1], "int64"), rows(2, "x")
+    with pytest.warns(UserWarning, match="without their LoD"):
+        fluid.io.save_inference_model(tmp_path, ["x"], [L.array_read(L.array_write(x, at), at)], started())
+
+
+def test_an_export_that_needs_the_lod_of_fed_boxes_is_refused(tmp_path):
+    pooled = L.roi_align(fluid.data("image", [2, 1, 4, 4]), rows(4, "boxes"))
+    with pytest.raises(NotImplementedError, match="Call save_params"):
+        fluid.io.save_inference_model(tmp_path, ["image", "boxes"], [pooled], started())
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_old_predictor_takes_sequences():

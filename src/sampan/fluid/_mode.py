@@ -12,7 +12,7 @@ from sampan.base._program import default_main_program
 from sampan.base._variable import Variable
 from sampan.fluid import _operators
 from sampan.framework import _mode
-from sampan.tensor import Tensor
+from sampan.tensor import Tensor, _single
 
 if TYPE_CHECKING:
     from sampan.base._builder import Builder
@@ -57,11 +57,13 @@ def enable_dygraph(place: Any = None) -> None:
     """From now on, ops run as they are called."""
     _mode.disable_static(place)
     _choice.eager = True
+    _single.wanted.set(True)
 
 
 def disable_dygraph() -> None:
     """From now on, ops are added to the default main program."""
     _choice.eager = False
+    _single.wanted.set(False)
     _mode.enable_static()
 
 
@@ -69,8 +71,10 @@ def disable_dygraph() -> None:
 def eager_guard(place: Any = None) -> Iterator[None]:
     """Eager mode inside the block, which no fluid call leaves by itself."""
     previous, _choice.eager = _choice.eager, True
+    _single.wanted.set(True)
     try:
         with _mode.guard(place):
             yield
     finally:
         _choice.eager = previous
+        _single.wanted.set(previous)

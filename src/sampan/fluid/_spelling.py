@@ -150,6 +150,14 @@ class _Speller:
             yield OpDesc("fill_any_like", {"X": [other]}, {"Out": [ones]}, {"value": Attr(AttrType.FLOAT, 1.0)})
             yield _product(own, ones, op.inputs[slot])
 
+    def remainder(self, block: BlockDesc, op: OpDesc) -> Iterator[OpDesc]:
+        """Paddle 1.8 gives an integer remainder the dividend's sign. That of remainder + divisor has the divisor's."""
+        (y,), (out,) = op.inputs["Y"], op.outputs["Out"]
+        signed, moved = self.fresh(block, out), self.fresh(block, out)
+        yield replace(op, outputs={"Out": [signed]})
+        yield replace(op, type="elementwise_add", inputs={"X": [signed], "Y": [y]}, outputs={"Out": [moved]})
+        op.inputs = {"X": [moved], "Y": [y]}
+
     def respelt(self, block: BlockDesc, op: OpDesc) -> Iterator[OpDesc]:
         def cast(source: str, target: str) -> OpDesc:
             types = [Attr(AttrType.INT, self.vars[name].dtype) for name in (source, target)]
@@ -165,6 +173,8 @@ class _Speller:
         if op.type in (*_MIRRORS, *_MIRRORS.values()) and self.vars[op.inputs["X"][0]].dtype != _BOOL:
             x, y = self.shape(op, "X"), self.shape(op, "Y")
             yield from () if x == y or (set(y) <= {1} and len(y) <= len(x)) else self.broadcast(block, op)
+        if op.type == "elementwise_mod" and self.vars[op.outputs["Out"][0]].dtype in (_INT, CODES[dtypes.int64]):
+            yield from self.remainder(block, op)
         expands, after = op.type == "expand_v2" and "Shape" not in op.inputs, []
         if expands or op.type in _NOT_ON_BOOLEANS:
             yield from (cast(name, twin) for name, twin in as_integers(op.inputs))

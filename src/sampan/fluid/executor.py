@@ -20,6 +20,7 @@ from sampan.base._variable import Variable
 from sampan.fluid import _lod, _mode, _places
 from sampan.fluid.lod_tensor import LoDTensorArray
 from sampan.tensor import Tensor, to_tensor
+from sampan.tensor._single import lenient
 
 __all__ = ["Executor", "global_scope", "scope_guard"]
 
@@ -42,7 +43,7 @@ def _read_ahead(program: Program, feeds: Sequence[Mapping[str, Any]]) -> list[Ma
 
 def as_numpy(tensor: Any) -> Any:
     """The values of a LoDTensor, or of each in a list."""
-    return list(map(as_numpy, tensor)) if isinstance(tensor, list) else np.array(tensor)
+    return list(map(as_numpy, tensor)) if isinstance(tensor, list) else lenient(np.array(tensor))
 
 
 def _fetch_var(name: str, scope: Scope | None = None, return_numpy: bool = True) -> Any:
@@ -125,7 +126,7 @@ class Executor(executor.Executor):
         if isinstance(tensor, tuple):
             items = [self._given(item, return_numpy) for item in tensor]
             return items if return_numpy else LoDTensorArray(items)
-        return super()._given(tensor if tensor.ndim else tensor.reshape([1]), return_numpy)
+        return lenient(super()._given(tensor if tensor.ndim else tensor.reshape([1]), return_numpy))
 
     def train_from_dataset(
         self, program: Any = None, dataset: Any = None, scope: Scope | None = None, thread: int = 0,
@@ -137,7 +138,7 @@ class Executor(executor.Executor):
         check(hasattr(dataset, "_batches"), "dataset", dataset, "one from DatasetFactory", RuntimeError)
         check(fetch_handler is None, "fetch_handler", fetch_handler, "None", NotImplementedError)
         check(len(fetch_info or ()) == len(fetches), "fetch_info", fetch_info, "a label for each fetch", AssertionError)
-        for number, feed in enumerate(dataset._batches()):
+        for number, feed in enumerate(dataset._batches(), 1):
             results = self.run(program, feed, fetches, scope=scope)
             for label, value in zip(fetch_info or (), results) if number % print_period == 0 else ():
                 print(f"{label}: {value}")

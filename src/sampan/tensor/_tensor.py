@@ -19,7 +19,7 @@ from sampan._engine.core.modes import mode
 from sampan._engine.core.types import Array
 from sampan._engine.ops import products
 from sampan.framework._places import CPU, Device, Place, PlaceLike, as_place, place_of
-from sampan.tensor import _constructors, _dlpack, _printing, _shapes, _writing
+from sampan.tensor import _constructors, _dlpack, _printing, _shapes, _single, _writing
 from sampan.tensor._arguments import DTypeLike, as_axis, as_dtype, as_ints, check_tensor
 from sampan.tensor._conversion import exported, to_tensor
 from sampan.tensor._dense import DenseTensor
@@ -198,7 +198,8 @@ class Tensor(Methods, Operators, Gradients, Internals, metaclass=TensorClass):
 
     def numpy(self) -> Array:
         """A copy as an array. bfloat16 comes as its bits, in uint16."""
-        return exported(self._read().copy())
+        array = exported(self._read().copy())
+        return _single.for_caller(array) if _single.wanted.get() else array
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False and self.is_cuda:

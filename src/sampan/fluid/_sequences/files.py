@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from sampan._engine.core import errors
 from sampan._formats import program_desc as stored
 from sampan.base import _loading
-from sampan.base._meaning import FEED, VERBATIM
+from sampan.base._meaning import FEED, FETCH, IF, VERBATIM, WHILE
 from sampan.base._program import Program
 from sampan.base._variable import Variable
 from sampan.fluid import _lod
@@ -44,7 +46,20 @@ def _to_program(desc: stored.ProgramDesc, origin: str = "a stored program") -> P
         elif op.type == "concat":
             join_levels(op)
     restore_levels(program)
+    _pass_offsets_in(program)
     return program
+
+
+def _pass_offsets_in(program: Program) -> None:
+    """Makes each loop and branch read the offsets that the sequence ops inside it take from outside."""
+    for op in [op for block in reversed(program.blocks) for op in block.ops if op.type in (WHILE, IF)]:
+        attrs = op.desc._attrs
+        blocks = [program.blocks[attrs[key]] for key in ("sub_block", "true_block", "false_block") if key in attrs]
+        inner = [each for block in blocks for each in block.ops]
+        known = {*attrs["reads"], *(name for each in inner for name in each.output_arg_names)}
+        more = {name for each in inner for name in each.input_arg_names if _lod.MARK in name} - known
+        attrs["reads"] = [*attrs["reads"], *sorted(more)]
+        op.desc.set_input("X", attrs["reads"])
 
 
 def _without_offsets(program: Program) -> Program:
@@ -74,8 +89,27 @@ def loading() -> Iterator[None]:
 
 
 def exported(call: str, program: Program, feeds: Sequence[Variable], fetches: Any) -> Model:
-    model = _exported(call, feeds, fetches, {"program": _without_offsets(program)})
+    try:
+        model = _exported(call, feeds, fetches, {"program": _without_offsets(program)})
+    except ValueError as error:
+        if not any(offsets.name in str(error) for feed in feeds for offsets in _lod.offsets(feed)):
+            raise
+        raise errors.unimplemented(
+            call,
+            "a file cannot say how this model uses the LoD of its feeds, as a beam search does, and a layer such as "
+            "roi_align on boxes that are fed. Call save_params, and build the network again where it is to run.",
+        ) from None
     counts = {variable.name: variable.lod_level for variable in feeds}
     for var in model.desc.blocks[0].vars:
         var.lod_level = counts.get(var.name, 0)
+    _warn_of_lost_levels(call, model.desc, fetches if isinstance(fetches, list | tuple) else [fetches])
     return model
+
+
+def _warn_of_lost_levels(call: str, desc: stored.ProgramDesc, fetches: Sequence[Variable]) -> None:
+    if not any(fetch.lod_level for fetch in fetches):
+        return
+    block = _to_program(desc).global_block()
+    loaded = [block.var(op.input("X")[0]) for op in block.ops if op.type == FETCH]
+    if lost := [fetch.name for fetch, twin in zip(fetches, loaded) if fetch.lod_level and not twin.lod_level]:
+        warnings.warn(f"{call}: the saved model gives the rows of {', '.join(lost)} without their LoD.", stacklevel=4)

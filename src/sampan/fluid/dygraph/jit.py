@@ -72,16 +72,30 @@ class TracedLayer:
 
     @staticmethod
     def trace(layer: Layer, inputs: Any) -> tuple[Any, TracedLayer]:
-        """The layer's result, and its traced form, whose batch size is free. It may not branch on a tensor's value."""
+        """The layer's result, and its traced form. It may not branch on a tensor's value.
+
+        The batch size is free, unless the layer computes with it as a Python number.
+        """
         Arguments("TracedLayer.trace").require(isinstance(layer, Layer), "layer", layer, "a Layer", AssertionError)
         inputs = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
-        result = layer(*inputs)
+        result, fixed = layer(*inputs), TracedLayer._of(layer, inputs, False)
+        with contextlib.suppress(Exception):  # a layer may fail in any way on an extent of -1
+            free = TracedLayer._of(layer, inputs, True)
+            pairs = zip(free(inputs), fixed(inputs), strict=True)
+            if all(a.shape == b.shape and np.allclose(a, b, 1e-3, 1e-5, equal_nan=True) for a, b in pairs):
+                return result, free
+        return result, fixed
+
+    @staticmethod
+    def _of(layer: Layer, inputs: list[Any], free: bool) -> TracedLayer:
         main, startup, scope = Program(), Program(), Scope()
         with _static(scope), program_guard(main, startup):
-            feeds = [data(f"feed_{at}", [-1, *x.shape[1:]], x.dtype) for at, x in enumerate(inputs)]
+            feeds = [
+                data(f"feed_{at}", [-1, *x.shape[1:]] if free else x.shape, x.dtype) for at, x in enumerate(inputs)
+            ]
             fetches = [tensor.assign(out) for out in flatten(layer(*feeds))]
             Executor().run(startup)
-        return result, TracedLayer(main.clone(for_test=True), scope, feeds, fetches)
+        return TracedLayer(main.clone(for_test=True), scope, feeds, fetches)
 
     def set_strategy(self, build_strategy: Any = None, exec_strategy: Any = None) -> None:
         """Both are hints."""

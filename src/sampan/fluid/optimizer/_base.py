@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sampan._checks import Arguments
-from sampan._engine.core import tape
+from sampan._engine.core import errors, tape
 from sampan._engine.core.dtypes import DType
 from sampan.base._builder import current_block
 from sampan.base._program import Program, default_main_program, program_guard
@@ -149,7 +149,12 @@ class Optimizer(optimizer.Optimizer):
     ) -> _Pairs:  # fmt: skip
         """The (parameter, gradient) pairs that `loss.backward()` left or, in a Program, from `append_backward`."""
         if not in_dynamic_mode():
-            _mode.symbolic("minimize", "loss", loss)
+            names = _mode.symbolic("minimize", "loss", loss).block.program.global_block().vars
+            if any(name.endswith(".batch_square_sum") for name in names):
+                raise errors.unimplemented(
+                    "minimize",
+                    "data_norm cannot be trained, since nothing adds to its totals. Use batch_norm.",
+                )
         return super().backward(loss, startup_program, parameter_list, no_grad_set, callbacks)
 
     def minimize(
