@@ -92,7 +92,8 @@ def sinc(x: TypedTensor, name: str | None = None) -> Tensor:
     if (x := floating(x)).is_complex():
         zero = (x == 0).astype(x.dtype)
         angle = (x + zero) * math.pi
-        return zero + (1 - zero) * angle.sin() / angle
+        series = 1 - (zero * x * math.pi) ** 2 / 6  # which has the right curvature at 0
+        return zero * series + (1 - zero) * angle.sin() / angle
     return elementary.sinc(x)
 
 

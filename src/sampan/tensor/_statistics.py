@@ -67,8 +67,12 @@ def var(
 def std(
     x: Tensor, axis: Ints | None = None, unbiased: bool = True, keepdim: bool = False, name: str | None = None
 ) -> Tensor:
-    """The square root of `var`."""
-    return transcendental.sqrt(var(x, axis, unbiased, keepdim))
+    """The square root of `var`. Like a norm, it has a gradient of zero where it is zero."""
+    variance = var(x, axis, unbiased, keepdim)
+    if variance.stop_gradient:
+        return transcendental.sqrt(variance)
+    constant = variance == 0
+    return basic.where(constant, 0, transcendental.sqrt(basic.where(constant, 1, variance)))
 
 
 def _lines(call: str, x: Tensor, axis: Any, keepdim: bool) -> Tensor:
@@ -148,6 +152,14 @@ def nanquantile(
     return _quantiles("nanquantile", x, q, axis, keepdim, interpolation)
 
 
+def _shared_by_ties(value: Any, lines: Any) -> Any:
+    """The value again, with its gradient divided among the elements of its line that equal it."""
+    fixed = basic.stop_gradient(value)
+    tied = lines == fixed[..., None]
+    zero = basic.where(tied, basic.stop_gradient(lines) - lines, 0).sum(-1) / tied.sum(-1).clip(1).astype(lines.dtype)
+    return basic.select(elementary.isfinite(fixed), fixed - zero, value)
+
+
 def _middle(call: str, x: Tensor, axis: Any, keepdim: bool, mode: str) -> Any:
     check_choice(call, "mode", mode, "avg", "min")
     if isinstance(axis, list | tuple) and not axis:
@@ -167,6 +179,8 @@ def _middle(call: str, x: Tensor, axis: Any, keepdim: bool, mode: str) -> Any:
     low, *high = (values_at(lines, each, call=call, axis=along)[..., 0] for each in places)
     if mode == "min" and not isinstance(axis, list | tuple | None):
         return ops.copy(low), ops.copy(places[0][..., 0])
+    if not lines.stop_gradient:
+        low, *high = (_shared_by_ties(value, lines) for value in (low, *high))
     return _halfway(low, *high) if high else ops.copy(low)
 
 

@@ -31,6 +31,11 @@ def solved(a, b, upper, unit):
 SQUARE, BATCH = Dominant((3, 3)), Dominant((2, 3, 3))
 PIVOTS = Fixed((2, 3), 5, dt.int32, 1)
 
+
+def cofactor_slopes(x, way):
+    return np.cross(np.roll(way, -1, 1), np.roll(x, 1, 1)) + np.cross(np.roll(x, -1, 1), np.roll(way, 1, 1))
+
+
 CASES = [
     case(matrices.resized, [Call((2, 3, 4), (2, 5), axes=((-1, -2), (-2, -1)))], slack=1),
     case(
@@ -59,6 +64,7 @@ CASES = [
     ),
     case(solvers.determinant, [Call((2, 3, 3))], oracle=lambda x: (x[:, 0] * np.cross(x[:, 1], x[:, 2])).sum(-1)),
     case(solvers.cofactors, [Call((2, 3, 3))], oracle=lambda x: np.cross(np.roll(x, -1, 1), np.roll(x, 1, 1))),
+    case(solvers.cofactor_slopes, [Call((2, 3, 3), (2, 3, 3))], oracle=cofactor_slopes),
     case(solvers.slogdet, [Call(BATCH)]),
     case(solvers.matrix_exp, [Call((2, 3, 3)), Call(Numbers((2, 2), -5, 5))]),
     case(factorizations.cholesky, [Call(BATCH)], order=0, rejects=[(Call(-np.eye(2)), ValueError, "definite")]),

@@ -170,7 +170,8 @@ def gelu(x: Any, *, approximate: bool) -> Any:
 def _(dy: Any, *, x: Any, approximate: bool) -> Any:
     gate = _gelu_gate(x, approximate)
     if approximate:
-        density = gate * (1 - gate) * (_STEEPNESS + 3 * _STEEPNESS * _CUBIC * (x * x))
+        square = where(x * x > 1e4, 0, x * x)  # the gate is flat out there, and an overflow would make 0 * inf
+        density = gate * (1 - gate) * (_STEEPNESS + 3 * _STEEPNESS * _CUBIC * square)
     else:
         density = exp(-0.5 * (x * x)) * (1 / math.sqrt(2 * math.pi))
     return dy * (gate + x * density)

@@ -180,9 +180,11 @@ def power(x: V, y: V) -> V:
 
 @power.derivative
 def _(dy: Any, *, x: Any, y: Any) -> Any:
-    zero = scalar_like(x, value=0)
-    by_base = y * power(x, where(equal(y, zero) & equal(x, zero), 1, y - 1))  # 0 ** 0 is flat, not 0 * inf
-    by_exponent = power(x, y) * transcendental.log(where(equal(x, zero), 1, x))
+    """Each product is kept from 0 * inf where the power is flat: at 0 ** 0, 0.5 ** inf or inf ** -1."""
+    zero, infinity = scalar_like(x, value=0), scalar_like(x, value=np.inf)
+    lower, whole = power(x, where(equal(y, zero) & equal(x, zero), 1, y - 1)), power(x, y)
+    by_base = where(equal(lower, zero) & (equal(y, infinity) | equal(y, -infinity)), 0, y) * lower
+    by_exponent = whole * transcendental.log(where(equal(x, zero) | equal(whole, zero), 1, x))
     return dy * conjugate(by_base), dy * conjugate(by_exponent)
 
 

@@ -13,7 +13,7 @@ from sampan._engine.core.dtypes import FLOATS, INEXACT
 from sampan._engine.core.op import Op, composite, elementwise
 from sampan._engine.dsl import V, vmath
 from sampan._engine.ops.arithmetic import abs_, maximum, minimum, sign
-from sampan._engine.ops.basic import cast_like, scalar_like, select, where
+from sampan._engine.ops.basic import cast_like, scalar_like, select, stop_gradient, where
 from sampan._engine.ops.complex import conjugate
 from sampan._engine.ops.logic import equal, not_equal
 from sampan._engine.ops.transcendental import log, sin, sqrt, tanh
@@ -48,7 +48,15 @@ def atan2(x: V, y: V) -> V:
     return vmath.libm("atan2", x, y)
 
 
-atan2.derivative(lambda dy, *, x, y: (dy * y / (x * x + y * y), -dy * x / (x * x + y * y)))
+@atan2.derivative
+def _(dy: Any, *, x: Any, y: Any) -> Any:
+    """Zero at the origin and at infinity. The operands are scaled, so that their squares stay in range."""
+    size = stop_gradient(maximum(abs_(x), abs_(y)))
+    flat = (size <= 0) | (size >= math.inf)
+    size = where(flat, 1, size)
+    x, y = where(flat, 1, x) / size, where(flat, 1, y) / size
+    share = where(flat, 0, dy) / ((x * x + y * y) * size)
+    return share * y, -share * x
 
 
 @composite()

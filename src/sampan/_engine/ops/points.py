@@ -97,6 +97,7 @@ def _(rows: Array, mask: Array) -> Array:
 
 
 masked.derivative(lambda dy, *, mask: unmasked(dy, mask))
+masked.lets_indices_change = True
 unmasked.derivative(lambda dy, *, mask: masked(dy, mask))
 
 
@@ -129,9 +130,11 @@ def _(dy: Any, *, table: Any, ids: Any, rows: Any, out: Any, combine: str) -> An
         is_zero = equal(rows, zero)
         factors = where(is_zero, 1, rows)
         others = take_rows(put_rows(table, ids, factors, combine=combine), ids) / factors
-        alone = equal(take_rows(tally(is_zero), ids), cast_like(is_zero, dy))
+        zeros, own = take_rows(tally(is_zero), ids) - cast_like(is_zero, dy), where(is_zero, rows, 0)
+        lone = take_rows(add_rows(expand_like(own, arriving), ids, table), ids) - own  # 0, but its slope is not
+        others = where(equal(zeros, zero), others, where(equal(zeros - 1, zero), others, 0) * lone)
         d_table = put_rows(dy, ids, conjugate(rows), combine=combine)
-        return d_table, None, where(alone, arriving * conjugate(others), 0)
+        return d_table, None, arriving * conjugate(others)
     stayed, won = equal(table, out), equal(rows, take_rows(out, ids))
     share = dy / (cast_like(stayed, dy) + tally(won))
     return where(stayed, share, 0), None, where(won, take_rows(share, ids), 0)

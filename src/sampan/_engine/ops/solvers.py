@@ -133,12 +133,36 @@ def _(x: Array) -> Array:
     return result
 
 
-@cofactors.derivative
-def _(dy: Any, *, x: Any, out: Any) -> Any:
-    turned = adjoint(inverse(x))
-    return reduce_sum(conjugate(dy) * out, axes=(x.ndim - 2, x.ndim - 1)) * turned - times(turned, adjoint(dy), out)
+@primitive()
+def cofactor_slopes(x: TensorType, way: TensorType) -> TensorType:
+    """The determinant's Hessian times a direction. It too exists at a singular matrix."""
+    return square("det", x)
 
 
+@lapack(cofactor_slopes)
+def _(x: Array, way: Array) -> Array:
+    finite, diagonal = np.isfinite(x).all((-2, -1), keepdims=True), np.eye(x.shape[-1], dtype=bool)
+    left, values, right = np.linalg.svd(np.where(finite, x, 0))
+    factors = np.where(diagonal, 1, values[..., None, :])
+    others = np.ones_like(factors)  # at [i, j], the product of all singular values but those two
+    others[..., 1:] *= factors[..., :-1].cumprod(-1)
+    others[..., :-1] *= factors[..., :0:-1].cumprod(-1)[..., ::-1]
+    others, turned = np.where(diagonal, 0, others), right @ np.conj(way).swapaxes(-1, -2) @ left
+    core = np.where(diagonal, others @ turned.diagonal(0, -2, -1)[..., None], -others * turned)
+    phase = np.conj(np.linalg.det(left) * np.linalg.det(right))[..., None, None]
+    return np.where(finite, phase * (left @ core @ right), np.nan).astype(x.dtype)
+
+
+@cofactor_slopes.derivative
+def _(dy: Any, *, x: Any, way: Any) -> Any:
+    turned, plane = adjoint(inverse(x)), (x.ndim - 2, x.ndim - 1)
+    back, moved = cofactor_slopes(x, dy), times(turned, adjoint(dy), turned)
+    by_trace = reduce_sum(conjugate(way) * turned, axes=plane) * back
+    by_trace -= reduce_sum(conjugate(way) * moved, axes=plane) * cofactors(x)
+    return by_trace + times(moved, adjoint(way), cofactors(x)) - times(turned, adjoint(way), back), back
+
+
+cofactors.derivative(lambda dy, *, x: cofactor_slopes(x, dy))
 determinant.derivative(lambda dy, *, x: appended(dy, 2) * cofactors(x))
 
 

@@ -235,7 +235,9 @@ def incomplete_gamma(a: V, x: V, *, upper: bool) -> V:
 @incomplete_gamma.derivative
 def _(dy: Any, *, a: Any, x: Any, upper: bool) -> Any:
     flat = (abs_(a - 1) + x) > 0  # with a = 1 and x = 0, the density is 1 and not 0 * inf
-    density = exp((a - 1) * log(where(flat, x, 1)) - x - lgamma(a))
+    far = (x >= math.inf) | (a >= math.inf)
+    a, x = where(far, 1, a), where(far, 1, x)
+    density = where(far, 0, exp((a - 1) * log(where(flat, x, 1)) - x - lgamma(a)))
     return None, dy * (-density if upper else density)
 
 

@@ -109,7 +109,8 @@ def logsumexp(x: Any, *, axes: Shape, keepdim: bool) -> Any:
 
 @logsumexp.derivative
 def _(dy: Any, *, x: Any, out: Any, axes: Shape, keepdim: bool) -> Any:
-    return _restored(dy, axes, keepdim) * exp(x - _restored(out, axes, keepdim))
+    total = where(out <= -math.inf, 0, out)  # a row that is wholly masked gets zeros, not NaN
+    return _restored(dy, axes, keepdim) * exp(x - _restored(total, axes, keepdim))
 
 
 @composite()

@@ -30,6 +30,11 @@ from sampan.tensor._calling import deferrable
 from sampan.tensor._promotion import converted
 
 
+def _hinge(gap: Any) -> Any:
+    """Unlike `relu`, it keeps the gradient of a pair that lies just on the margin, as Paddle does in these losses."""
+    return gap.clip(0)
+
+
 def _by_sign(label: Any, similar: Any, dissimilar: Any) -> Any:
     """A label that is neither 1 nor -1 costs nothing."""
     return where(label == 1, similar, where(label == -1, dissimilar, 0))
@@ -65,7 +70,7 @@ def cosine_embedding_loss(
     Arguments(call).require(input1.dtype in dtypes.FLOATS, "the inputs' dtype", input1.dtype, "a float")
     first, second = ((x * x).sum(-1) + 1e-11 for x in (input1, input2))
     cosine = (input1 * input2).sum(-1) / (first * second).sqrt()
-    return reduced(_by_sign(label, 1 - cosine, relu(cosine - margin)), reduction)
+    return reduced(_by_sign(label, 1 - cosine, _hinge(cosine - margin)), reduction)
 
 
 def soft_margin_loss(input: Tensor, label: Tensor, reduction: str = "mean", name: str | None = None) -> Tensor:
@@ -99,7 +104,7 @@ def multi_margin_loss(
     """For each row, the sum of max(0, margin - right + wrong) ** p over the wrong classes, over the class count."""
     check(call := "multi_margin_loss", input, label, reduction)
     label = row_labels(call, input, label)
-    terms = where(columns(input) == label, 0, relu(margin - take_along_axis(input, label, 1, False) + input) ** p)
+    terms = where(columns(input) == label, 0, _hinge(margin - take_along_axis(input, label, 1, False) + input) ** p)
     if weight is not None:
         check_class_weight(call, weight, input.shape[1])
         terms = terms * take_rows(weight, label)
@@ -115,7 +120,8 @@ def multi_label_margin_loss(input: Tensor, label: Tensor, reduction: str = "mean
     listed = (label == -1).astype("int32").cumsum(1) == 0
     ids = in_range(where(label == -1, 0, label).astype("int64"), shape_of(input)[1], call=call, what="label but -1")
     counts = put_along_axis(zeros_like(input), ids, listed.astype(input.dtype), 1, "add", broadcast=False)
-    terms = relu(1 - take_along_axis(input, ids, 1, False)[:, :, None] + input[:, None])
+    gaps = 1 - take_along_axis(input, ids, 1, False)[:, :, None] + input[:, None]
+    terms = gaps.maximum(gaps.new_zeros([]))  # as in Paddle, a pair just on the margin gets half its gradient
     return reduced(where(listed[:, :, None] & (counts == 0)[:, None], terms, 0).sum(1).mean(1), reduction)
 
 
@@ -129,7 +135,7 @@ def _triplet(call: str, distance: Any, triple: tuple[Any, Any, Any], margin: flo
     near, far = distance(anchor, positive), distance(anchor, negative)
     far = minimum(far, distance(positive, negative)) if swap else far
     near, far = (not_negative(x, call=call, what="distance") for x in (near, far))
-    return reduced(relu(near - far + margin), how)
+    return reduced(_hinge(near - far + margin), how)
 
 
 def triplet_margin_with_distance_loss(
