@@ -22,8 +22,9 @@ from sampan._engine.backends.cpu.emitter import (
 from sampan._engine.backends.cpu.steps import KernelStep
 from sampan._engine.compiler.layout import Ref, allocate
 from sampan._engine.compiler.terms import Axis, Loop, Term, has_whole_rows, load, overwrites
+from sampan._engine.ops.random import philox
 from sampan._engine.ops.reductions import reduce_max, reduce_min
-from sampan._engine.ops.transcendental import erf, exp, log, sigmoid, tanh
+from sampan._engine.ops.transcendental import cos, erf, exp, log, sigmoid, sin, tanh
 from sampan._engine.runtime import isa
 
 _TASK = 1 << 14  # elements
@@ -71,7 +72,8 @@ def _stride(step: int) -> Stride:
 
 def _waits(terms: list[Term]) -> bool:
     """Whether a chain of steps, each waiting for the last, sets the pace. Two vectors at a time then gain a fifth."""
-    return any(term.op in _CHAINS for term in terms)
+    chains = _CHAINS if any(term.reduces for term in terms) else (*_CHAINS, philox, sin, cos)
+    return any(term.op in chains for term in terms)
 
 
 def lower(loop: Loop) -> list[KernelStep]:
