@@ -101,8 +101,8 @@ def test_lines_that_will_not_fail_are_listed_apart(check):
         try:
             from paddle.base import nope
         except ImportError:
-            pass
-        x = paddle.base.nope if hasattr(paddle.base, "nope") else None
+            def nope(): pass
+        x = paddle.base.nope if hasattr(paddle.base, "nope") else nope
     """
     assert check(source, status=0) == [
         "paddle.audio: refused: no support for audio features and datasets",
@@ -125,6 +125,11 @@ def test_lines_that_will_not_fail_are_listed_apart(check):
 @pytest.mark.filterwarnings("error")
 def test_files_are_decoded_as_python_would(check, content):
     assert check(content)[:2] == ["paddle.nope: missing", "  a.py:3"]
+
+
+def test_an_alias_with_a_fallback_does_not_fail(check):
+    source = "import paddle\ntry: f = paddle.nope\nexcept AttributeError: f = paddle.exp\nf(1)"
+    assert check(source, status=0)[:-1] == ["paddle.nope: missing", "  a.py:2 (guarded)"]
 
 
 def test_a_notebook(check):

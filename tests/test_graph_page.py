@@ -128,13 +128,14 @@ def test_ops_with_no_kernel_and_shapes_that_depend_on_values(drawn):
 def test_a_shape_that_is_taken_before_control_flow_and_used_after_it(drawn):
     def body():
         x = static.data("x", [-1, 6])
-        rows = paddle.shape(x)[0]
-        static.nn.cond(x.sum() > 0, lambda: x.exp(), lambda: x.sin()).reshape([rows, 2, 3])
+        shape, block = paddle.shape(x.t()), x.block
+        y = static.nn.cond(x.sum() > 0, lambda: x.exp(), lambda: x.sin())
+        block.append_op("reshape2", {"X": y, "Shape": shape}, {"Out": block.create_var(name="z")}, {"shape": [-1]})
 
     data = drawn(built(body), shapes={"x": [5, 6]})
     (branch,) = [box for box in boxes(data, 1) if box["title"] == "if"]
     assert [titles(data, 0, part)[0] for part in branch["parts"]] == ["exp", "sin"]
-    assert (boxes(data, 0)[-1]["label"][1].split(" +")[0], data["notes"]) == ("float32[5, 2, 3]", [])
+    assert (boxes(data, 0)[-1]["label"][1], data["notes"]) == ("float32[6, 5]", [])
 
 
 def test_a_compiled_step(drawn):

@@ -191,8 +191,8 @@ def _view(model: str, output: str | None, shapes: dict[str, list[int]]) -> int:
 
 
 def _check(paths: list[str]) -> int:
-    from sampan._check import report
     from sampan._inspect import printable
+    from sampan._scan import report
 
     lines, status = report(paths)
     _show(map(printable, lines))

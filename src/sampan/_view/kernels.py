@@ -80,7 +80,7 @@ def draw(part: Part, graph: Graph, types: Types, inputs: Sequence[Any], results:
     def order(buffer: Buffer) -> tuple[Any, ...]:
         """Sets have none of their own, and the same model should give the same page."""
         known = buffer.is_argument or buffer in ports
-        return -buffer.type.size, port(buffer).name if known else names.get(buffer, ""), str(buffer.type)
+        return -buffer.nbytes, port(buffer).name if known else names.get(buffer, ""), str(buffer.type)
 
     for stage, read in zip(stages, reads):
         box, written = _stage(part, stage), {buffer for step in stage for buffer in step.writes}

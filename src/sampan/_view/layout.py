@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 HEIGHT = 46
 _ROW, _GAP, _LANE = 80, 22, 4  # from row to row; between boxes; the width of an edge that passes a row
-LONGEST = 24  # rows
+_LONGEST = 24  # rows
+_MOST_USES = 16  # of a box whose edges are routed past other rows; a learning rate has hundreds
 _WIDEST = 8  # boxes in a row, beyond which they go lower
 _SWEEPS = 3
 _PULL = 0.9  # towards the middle, or a deep graph drifts sideways layer by layer
@@ -70,8 +71,9 @@ def place(widths: Sequence[int], edges: Sequence[tuple[int, int]], inputs: int) 
         return Layout([], {}, (0, 0))
     level, width = _rows(count, edges, inputs), list(widths)
     chains: dict[tuple[int, int], range] = {}
+    uses = collections.Counter(source for source, _ in edges)
     for source, target in edges:
-        if level[target] - level[source] <= LONGEST:
+        if level[target] - level[source] <= (_LONGEST if uses[source] <= _MOST_USES else 1):
             passed = range(level[source] + 1, level[target])
             chains[source, target] = range(len(level), len(level) + len(passed))
             level += passed

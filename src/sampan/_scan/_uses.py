@@ -173,7 +173,7 @@ def find(trees: Mapping[str, ast.Module], exports: Callable[[Name], Iterable[str
                     if isinstance(target, ast.Name):
                         seen.add(target)
                         if not isinstance(node.value, ast.Constant):  # as in `except ImportError: paddle = None`
-                            scope.bind(target.id, (node.value, scope))
+                            scope.bind(target.id, None if guarded else (node.value, scope))
                         elif scope.parent is not None:
                             scope.outer.get(target.id, scope).bound.setdefault(target.id, [])
             elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):

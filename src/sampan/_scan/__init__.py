@@ -16,8 +16,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sampan import _missing, _uses
-from sampan._uses import CALLED, Name, Use
+from sampan import _missing
+from sampan._scan import _uses
+from sampan._scan._uses import CALLED, Name, Use
 from sampan.tensor import Tensor
 
 _NOT_SOURCE = ("__pycache__", "node_modules", "site-packages")
@@ -151,7 +152,11 @@ def _read(file: str, problems: list[str]) -> list[Use]:
             trees[file + cell] = _parsed(source)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             problems.append(_problem(file + cell, error))
-    return _uses.find(trees, _exports)
+    uses = _uses.find(trees, _exports)
+    # Where a guarded import fails, the program has another meaning for the variable, or leaves it alone.
+    tried = [lack(use.name) for use in uses if use.kind == _uses.IMPORT and use.guarded]
+    spared = {found for found in tried if found and found.why == _MISSING}
+    return [use._replace(guarded=True) if use.kind == _uses.LOAD and lack(use.name) in spared else use for use in uses]
 
 
 def _counted(count: int, noun: str) -> str:
