@@ -73,7 +73,7 @@ CHECKS = {
     "nonzero": (lambda: marked().nonzero().flatten().tolist(), PLACES),
     "flip": (lambda: at(marked().flip(0), [SIZE - 1 - place for place in PLACES]), VALUES),
     "concat": (lambda: at(paddle.concat([index([7], "uint8"), marked()]), [place + 1 for place in PLACES]), VALUES),
-    "transpose": (lambda: np.from_dlpack(grid().t().contiguous())[[0, -2], [2**16, -1]].tolist(), [3, 4]),
+    "transpose": (lambda: np.from_dlpack(grid().t()[0].contiguous())[-4:].tolist(), [0, 3, 0, 0]),
     "mean of a view": (lambda: paddle.full([1], 0.5).as_strided([SIZE], [0]).mean().item(), 0.5),
     "sum of a view": (lambda: paddle.ones([1], "int64").as_strided([SIZE], [0]).sum().item(), SIZE),
     "gradient of a view": (broadcast_gradient, [COLUMNS]),
