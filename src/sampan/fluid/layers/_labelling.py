@@ -105,6 +105,8 @@ def im2sequence(
         return given * (count // len(given))
 
     attrs = {"kernels": listed(filter_size, 2), "strides": listed(stride, 2), "paddings": listed(padding, 4)}
+    steps = [*attrs["strides"], *listed(out_stride, 2)]
+    Arguments("im2sequence").require(min(steps) > 0, "stride and out_stride", (stride, out_stride), "positive")
     return _plain("im2sequence", name, {"X": input, "Y": input_image_size}, out_stride=listed(out_stride, 2), **attrs)
 
 
