@@ -88,6 +88,7 @@ def _problem(handle, operation, *layouts):
     require(operation.compute != 77 or state.machine.capability >= (8, 0), "this device has no TF32")
     (m, k), (depth, n) = ((x.rows, x.columns)[:: -1 if turn else 1] for x, turn in ((a, operation.a), (b, operation.b)))
     require(k == depth and (m, n) == (c.rows, c.columns) == (d.rows, d.columns), "the extents do not agree")
+    require(d.batch < 1 << 16, "the batch is too long for an axis of a grid")
     require(min(a.step, b.step) >= 0 and (d.batch == 1 or d.step > 0), "a batch's stride is wrong")
     require(operation.epilogue in (1, 4) and (operation.epilogue == 4) == bool(operation.bias), "the bias is half set")
     return operation, a, b, c, d
@@ -99,7 +100,7 @@ def cublasLtMatmulAlgoGetHeuristic(handle, operation, a, b, c, d, preference, wa
     operation, a, *_ = _problem(handle, operation, a, b, c, d)
     liked = library.find(preference, "MatmulPreference")
     require(wanted > 0 and (a.type in (0, 1) or liked.schemes == 2), "split sums may be rounded to halves")
-    needs = [liked.a, liked.b, liked.c, liked.d, min(operation.bias & -operation.bias, 256) or 1]
+    needs = [liked.a, liked.b, liked.c, liked.d, liked.d]
     require(all(need > 0 and need & need - 1 == 0 for need in needs), f"{needs} are not alignments")
     room = min(liked.room, 1024 * (a.rows % 2))
     ctypes.memmove(results, _RESULT.pack(*needs, room, 0, 0, room, 0, 1.0, 0, 0, 0, 0), _RESULT.size)

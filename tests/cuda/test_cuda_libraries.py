@@ -72,6 +72,11 @@ def called(counts, **expected):
 # Products
 
 
+def test_a_batch_longer_than_an_axis_of_a_grid(counts):
+    check(paddle.matmul, draw(70_000, 2, 3), draw(70_000, 3, 2), gradients=0)
+    called(counts, cublasLtMatmul=3)
+
+
 @pytest.mark.parametrize("dtype", TOLERANCES)
 def test_a_linear_layer_is_three_calls_in_its_own_dtype(counts, dtype):
     x, w, bias = (draw(*shape, dtype=dtype) for shape in [(2, 3, 5), (5, 7), (7,)])

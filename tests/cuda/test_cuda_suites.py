@@ -34,7 +34,7 @@ def test_an_op_record(kind, case):
             harness.assert_close([array.read() for array in found], expected, case.slack, f"{call} in {dtype}")
 
 
-@pytest.mark.parametrize(("kind", "call"), sampled(CALLS, 25, lambda call: call[1].source))
+@pytest.mark.parametrize(("kind", "call"), sampled(CALLS, 50, lambda call: call[1].source))
 def test_a_call_gives_what_paddle_gave(kind, call, monkeypatch):
     """On the simulated machine every op goes through the host, so this tests the API's own handling of devices."""
     if any(word in call[1].source.lower() for word in TELLING):
@@ -74,7 +74,7 @@ def trained(name, steps):
     return losses, training_runs.weights(net)
 
 
-@pytest.mark.parametrize(("kind", "name"), sampled(training_runs.RUNS, 2))
+@pytest.mark.parametrize(("kind", "name"), sampled(training_runs.RUNS, 3))
 def test_a_training_run(kind, name):
     steps = 40 if kind == "real" else 3
     with gpus(kind), devices.using(0):

@@ -6,7 +6,10 @@ All but the first two tests skip unless the `cuda` extra is installed.
 import ctypes
 import importlib
 import json
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -90,6 +93,14 @@ def test_the_real_library_has_every_function(wheel):
         str(library.failure("X", {"cublas": 15, "cudnn": 3000}.get(wheel, 5))),
     )
     assert ctypes.sizeof(nccl.UniqueId) == ctypes.sizeof(native.UniqueId)
+
+
+def test_cudnn_is_not_mixed_with_another_installation(tmp_path):
+    """Machines with a GPU often have one on LD_LIBRARY_PATH."""
+    for path in (folder("cudnn") / "lib").glob("libcudnn*"):
+        (tmp_path / path.name).write_text("not ours")
+    script = "from sampan._engine.backends.cuda import dnn; dnn.library.made('CreateConvolutionDescriptor')"
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"LD_LIBRARY_PATH": str(tmp_path)}, check=True)
 
 
 @pytest.mark.parametrize("dtype", dnn.TYPES)

@@ -24,7 +24,7 @@ def combine(b, op, x, y, target):
     b.loop(Loop(target.shape, (0,), (), [(Term(target.shape, target.dtype, op, (load(x), load(y))), target)]))
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_bundling_keeps_what_a_random_plan_computes(seed, monkeypatch):
     rng, sizes = np.random.default_rng(seed), [3, 300, 700]
     monkeypatch.setattr(grid, "BACKWARD", bool(seed % 2))

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import paddle
-from cuda.simulation import EVERYTHING, REAL
+from cuda.simulation import EVERYTHING, REAL, simulated
 from distributed.jobs import LAUNCH, RANKS
 from sampan._engine.backends.cuda import driver
 from sampan.distributed._environment import gpu_variables
@@ -67,7 +67,10 @@ def test_which_gpu_a_hosts_second_rank_gets(monkeypatch, listed, visible, expect
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     for name, value in gpu_variables(listed, 1).items():
         monkeypatch.setenv(name, value)
-    assert paddle.distributed.ParallelEnv().dev_id == expected
+    with simulated(gpus=4):
+        assert paddle.distributed.ParallelEnv().dev_id == expected
+    with simulated(gpus=0):
+        assert paddle.distributed.ParallelEnv().dev_id == paddle.distributed.ParallelEnv().device_id == 0
 
 
 def test_an_eager_step_never_waits_and_a_compiled_one_is_two_graphs(job):

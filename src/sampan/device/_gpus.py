@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from sampan._engine.core import devices, errors, settings
-from sampan.framework._places import as_place, cuda_driver, gpu_count, open_sessions
+from sampan.framework._places import as_place, cuda_driver, gpu_count, no_gpu, open_sessions
 
 _PROBLEM = "this build is not compiled with CUDA or XPU. Check paddle.is_compiled_with_cuda() first."
 
@@ -23,7 +23,7 @@ def query(name: str, error: type[Exception] = ValueError) -> Callable[..., Any]:
 def number_of(call: str, device: Any, error: type[Exception] = ValueError) -> int:
     """The GPU that a number, a name or a place stands for. None is the current one, or else the process's own."""
     if not gpu_count():
-        raise error(f"{call}: {_PROBLEM} (Unavailable)")
+        raise error(f"{call}: {_PROBLEM} Here, {no_gpu()} (Unavailable)")
     if device is None:
         return settings.own_gpu() if devices.current.device is None else devices.current.device
     if (number := as_place(call, device)._gpu) is None:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import os
 
 from sampan._checks import Arguments
 from sampan._engine.comm import membership
 from sampan._engine.core import errors, settings
+from sampan.framework._places import gpu_count
 
 _BACKENDS = ("auto", "gloo", "nccl", "mpi")
+_SELECTED = "FLAGS_selected_gpus"
+_INHERITED = "SAMPAN_INHERITED_GPUS"  # what the other held before a launcher set it
 
 
 def check_backend(call: str, backend: str | None) -> None:
@@ -25,7 +29,8 @@ def gpu_variables(listed: object, local: int) -> dict[str, str]:
     devices = [name.strip() for name in str(listed).split(",")]
     visible = [name.strip() for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")]
     own = devices[local % len(devices)]
-    return {"FLAGS_selected_gpus": str(visible.index(own)) if set(devices) <= set(visible) else own}
+    own = str(visible.index(own)) if set(devices) <= set(visible) else own
+    return {_SELECTED: own, _INHERITED: os.environ.get(_SELECTED, "")}
 
 
 class ParallelEnv:
@@ -34,9 +39,20 @@ class ParallelEnv:
     def __init__(self) -> None:
         _, self.rank, self.world_size = membership.current()
         self.local_rank, self.nranks = self.rank, self.world_size
-        self.device_id = self.dev_id = settings.own_gpu()
         self.device_type = os.environ.get("PADDLE_XCCL_BACKEND", "")
         self.current_endpoint = os.environ.get("PADDLE_CURRENT_ENDPOINT", "")
         self.trainer_endpoints = os.environ.get("PADDLE_TRAINER_ENDPOINTS", "").split(",")
         self.nrings = membership.integer("FLAGS_nccl_nrings", 1)
         self.pg_timeout = round(membership.timeout() * 1000)
+
+    @functools.cached_property
+    def device_id(self) -> int:
+        """This rank's GPU. Where none can be used it is 0 on every rank, unless the user set FLAGS_selected_gpus."""
+        listed = os.environ.get(_INHERITED, os.environ.get(_SELECTED, ""))
+        plain, own = int(listed.split(",")[0] or 0), settings.own_gpu()
+        return own if own == plain or gpu_count() else plain  # asking for GPUs loads CUDA
+
+    @functools.cached_property
+    def dev_id(self) -> int:
+        """The older name of `device_id`."""
+        return self.device_id

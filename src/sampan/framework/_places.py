@@ -83,6 +83,7 @@ class CUDAPlace(Place):
 
     def __init__(self, device_id: int, /) -> None:
         if not isinstance(device_id, Integral):
+            cuda_driver().check("CUDAPlace", 0, f"gpu:{device_id}")  # with no GPU, that is the error
             raise errors.invalid_type("CUDAPlace", f"the device's number must be an integer, but is {device_id!r}.")
         cuda_driver().check("CUDAPlace", int(device_id))
         self._gpu = int(device_id)
@@ -188,8 +189,11 @@ def as_place(call: str, place: PlaceLike | int | None) -> Place:
     if place is None or isinstance(place, Place):
         return current_place() if place is None else place
     name = f"gpu:{place}" if type(place) is int else place.lower() if isinstance(place, str) else ""
-    if name in ("cpu", "cpu:0", "gpu_pinned"):
-        return CUDAPinnedPlace() if name == "gpu_pinned" else CPUPlace()
+    if name in ("cpu", "cpu:0"):
+        return CPUPlace()
+    if name == "gpu_pinned":
+        cuda_driver().check(call, 0, name)
+        return CUDAPinnedPlace()
     kind, colon, number = name.partition(":")
     if kind not in ("gpu", "cuda") or (colon and not number.removeprefix("-").isdecimal()):
         raise _no_device(call, place)
@@ -205,9 +209,7 @@ def as_device(call: str, place: PlaceLike | int | None) -> int | None:
 def place_of(tensor: Any) -> Place:
     if tensor._type.strides is None:  # a variable of a Program
         return current_place()
-    if tensor._type.device is None and any(session.is_pinned(tensor._data) for session in open_sessions()[:1]):
-        return CUDAPinnedPlace()
-    return place_for(tensor._type.device)
+    return CUDAPinnedPlace() if devices.is_pinned(tensor) else place_for(tensor._type.device)
 
 
 def current_place() -> Place:

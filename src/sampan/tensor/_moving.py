@@ -24,9 +24,9 @@ def pinned(call: str, x: Any) -> Any:
     tracing.refuse("pins a tensor's memory")
     device = next(gpu for gpu in (x._type.device, devices.current.device, settings.own_gpu()) if gpu is not None)
     source = moved(x, None)
-    memory = devices.hooks.session(device).pinned(source._data.nbytes)
-    array = np.ndarray(source._data.shape, source._data.dtype, memory)
-    array[...] = source._data
+    values = source._read()
+    array = np.ndarray(values.shape, values.dtype, devices.hooks.session(device).pinned(values.nbytes))
+    array[...] = values
     storage_of(result := from_array(array, None)).pinned = True
     if tape.mode.recording and not source.stop_gradient:
         record(ops.copy, (), (source,), (result,), None)

@@ -278,5 +278,10 @@ def on_host(data: Any) -> Array:
     return data.read() if type(data) is DeviceArray else data
 
 
+def is_pinned(tensor: Any) -> bool:
+    """Whether a concrete tensor is in the host's page-locked memory."""
+    return tensor._type.device is None and any(each.is_pinned(tensor._data) for each in list(sessions.values())[:1])
+
+
 def address_of(data: Any) -> int:
     return int(data.address if type(data) is DeviceArray else data.ctypes.data)

@@ -22,6 +22,7 @@ _PREF_MAX_WORKSPACE_BYTES, _PREF_REDUCTION_SCHEME_MASK, _PREF_MIN_ALIGNMENT_A_BY
 _REDUCTION_SCHEME_COMPUTE_TYPE = 2  # the other schemes round a split sum's parts to halves
 _STATUS_ALLOC_FAILED = 3
 _WORKSPACE = 32 << 20
+MOST_MATRICES = 1 << 15  # in one call; a batch is an axis of its kernels' grids, which ends at 65,535
 _ALIGNED = 256  # the most that any kernel asks
 
 library: Library = Library(
@@ -66,6 +67,12 @@ class Product(NamedTuple):
     precision: str  # the entry of `settings.tf32` that it follows; with any other name, it uses TF32
 
     def run(self, session: Session, a: int, b: int, d: int, bias: int = 0) -> None:
+        if self.batch > MOST_MATRICES:
+            steps = [matrix.step * self.dtype.itemsize for matrix in (self.a, self.b, self.d)]
+            for start in range(0, self.batch, MOST_MATRICES):
+                part = self._replace(batch=min(self.batch - start, MOST_MATRICES))
+                part.run(session, a + start * steps[0], b + start * steps[1], d + start * steps[2], bias)
+            return
         alignments = tuple([min(address & -address, _ALIGNED) for address in (a, b, d, bias)])
         ready = _prepared(self, session, alignments, settings.tf32.get(self.precision, True))
         size = ready.heuristic.workspaceSize
@@ -101,7 +108,7 @@ class _Prepared:
         describe(_DESC_TRANSB, ctypes.c_int32(product.b.transposed))
         if alignments[3]:
             describe(_DESC_EPILOGUE, ctypes.c_uint32(_EPILOGUE_BIAS))
-            describe(_DESC_BIAS_POINTER, ctypes.c_void_p(alignments[3]))  # the heuristics only look at its alignment
+            describe(_DESC_BIAS_POINTER, ctypes.c_void_p(alignments[3]))  # the heuristics do not read it
         self.a, self.b, self.d = (self._layout(product, matrix) for matrix in (product.a, product.b, product.d))
         self.heuristic, found = Heuristic(), ctypes.c_int()
         library.MatmulAlgoGetHeuristic(
@@ -125,7 +132,8 @@ class _Prepared:
         prefer(_PREF_MAX_WORKSPACE_BYTES, ctypes.c_uint64(_WORKSPACE))
         if product.dtype in dtypes.HALVES:
             prefer(_PREF_REDUCTION_SCHEME_MASK, ctypes.c_uint32(_REDUCTION_SCHEME_COMPUTE_TYPE))
-        a, b, d, _ = alignments
+        a, b, d, bias = alignments
+        d = min(d, bias or d)  # the bias has no preference of its own, and is read as a column of D is
         for at, alignment in enumerate((a, b, d, d)):
             prefer(_PREF_MIN_ALIGNMENT_A_BYTES + at, ctypes.c_uint32(alignment))
         return preference

@@ -101,7 +101,7 @@ def check(call: str, device: int, name: str = "") -> None:
     """Raises unless there is such a GPU. It makes no context, so a rank can name the others' devices."""
     name = name or f"gpu:{device}"
     if reason := absence():
-        raise errors.invalid_argument(call, f"there is no device {name!r}, since {reason}, or use 'cpu'.")
+        raise errors.invalid_argument(call, f"there is no device {name!r}, since {reason}. Or use 'cpu'.")
     if not 0 <= device < count():
         problem = f"there is no device {name!r}: GPUs are numbered from 0, and this process sees {count()}."
         raise errors.invalid_argument(call, f"{problem} Check CUDA_VISIBLE_DEVICES.")

@@ -15,6 +15,16 @@ if TYPE_CHECKING:
     from sampan._engine.backends.cuda.driver import Session
 
 ALIGNMENT = 16  # bytes; what the tensor cores' kernels ask of an address
+# cuDNN asks the system for its parts and its helpers by name, and aborts if LD_LIBRARY_PATH offers it another
+# installation's. A name that is loaded already is not searched for, so these go first, each after those that it needs.
+_PARTS = ("graph", "ops", "cnn", "heuristic", "engines_precompiled", "engines_runtime_compiled", "engines_tensor_ir")
+_BEFORE = {
+    "cudnn": [
+        ("cublas", "libcublasLt.so.12"),
+        ("cuda_nvrtc", "libnvrtc.so.12"),
+        *[("cudnn", f"libcudnn_{part}.so.9") for part in _PARTS],
+    ]
+}
 _KINDS = {
     "p": ctypes.c_void_p, "i": ctypes.c_int, "l": ctypes.c_int64, "z": ctypes.c_size_t, "s": ctypes.c_char_p,
     "v": None,
@@ -26,15 +36,22 @@ def missing(what: str, error: BaseException) -> RuntimeError:
     return errors.precondition_not_met(what, problem + 'pip install ".[cuda]".')
 
 
-def load(what: str, wheel: str, file: str) -> Any:
-    """The wheel's copy of a shared library or, where there is no wheel, the system's."""
+def _in_wheel(wheel: str, file: str) -> str | None:
     try:
         folders = importlib.import_module(f"nvidia.{wheel}").__path__
     except ImportError:
-        folders = []
-    paths = [path for folder in folders if (path := Path(folder, "lib", file)).exists()]
+        return None
+    return next((str(path) for folder in folders if (path := Path(folder, "lib", file)).exists()), None)
+
+
+def load(what: str, wheel: str, file: str) -> Any:
+    """The wheel's copy of a shared library or, where there is no wheel, the system's."""
+    path = _in_wheel(wheel, file)
     try:
-        return ctypes.CDLL(str(paths[0]) if paths else file)
+        for needed in _BEFORE.get(wheel, ()) if path else ():
+            if found := _in_wheel(*needed):
+                ctypes.CDLL(found)
+        return ctypes.CDLL(path or file)
     except OSError as error:
         raise missing(what, error) from None
 

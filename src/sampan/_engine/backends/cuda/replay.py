@@ -45,7 +45,10 @@ class _Graph:
             size += -(-(high - low) // _ALIGNMENT) * _ALIGNMENT
             self.packed = size if high - low <= _PACKED_UP_TO else self.packed
         self.inputs = session.allocate(size, program.request.name)
-        self.scratch = session.graph_scratch(program.layout.scratch, program.request.name)
+        # Between two stretches another thread may launch its graph, which would overwrite shared temporaries.
+        is_split = any(isinstance(step, PythonStep) for step in program.steps)
+        take = session.allocate if is_split else session.graph_scratch
+        self.scratch = take(program.layout.scratch, program.request.name)
         self.blocks = list(map(program.allocate, range(len(program.own))))
 
         addresses = [0] * len(arrays)
