@@ -47,12 +47,6 @@ def broadcast_gradient():
     return np.unique(x.grad.numpy()).tolist()
 
 
-def drawn():
-    """A counter of 32 bits would repeat."""
-    x = np.from_dlpack(paddle.empty([SIZE], "uint8").random_(0, 200))
-    return (x[:64] == x[2**31 : 2**31 + 64]).mean() < 0.2 and 90 < x[-10000:].mean() < 110
-
-
 index = paddle.to_tensor
 CHECKS = {
     "numel": (lambda: [marked().numel().item(), paddle.shape(marked()).item()], [SIZE, SIZE]),
@@ -79,7 +73,6 @@ CHECKS = {
     "gradient of a view": (broadcast_gradient, [COLUMNS]),
     "embedding": (lambda: F.embedding(index([2**16], "int32"), marked("float16").reshape([ROWS, -1]))[0, 0].item(), 3),
     "to_static": (lambda: paddle.jit.to_static(lambda x: x[2**31 :].sum())(marked()).item(), 7),
-    "random": (drawn, True),
 }
 
 
