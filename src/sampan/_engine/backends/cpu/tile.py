@@ -78,8 +78,8 @@ def tile(
 
     def advance(count: int, fetches: bool) -> None:
         if fetches:
-            for line in range(0, width * f.isa.vector_bytes if feed == STREAM else 1, 64):
-                (f.pointer_at(fetched.value, uint8) + line).prefetch()
+            for within in range(0, width * f.isa.vector_bytes if feed == STREAM else 1, 64):
+                (f.pointer_at(fetched.value, uint8) + within).prefetch()
             fetched.value += fetch_step
         for ahead in range(count):
             line = f.pointer_at(b.value, dtype) + ahead * panel
