@@ -63,16 +63,18 @@ class Browser:
     def texts(self, selector):
         return self.value(f"[...document.querySelectorAll({json.dumps(selector)})].map((x) => x.textContent)")
 
-    def middle(self, selector, text=""):
+    def middle(self, selector, text="", reveal=False):
         """Of the first such element whose text starts so."""
-        return self.value(
-            f"(({{x, y, width, height}}) => ({{x: x + width / 2, y: y + height / 2}}))("
-            f"[...document.querySelectorAll({json.dumps(selector)})]"
-            f".find((x) => x.textContent.startsWith({json.dumps(text)})).getBoundingClientRect())"
-        )
+        return self.value(f"""{{
+            const all = [...document.querySelectorAll({json.dumps(selector)})];
+            const found = all.find((each) => each.textContent.startsWith({json.dumps(text)}));
+            if ({json.dumps(reveal)}) found.scrollIntoView({{block: "nearest"}});
+            const {{x, y, width, height}} = found.getBoundingClientRect();
+            ({{x: x + width / 2, y: y + height / 2}});
+        }}""")
 
     def click(self, selector, text=""):
-        point = self.middle(selector, text)
+        point = self.middle(selector, text, reveal=True)
         for kind in ("mousePressed", "mouseReleased"):
             self.send("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **point)
 

@@ -195,11 +195,17 @@ def test_the_command(view, page, name):
     assert boxes(data, 1, loop["parts"][0])
 
 
+def test_a_model_with_the_sequence_ops_of_fluid(drawn):
+    data = drawn(DATA.parent / "fluid" / "stored")
+    assert any("gru" in title for title in titles(data, 1))
+    assert paddle.in_dynamic_mode() and "problem" not in {box["kind"] for box in boxes(data, 1)}
+
+
 def test_a_model_with_no_weights_and_the_pages_usual_name(tmp_path, monkeypatch, capsys):
     shutil.copy(NET.with_suffix(".pdmodel"), tmp_path)
     monkeypatch.chdir(tmp_path)
     assert _cli.main(["view", "net.pdmodel"]) == 0
-    assert "net.pdiparams does not exist" in capsys.readouterr().out
+    assert "cannot load net.pdiparams: it does not exist" in capsys.readouterr().out
     assert any("conv2d" in title for title in titles(data_of(tmp_path / "net.html"), 1))
 
 

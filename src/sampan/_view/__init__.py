@@ -11,7 +11,7 @@ from typing import Any
 from sampan._checks import Arguments
 from sampan._engine.backends.runner import collector_paused
 from sampan._engine.core import devices, tape, tracing
-from sampan._view import functions, programs
+from sampan._view import functions, programs, stored
 from sampan._view.page import html
 from sampan._view.sheets import Page
 from sampan.base._loading import to_program, unknown_ops
@@ -25,17 +25,25 @@ from sampan.static import _loading
 def _model_page(call: str, path: str, shapes: Mapping[str, Sequence[int]], fetches: list[str] | None) -> Page:
     file, weights = _loading.locate_any(call, path)
     desc, data = _loading.read_program(call, file)
-    if unknown_ops(desc):
-        return programs.stored_page(file, desc)
+    load = to_program
+    if unknown := list(unknown_ops(desc)):
+        from sampan.fluid._sequences import files, table
+
+        if unknown := [type_ for type_ in unknown if table.PREFIX + type_ not in table.KINDS]:
+            return stored.page(file, desc, unknown)
+        load = files._to_program
     with _loading._naming(call, file):
-        program = to_program(desc, file)
+        program = load(desc, file)
     _loading.set_testing(program, True)
-    if desc.stored() and not os.path.exists(weights):
+    try:
+        arrays = _loading.read_arrays(call, desc, weights)
+        _loading.check_pair(call, data, file, weights)
+    except ValueError as error:
         page = programs.page(call, file, program, shapes, fetches)
-        page.notes.append(f"{weights} does not exist, so nothing is folded into the weights, as a predictor would.")
+        page.notes.append(
+            f"Nothing is folded into the weights, as a predictor would:{str(error).removeprefix(call + ':')}"
+        )
         return page
-    arrays = _loading.read_arrays(call, desc, weights)
-    _loading.check_pair(call, data, file, weights)
     return programs.page(call, file, program, shapes, fetches, arrays)
 
 
@@ -58,7 +66,7 @@ def write(call: str, graph: Any, path: Any, shapes: Any, fetch_list: Any) -> lis
     check(isinstance(path, str | os.PathLike), "path", path, "the path of the page", TypeError)
     check(isinstance(shapes, Mapping), "shapes", shapes, "a dict from inputs' names to shapes", TypeError)
     for name, shape in shapes.items():
-        valid = isinstance(shape, list | tuple) and all(isinstance(n, numbers.Integral) and n >= 0 for n in shape)
+        valid = isinstance(shape, list | tuple) and all(isinstance(n, numbers.Integral) and int(n) >= 0 for n in shape)
         check(valid, f"the shape of {name!r}", shape, "a list of integers, none of them negative")
     fetches = None
     if fetch_list is not None:

@@ -84,8 +84,8 @@ def place(widths: Sequence[int], edges: Sequence[tuple[int, int]], inputs: int) 
             above[lower].append(upper)
             below[upper].append(lower)
     rows = [list[int]() for _ in range(max(level) + 1)]
-    for item, row in enumerate(level):
-        rows[row].append(item)
+    for item, depth in enumerate(level):
+        rows[depth].append(item)
 
     x = [0.0] * len(level)
 

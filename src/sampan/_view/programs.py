@@ -11,11 +11,11 @@ from typing import Any
 from sampan._engine.backends import freezing
 from sampan._engine.compiler.frozen import Frozen
 from sampan._engine.core import dtypes
+from sampan._engine.core.graph import value_of
 from sampan._engine.core.types import UNKNOWN, TensorType
-from sampan._formats import program_desc, tensor_stream
 from sampan._view import kernels
-from sampan._view.sheets import Box, Marked, Page, Part, Port, facts
-from sampan.base import _folding, _loading, _meaning
+from sampan._view.sheets import Box, Marked, Page, Part, Port, block_title, facts
+from sampan.base import _folding, _meaning
 from sampan.base._desc import OpDesc, OpRole, names_in
 from sampan.base._plan import Plan, Section
 from sampan.base._program import Block, Program
@@ -48,10 +48,6 @@ class _Traced(Stretch):
         return super()._compile(trace)
 
 
-def _title(index: int) -> str:
-    return f"Block {index}" if index else "Main block"
-
-
 def _blocks_of(desc: OpDesc) -> list[int]:
     attrs = desc._attrs if _meaning.is_control(desc._type) else {}
     while "forward" in attrs:  # a gradient runs the forward op again
@@ -82,7 +78,7 @@ class _Walk:
 
     def __init__(self, program: Program, fetches: Sequence[str], weights: Mapping[str, Any] | None) -> None:
         self.program, self.problems = program, list[str]()
-        self.parts = [Part(_title(block.idx)) for block in program.blocks]
+        self.parts = [Part(block_title(block.idx)) for block in program.blocks]
         self._visited: set[int] = set()
         main, self._weights = program.global_block(), weights or {}
         self.feeds = [name for name, variable in main.vars.items() if variable.is_data]
@@ -192,9 +188,9 @@ class _Walk:
         fold = _folding.Folder(trace._consult)
         for name in stretch._writes:
             tensor, array = trace.written[name], None
-            if name in self.plan._steady and tensor._type.size in range(_FEW + 1):
+            if name in self.plan._steady and tensor._type.size in range(_FEW + 1) and (value := value_of(tensor)):
                 with contextlib.suppress(ValueError):
-                    array = fold(tensor._data)
+                    array = fold(value)
             values[name] = _StandIn(tensor._type, array)
         graph = runner.graph
         if self._freezes:
@@ -245,24 +241,3 @@ def page(
         count = f"{len(walk.problems):,} op{'s' * (len(walk.problems) > 1)}"
         notes.append(f"{count} could not be traced at these shapes. The first: {' '.join(walk.problems[0].split())}")
     return Page(title, walk.parts, notes)
-
-
-def stored_page(title: str, desc: program_desc.ProgramDesc) -> Page:
-    """The ops alone, of a model that cannot be loaded."""
-    unknown = _loading.unknown_ops(desc)
-    declared = {var.name: var for block in reversed(desc.blocks) for var in block.vars if var.dtype is not None}
-
-    def ports(names: Iterable[str]) -> list[Port]:
-        found = [(name, declared.get(name)) for name in names]
-        return [Port(n, n, f"{tensor_stream.DTYPES.get(v.dtype or 0, '?')}{v.shape}" if v else "?") for n, v in found]
-
-    parts = [Part(_title(index)) for index in range(len(desc.blocks))]
-    parts[0].before.enter(ports(desc.feed_names()))
-    for part, block in zip(parts, desc.blocks):
-        for op in block.ops:
-            if op.type not in _meaning.ENDS:
-                ends = ports(names_in(op.inputs)), ports(names_in(op.outputs))
-                kind = "problem" if op.type in unknown else "op"
-                part.before.add(Box(op.type, kind, *ends, facts(op.values()), parts=list(op.sub_blocks())))
-    parts[0].before.leave(ports(desc.fetch_names()))
-    return Page(title, parts, [f"There is no fused view, since Sampan lacks these ops: {', '.join(unknown)}."])

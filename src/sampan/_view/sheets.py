@@ -92,6 +92,10 @@ class Marked(str):
         return marked
 
 
+def block_title(index: int) -> str:
+    return f"Block {index}" if index else "Main block"
+
+
 def facts(attrs: Mapping[str, Any], file: str = "", line: int = 0) -> dict[str, str]:
     """An op's attributes, after the line that made it. A stored program has no lines."""
     made = {"made at": f"{file}:{line}", "source": linecache.getline(file, line).strip()} if line else {}
