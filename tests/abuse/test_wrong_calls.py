@@ -68,6 +68,7 @@ def in_a_program(layer):
         (lambda x: in_a_program(lambda x: paddle.static.nn.fc(x, 2, -99)), "num_flatten_dims"),
         (lambda x: in_a_program(lambda x: paddle.static.nn.layer_norm(x, begin_norm_axis=9)), "begin_norm_axis"),
         (lambda x: in_a_program(lambda x: fluid.layers.im2sequence(x, 2, 0)), "stride"),
+        (lambda x: in_a_program(lambda x: fluid.layers.linear_chain_crf(x[0, :, :, :0], x, length=x)), "some tags"),
         (lambda x: paddle.histogramdd(x[0, 0, :, :1], (paddle.to_tensor([0.0, 2, 1]),)), "edges"),
     ],
 )

@@ -27,6 +27,7 @@ def linear_chain_crf(input: Tensor, label: Tensor, param_attr: Any = None, lengt
     The weights are [tags + 2, tags]: for starting with a tag, for ending with it, and for each move.
     """
     helper = _helper(call := "linear_chain_crf", input, padded=length is not None, param_attr=param_attr)
+    Arguments(call).require(input.shape[-1] > 0, "the shape of input", list(input.shape), "[..., tags], with some tags")
     weight = helper.create_parameter(helper.param_attr, [input.shape[-1] + 2, input.shape[-1]], input.dtype)
     inputs = {"Emission": input, "Transition": weight, "Label": label, "Length": length}
     return _add(helper, call, inputs, "LogLikelihood")
