@@ -128,7 +128,8 @@ def test_ops_with_no_kernel_and_shapes_that_depend_on_values(drawn):
 def test_a_shape_that_is_taken_before_control_flow_and_used_after_it(drawn):
     def body():
         x = static.data("x", [-1, 6])
-        shape, block = paddle.shape(x.t()), x.block
+        block = x.block
+        block.append_op("shape", {"Input": x.t()}, {"Out": (shape := block.create_var(name="shape"))})
         y = static.nn.cond(x.sum() > 0, lambda: x.exp(), lambda: x.sin())
         block.append_op("reshape2", {"X": y, "Shape": shape}, {"Out": block.create_var(name="z")}, {"shape": [-1]})
 
@@ -159,7 +160,7 @@ def test_a_compiled_step(drawn):
     assert [port[0] for port in product["inputs"]] == ["argument 0", net.weight.name, net.bias.name]
     assert "net(x).tanh()" in dict(product["facts"])["source"]
     assert {net.weight.name, net.bias.name} < {port[0] for box in boxes(data, 1) for port in box["outputs"]}
-    assert any(title.startswith("matmul + tanh") for title in titles(data, 1))
+    assert any("mean_grad + tanh_grad" in title for title in titles(data, 1))
 
 
 def test_a_compiled_layer_has_a_forward_and_a_backward_graph(drawn):
