@@ -32,7 +32,7 @@ NOT_RUN = {
     ("README.md", "pytest -n 2"): IN_CI,
     ("architecture.md", "src/sampan/"): "a map of the source; its folders are checked",
     ("architecture.md", ".pdmodel <->"): "a diagram",
-    ("composite-autodiff.md", "prim off"): "a summary of two lists of descs, which tests/prim checks",
+    ("composite-autodiff.md", "prim off"): COMPARED,
     ("data-parallel.md", "python -m paddle.distributed.launch --nnodes"): "needs another host; its flags are checked",
     ("data-parallel.md", "srun"): "needs Slurm; tests/distributed starts ranks with its variables",
     ("data-parallel.md", "env:"): "needs Kubernetes; its variables are checked",

@@ -92,11 +92,20 @@ def _(names):
     yield
     assert names["J"][0].tolist() == [4, 1]
     np.testing.assert_allclose(names["tangent"].numpy(), np.cos([1, 2]), rtol=1e-6)
+    paddle.enable_static()
+    x = paddle.static.data("x", [2])
+    op = x.block.append_op("tanh", {"X": x}, {"Out": x.block.create_var(name="y", shape=[2], dtype="float32")})
+    (fused,), _ = paddle.base.core.get_grad_op_desc(op.desc, set(), [])
+    paddle.base.core._set_prim_backward_enabled(True)
+    primitives = ", ".join(desc.type() for desc in paddle.base.core.get_grad_op_desc(op.desc, set(), [])[0])
+    reads = ", ".join(f"{slot}={fused.input(slot)[0]}" for slot in sorted(fused.input_names()))
+    writes = ", ".join(f"{slot}={fused.output(slot)[0]}" for slot in fused.output_names())
+    _shows("composite-autodiff.md", "prim off", f"prim off {fused.type()}({reads}) -> {writes} prim on {primitives}")
 
 
 @setting("data-parallel.md")
 def _(names):
-    names |= _trainee() | {"dataset": _samples(256), "loss_of": nn.functional.cross_entropy}
+    names |= _trainee() | {"dataset": _samples(128), "loss_of": nn.functional.cross_entropy}
     yield
     if (ranks := paddle.distributed.get_world_size()) > 1:
         paddle.distributed.all_gather_object(weights := [], names["model"].parameters()[0].tolist())
