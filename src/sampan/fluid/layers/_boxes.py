@@ -83,8 +83,8 @@ def density_prior_box(
     Arguments(call).require(given, "densities, fixed_sizes and fixed_ratios", None, "lists", TypeError)
     Arguments(call).require(len(densities) == len(fixed_sizes), "densities", densities, "one for each fixed size")
     Arguments(call).require(min(rows, columns, height, width) > 0, "the sides", (input, image), "known")
-    given = [*densities, *fixed_sizes, *fixed_ratios]
-    Arguments(call).require(all(n > 0 for n in given), "densities, fixed_sizes and fixed_ratios", given, "positive")
+    amounts = [*densities, *fixed_sizes, *fixed_ratios]
+    Arguments(call).require(all(n > 0 for n in amounts), "densities, fixed_sizes and fixed_ratios", amounts, "positive")
     step = np.array(steps if all(steps) else [width / columns, height / rows])
     cell, around = int(step.mean()), []
     for size, density in zip(fixed_sizes, map(int, densities)):
