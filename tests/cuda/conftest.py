@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 import sampan as paddle
@@ -6,6 +8,15 @@ from cuda.simulation import EVERYTHING, REAL, gpus
 from sampan._engine.backends.cuda import assemble
 from sampan._engine.backends.cuda.steps import Launch
 from sampan._engine.core import devices, dispatch
+
+
+@pytest.fixture(scope="package", autouse=True)
+def _rare_collections():
+    """The kernels and plans that these tests keep make each full collection slow."""
+    young, middle, old = gc.get_threshold()
+    gc.set_threshold(young, middle, 500)
+    yield
+    gc.set_threshold(young, middle, old)
 
 
 @pytest.fixture(params=["simulated", REAL])

@@ -85,11 +85,11 @@ class _Part:
     """An argument or attribute of an exception. It travels alone, so that it cannot hold up the others."""
 
     def __init__(self, value: Any) -> None:
-        self._data = _pickled((value,))
+        self._bytes = _pickled((value,))
         self._fallback = _Words(value)
 
     def value(self) -> Any:
-        return (_unpickled(self._data) or (self._fallback,))[0]
+        return (_unpickled(self._bytes) or (self._fallback,))[0]
 
 
 def _built_in(kind: type[BaseException]) -> Any:

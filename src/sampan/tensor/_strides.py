@@ -47,7 +47,7 @@ def byte_offset(x: Any) -> int:
     if views.is_hidden(x):
         views.rearrange(x)
     tracing.refuse("asks where a view starts")
-    return devices.address_of(x._data) - devices.address_of(x._storage.root)
+    return devices.start_of(x)
 
 
 def _restrided(call: str, x: Tensor, shape: Any, stride: Any, offset: Any) -> Tensor:

@@ -278,6 +278,17 @@ def on_host(data: Any) -> Array:
     return data.read() if type(data) is DeviceArray else data
 
 
+def array_of(tensor: Any) -> DeviceArray:
+    """The data of a tensor that is on a GPU. Handing it on reads no value."""
+    assert type(tensor._data) is DeviceArray
+    return tensor._data
+
+
+def start_of(view: Any) -> int:
+    """How many bytes into its storage a view starts."""
+    return address_of(view._data) - address_of(view._storage.root)
+
+
 def is_pinned(tensor: Any) -> bool:
     """Whether a concrete tensor is in the host's page-locked memory."""
     return tensor._type.device is None and any(each.is_pinned(tensor._data) for each in list(sessions.values())[:1])

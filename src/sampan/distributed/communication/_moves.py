@@ -13,6 +13,7 @@ from sampan._engine import ops
 from sampan._engine.comm.channel import as_bytes
 from sampan._engine.comm.progress import Disagreement, Steps
 from sampan._engine.core import dtypes
+from sampan._engine.core.devices import array_of
 from sampan._engine.core.tensor import ghost, scalar
 from sampan._engine.core.types import Array, TensorType
 from sampan._engine.ops import shapes
@@ -166,7 +167,7 @@ def _exchange(call: Call, inputs: Sequence[Any], outputs: Sequence[Any], sync: b
     else:
         from sampan._engine.comm import gpu
 
-        given, label = [x._data if sync else snapshot(x) for x in inputs], f"alltoall({dtype.label} on a GPU)"
+        given, label = [array_of(x) if sync else snapshot(x) for x in inputs], f"alltoall({dtype.label} on a GPU)"
         steps = gpu.exchange(channel, label, given, [x._type.shape for x in outputs], check)
     return call.run_steps(label, steps, deliver, sync)
 

@@ -15,7 +15,7 @@ from sampan._engine.autodiff import inplace
 from sampan._engine.comm import collectives, progress
 from sampan._engine.comm.channel import Channel
 from sampan._engine.core import errors, graph, tape, tracing, types, views
-from sampan._engine.core.devices import DeviceArray
+from sampan._engine.core.devices import DeviceArray, array_of
 from sampan._engine.core.tensor import Tensor, from_array, wrap
 from sampan._engine.ops import shapes
 from sampan.distributed.communication.group import _checked
@@ -175,7 +175,7 @@ def _overlap(a: Tensor, b: Tensor) -> bool:
 
 def snapshot(x: Tensor) -> Any:
     """The values as they are now, on the tensor's own device."""
-    return np.array(x._read()) if x._type.device is None else x._data.copy()
+    return np.array(x._read()) if x._type.device is None else array_of(x).copy()
 
 
 def arrived(result: Any, like: Tensor) -> Any:
