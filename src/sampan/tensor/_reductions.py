@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sampan._engine import ops
 from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.dispatch import apply
+from sampan._engine.core.fusing import fused
 from sampan._engine.core.op import Op
 from sampan._engine.ops import basic, elementary, reductions, summaries
 from sampan.tensor._arguments import DTypeLike, Ints, as_axes, as_axis, as_dtype, as_number, check_tensor, known_shape
@@ -33,6 +34,12 @@ def _sum_dtype(dtype: dtypes.DType) -> dtypes.DType:
     return dtypes.int64 if dtype is dtypes.bool_ or dtype is dtypes.int32 else dtype
 
 
+@fused("sum")
+def _widened_sum(x: Any, *, axes: tuple[int, ...], keepdim: bool) -> Any:
+    """Counting a mask would otherwise make a copy eight times its size."""
+    return reductions.sum_(converted(x, dtypes.int64), axes=axes, keepdim=keepdim)
+
+
 @api
 def sum(
     x: Tensor, axis: Ints | None = None, dtype: DTypeLike | None = None, keepdim: bool = False,
@@ -42,6 +49,8 @@ def sum(
     if isinstance(dtype, bool):  # PyTorch's order: sum(x, dim, keepdim)
         dtype, keepdim = None, dtype
     kind = as_dtype("sum", dtype, _sum_dtype(x._type.dtype))
+    if kind is dtypes.int64 and x._type.dtype.kind in "biu" and x._type.dtype is not kind:
+        return _widened_sum(x, axes=as_axes("sum", axis, len(x._type.shape)), keepdim=bool(keepdim))
     op = summaries.any_ if kind is dtypes.bool_ else reductions.sum_
     return reduced(op, "sum", converted(x, kind), axis, keepdim)
 
