@@ -8,6 +8,7 @@ from fluid import sequence_model
 from fluid.snippets import HERE, fresh_programs
 from ops.harness import running
 from sampan import fluid
+from sampan._formats import program_desc
 from sampan.base._stretch import Stretch
 from sampan.fluid import _slack
 from sampan.fluid import layers as L
@@ -345,6 +346,30 @@ def test_an_export_that_needs_the_lod_of_fed_boxes_is_refused(tmp_path):
     with pytest.raises(NotImplementedError, match="Call save_params"):
         fluid.io.save_inference_model(tmp_path, ["image", "boxes"], [pooled], started())
     assert not list(tmp_path.iterdir())
+
+
+def test_a_stored_op_takes_the_lod_of_its_boxes(tmp_path):
+    """As in a file of 1.8.5's, where the feed has a level and the op has no counts."""
+    image, boxes = fluid.data("image", [1, 1, 2, 2]), fluid.data("boxes", [None, 4])
+    fluid.io.save_inference_model(tmp_path, ["image", "boxes"], [L.roi_pool(image, boxes)], executor := started())
+    desc = program_desc.decode((tmp_path / "__model__").read_bytes())
+    next(var for var in desc.blocks[0].vars if var.name == "boxes").lod_level = 1
+    next(var for var in desc.blocks[0].vars if var.name == "image").shape = [-1, 1, 2, 2]
+    del next(op for op in desc.blocks[0].ops if op.type == "roi_pool").inputs["RoisNum"]
+    (tmp_path / "__model__").write_bytes(program_desc.encode(desc))
+    program, _, fetches = fluid.io.load_inference_model(tmp_path, executor)
+    whole = fluid.create_lod_tensor(np.array([[0, 0, 1, 1]] * 3, "float32"), [[1, 2]], fluid.CPUPlace())
+    feed = {"image": np.arange(8, dtype="float32").reshape(2, 1, 2, 2), "boxes": whole}
+    assert executor.run(program, feed, fetches)[0].ravel().tolist() == [3, 7, 7]
+
+
+def test_an_old_file_with_an_op_that_has_changed_warns(tmp_path):
+    fluid.io.save_inference_model(tmp_path, ["x"], [L.tanh(fluid.data("x", [2]))], executor := started())
+    desc = program_desc.decode((tmp_path / "__model__").read_bytes())
+    desc.blocks[0].ops[1].type, desc.version = "round", 1008005
+    (tmp_path / "__model__").write_bytes(program_desc.encode(desc))
+    with pytest.warns(UserWarning, match="round takes a tie to the even number"):
+        fluid.io.load_inference_model(tmp_path, executor)
 
 
 def test_the_old_predictor_takes_sequences():

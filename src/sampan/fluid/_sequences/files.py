@@ -47,7 +47,28 @@ def _to_program(desc: stored.ProgramDesc, origin: str = "a stored program") -> P
             join_levels(op)
     restore_levels(program)
     _pass_offsets_in(program)
+    if desc.version < 2_000_000:
+        _warn_of_changed_ops(program)
     return program
+
+
+def _warn_of_changed_ops(program: Program) -> None:
+    """A stored op has the meaning that it has in later releases."""
+    found = set()
+    for op in (op for block in program.blocks for op in block.ops if op.input_arg_names):
+        x = op.block._var_recursive(op.input_arg_names[0])
+        if op.type in ("elementwise_mod", "elementwise_floordiv") and x.dtype and not x.dtype.inexact:
+            found.add(f"{op.type} rounds a negative quotient down")
+        elif op.type == "round":
+            found.add("round takes a tie to the even number")
+        elif op.type == "fill_constant_batch_size_like" and x.lod_level:
+            found.add(f"{op.type} counts rows and not sequences")
+    if found:
+        warnings.warn(
+            f"load_inference_model: unlike in Paddle 1.x, {', and '.join(sorted(found))}. If that matters, build the "
+            "network again, and call load_params.",
+            stacklevel=2,
+        )
 
 
 def _pass_offsets_in(program: Program) -> None:
