@@ -35,9 +35,10 @@ class Single(np.ndarray[Any, Any]):
 
 def for_caller(array: Any) -> Any:
     """What `Tensor.numpy` gives a 1.x script, for which even `x[0, 0]` has shape [1]. Sampan sees no change."""
-    if sys._getframe(2).f_globals.get("__name__", "").startswith("sampan."):
-        return array
-    return lenient(np.atleast_1d(array))
+    frame = sys._getframe(2)
+    while (module := frame.f_globals.get("__name__", "")) == "sampan._dialects" and frame.f_back:
+        frame = frame.f_back
+    return array if module.startswith("sampan.") else lenient(np.atleast_1d(array))
 
 
 def lenient(value: Any) -> Any:
