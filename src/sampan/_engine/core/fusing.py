@@ -46,7 +46,7 @@ def fused(name: str, outputs: Sequence[str] = ("out",)) -> Callable[[Callable[..
 
         @functools.wraps(function)
         def call(*tensors: Any, **attrs: Any) -> Any:
-            if mode.tracer is None and mode.autocast is None:
+            if mode.tracer is None and mode.autocast is None and not any(map(graph.is_symbolic, tensors)):
                 return apply(op, tensors, tuple(attrs.items()))
             return function(*tensors, **attrs)
 
