@@ -327,6 +327,7 @@ def main():
     parser.add_argument("names", nargs="*", metavar="NAME", help="a pattern for the whole of a call's name")
     parser.add_argument("--paddle", metavar="PYTHON", help="an interpreter that has PaddlePaddle")
     parser.add_argument("--keep", type=Path, metavar="FILE", help="with --paddle, gets its times; without, gives them")
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--size", choices=SIZES)
     parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -336,14 +337,16 @@ def main():
     kept = json.loads(options.keep.read_text()) if options.keep and options.keep.exists() else {}
     ask = peer(options.paddle) if options.paddle else kept.get
     names = [name for name in CALLS if any(name == p or re.fullmatch(p, name) for p in options.names or [".*"])]
-    sizes, ratios = [options.size] if options.size else SIZES, {}
-    print(f"{'':36}{'Sampan, us':>12}{'Paddle, us':>12}{'ratio':>8}")
-    for row in [f"{name} {size} {way}" for name in names for size in sizes for way in ("forward", "backward")]:
+    sizes, best, ratios = [options.size] if options.size else SIZES, {}, {}
+    rows = [f"{name} {size} {way}" for name in names for size in sizes for way in ("forward", "backward")]
+    for row in rows * options.rounds:  # a shared host is slow for seconds on end, so a row's turns lie apart
         if ours := measure(row):
-            theirs = kept[row] = ask(row)
-            if theirs:
-                ratios[row] = theirs / ours
-            print(f"{row:36}{ours * 1e6:12.1f}" + (f"{theirs * 1e6:12.1f}{theirs / ours:8.2f}" if theirs else ""))
+            best[row] = np.fmin(best.get(row, math.nan), [ours, ask(row) or math.nan])
+    print(f"{'':36}{'Sampan, us':>12}{'Paddle, us':>12}{'ratio':>8}")
+    for row, (ours, theirs) in best.items():
+        if theirs > 0:
+            kept[row], ratios[row] = theirs, theirs / ours
+        print(f"{row:36}{ours * 1e6:12.1f}" + (f"{theirs * 1e6:12.1f}{ratios[row]:8.2f}" if row in ratios else ""))
     if options.paddle and options.keep:
         options.keep.write_text(json.dumps(kept, indent=0))
     summarise(ratios)

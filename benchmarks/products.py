@@ -115,7 +115,8 @@ def measure(framework, case, seconds):
         with framework.api.no_grad():
             forward = median_time(lambda function=function, operands=operands: function(*operands), seconds)
         times.append((forward, median_time(both, seconds)))
-    norms = [float(np.linalg.norm(result.numpy().astype("float64").ravel())) for result in (dy, *both())]
+    # Not by np.linalg.norm, whose BLAS threads would spin all through the other's turn.
+    norms = [float(np.square(result.numpy()).sum(dtype="float64") ** 0.5) for result in (dy, *both())]
     return {"seconds": np.min(times, 0).tolist(), "norms": norms}
 
 
@@ -137,24 +138,26 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("words", nargs="*", help="only the shapes with one of these in their name")
     parser.add_argument("--torch", required=True, metavar="PYTHON")
-    parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--seconds", type=float, default=0.03, help="of one turn")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=0.015, help="of one turn")
     args = parser.parse_args()
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    ratios = {}
+    chosen = [number for number, case in enumerate(SHAPES) if any(word in case.name for word in args.words or [""])]
+    times = {number: [] for number in chosen}
     with (
         subprocess.Popen([sys.executable, __file__, "--serve", "sampan"], **pipes) as ours,
         subprocess.Popen([args.torch, __file__, "--serve", "torch"], **pipes) as theirs,
     ):
-        print(f"{'':28}{'forward, ms':>12}{'ratio':>7}{'with backward':>15}{'ratio':>7}")
-        for number, case in enumerate(SHAPES):
-            if args.words and not any(word in case.name for word in args.words):
-                continue
-            turns = [[ask(worker, number, args.seconds) for worker in (ours, theirs)] for _ in range(args.rounds)]
-            np.testing.assert_allclose(*[answer["norms"] for answer in turns[0]], rtol=1e-3, err_msg=case.name)
-            own, peer = np.min([[answer["seconds"] for answer in turn] for turn in turns], 0)
-            ratio = ratios[case.name] = peer / own
-            print(f"{case.name:28}{1e3 * own[0]:12.3f}{ratio[0]:7.2f}{1e3 * own[1]:15.3f}{ratio[1]:7.2f}", flush=True)
+        for number in chosen * args.rounds:  # a shared host is slow for seconds on end, so a shape's turns lie apart
+            own, peer = (ask(worker, number, args.seconds) for worker in (ours, theirs))
+            np.testing.assert_allclose(own["norms"], peer["norms"], rtol=1e-3, err_msg=SHAPES[number].name)
+            times[number].append([own["seconds"], peer["seconds"]])
+    ratios = {}
+    print(f"{'':28}{'forward, ms':>12}{'ratio':>7}{'with backward':>15}{'ratio':>7}")
+    for number, turns in times.items():
+        (own, peer), name = np.min(turns, 0), SHAPES[number].name
+        ratio = ratios[name] = peer / own
+        print(f"{name:28}{1e3 * own[0]:12.3f}{ratio[0]:7.2f}{1e3 * own[1]:15.3f}{ratio[1]:7.2f}")
     for column, title in enumerate(["forward", "with backward"]):
         values = {name: ratio[column] for name, ratio in ratios.items()}
         lowest = ", ".join(f"{name} {values[name]:.2f}" for name in sorted(values, key=values.get)[:3])

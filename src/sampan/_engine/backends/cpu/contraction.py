@@ -124,7 +124,7 @@ def _tiled(
     right_rank, _, b_step, *_ = axes_table(right.shape[batch_rank:-1], right.strides[batch_rank:-1])
     readable = not (packed or right.buffer.frozen) and right_rank == right.strides[-1] == 1
     compact = readable and n % lanes == 0 and 0 <= b_step * dtype.itemsize <= 256
-    streams = readable and not compact and m <= _FEW_ROWS and n * total >= _TASK // 8
+    streams = readable and m <= (2 if compact else _FEW_ROWS) and n * total >= _TASK // 8
     heights = ROWS, SHORT if 0 < m % ROWS <= SHORT and m < 32 * ROWS else ROWS
     if streams and m <= 2:  # a flat tile, since there is hardly more to do than to read
         heights, width = (m, m), 8 // m * lanes
@@ -133,12 +133,14 @@ def _tiled(
         right = right if packed else pack(b, right, batch_rank)
         b_step, panel_step = width, right.strides[-3]
 
+    in_bands = streams and n > width  # of a few rows at a time, each read from end to end
+
     # A small result of a long sum has too few blocks to share out, so the sum is split, by shape alone.
-    split_depth = even_block(total, max(-(-total // max(min(64, (1 << 18) // out.size), 1)), 128 if streams else 1024))
+    split_depth = even_block(total, max(-(-total // max(min(64, (1 << 18) // out.size), 1)), 128 if in_bands else 1024))
     split_depth = total if finish else split_depth
     splits = -(-total // split_depth)
     parts = out[None] if splits == 1 else b.allocate((splits, *out.shape), dtype)
-    block_depth = even_block(split_depth, _STREAM_DEPTHS[m > 2] if streams else staging.DEPTH_BYTES // dtype.itemsize)
+    block_depth = even_block(split_depth, _STREAM_DEPTHS[m > 2] if in_bands else staging.DEPTH_BYTES // dtype.itemsize)
     row_table = axes_table(row_extents, left.strides[batch_rank : out.ndim - 1], parts.strides[batch_rank + 1 : -1])
     depth_table = axes_table(depth, left.strides[out.ndim - 1 :])
     stage = 0 if streams else _stager(b, left, row_table, depth_table, n)

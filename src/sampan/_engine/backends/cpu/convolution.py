@@ -71,13 +71,17 @@ def _by_winograd(b: Builder, size: int, out: Ref, x: Ref, filters: Ref, *rest: A
         winograd.convolve(b, size, pixels(out), pixels(x), filters, *rest)
 
 
+def _is_spread(walk: Slide) -> bool:
+    return walk.dilation >= 4 and 4 * walk.before >= walk.steps and walk.taps <= 3
+
+
 def _bands(walk: Slide) -> list[tuple[slice, slice]]:
-    """The stretches of steps in which the same taps meet the image, and those taps."""
+    """The stretches of steps in which the same taps meet the image, and those taps, or one if none does."""
     counts, first, _ = depthwise.taps_inside(walk, False)
     bands = []
     for (start, count), group in itertools.groupby(range(walk.steps), lambda step: (first[step], counts[step])):
         steps = list(group)
-        bands.append((slice(steps[0], steps[-1] + 1), slice(int(start), int(start + count))))
+        bands.append((slice(steps[0], steps[-1] + 1), slice(int(start), int(start + count)) if count else slice(0, 1)))
     return bands
 
 
@@ -85,17 +89,22 @@ def _directly(
     b: Builder, out: Ref, x: Ref, w: Ref, bias: Ref | None, walks: list[Slide], groups: int, finish: Finish | None
 ) -> None:  # fmt: skip
     left, right = _input_windows(b, x, walks, groups), _grouped(_filters(w), groups)
-    target, bias, walk = _grouped(pixels(out), groups), bias and _grouped(bias, groups), walks[0]
-    if walk.dilation < 4 or 4 * walk.before < walk.steps or not left.size or w.dtype in HALVES:
+    target, bias, whole = _grouped(pixels(out), groups), bias and _grouped(bias, groups), slice(None)
+    if not _is_spread(walks[0]) or not left.size or w.dtype in HALVES:
         contract(b, target, left, right, bias, finish=finish)
         return
-    # Widely spread taps spend much of their time on the padding, so each band of rows leaves out those that do.
-    panels, each = pack(b, right, 1), math.prod(w.shape[1:]) // walk.taps
-    for steps, taps in _bands(walk):
-        taps = taps if taps.stop > taps.start else slice(0, 1)  # the activation still needs a product to follow
-        windows = left[(slice(None), slice(None), steps, *[slice(None)] * (len(walks) - 1), taps)]
-        part = panels[:, :, taps.start * each : taps.stop * each]
-        contract(b, target[:, :, steps], windows, part, bias, packed=True, finish=finish)
+    # Widely spread taps spend much of their time on the padding, so each band of the image leaves out those that do.
+    others = [_bands(walk) if _is_spread(walk) else [(whole, whole)] for walk in walks[1:]]
+    for across in itertools.product(*others):
+        steps, taps = [band[0] for band in across], [band[1] for band in across]
+        panels = pack(b, right[(whole, whole, *taps)], 1)  # the first axis's taps are whole stretches of these
+        each = panels.shape[2] // walks[0].taps
+        for rows, down in _bands(walks[0]):
+            windows, part = (
+                left[(whole, whole, rows, *steps, down, *taps)],
+                panels[:, :, down.start * each : down.stop * each],
+            )
+            contract(b, target[(whole, whole, rows, *steps)], windows, part, bias, packed=True, finish=finish)
 
 
 @lowering(ops.conv)
