@@ -56,6 +56,7 @@ class Coordinator:
         self._pmi: pmi.Server | None = None
         self._alarms: dict[str, tuple[float, Callable[[], str]]] = {}  # when to fail, and why
         self._released = self._over = self._unread = False
+        self.told = threading.Event()  # all have been sent the verdict
         self._thread = threading.Thread(target=self._serve, name="sampan coordinator", daemon=True)
 
     def start(self) -> Coordinator:
@@ -248,3 +249,4 @@ class Coordinator:
             self._listener.close()  # a restarted job needs the port
             for link in (*self._ranks.values(), *self._nodes) if verdict else ():
                 link.send(**verdict)
+            self.told.set()

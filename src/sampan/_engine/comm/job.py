@@ -169,6 +169,8 @@ class Job:
         while "report" in (message := link.receive() or {"failed": gone}):
             self.report()
         if "failed" in message:
+            if self._coordinator is not None:  # this process may not end while the others have still to hear
+                self._coordinator.told.wait(1)
             self._give_up(message["failed"])
         self._verdict.set()
 
@@ -233,9 +235,17 @@ class Job:
 
     # Leaving
 
+    def _await_aborts(self) -> None:
+        """A GPU's driver would wait at exit for the kernels that wait for other ranks."""
+        for closer in list(self.closers) if self.failure is not None else ():
+            closer.aborted.wait(GRACE)
+
     def leave(self) -> None:
         """Waits, however long, until all ranks have finished. If the job fails first, this rank fails too."""
-        if self._finished or self._raised or os.getpid() != self._pid:
+        if self._finished or os.getpid() != self._pid:
+            return
+        if self._raised:
+            self._await_aborts()
             return
         try:
             self.drain()
@@ -248,6 +258,7 @@ class Job:
             self.raised(error)
         if self.failure is not None:
             sys.stdout.flush()
+            self._await_aborts()
             _exit_now()
         if self._owns_mpi:
             transport.stop()

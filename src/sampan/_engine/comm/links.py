@@ -65,6 +65,7 @@ class Link:
         self._flights: list[tuple[Flight, str]] = []
         self._since = 0.0  # when the oldest flight became the oldest
         self._communicator, self._lock = 0, threading.Lock()
+        self.aborted = threading.Event()
         job.closers.append(self)
         threading.Thread(target=self._work, name="sampan nccl", daemon=True).start()
 
@@ -156,4 +157,11 @@ class Link:
     def abort(self, cause: str) -> None:
         """Ends the kernels that wait for other ranks. What they leave is junk, so nothing more may be read."""
         self.session.status.ruin = errors.precondition_not_met(f"gpu:{self.session.device}", f"{cause}.")
-        threading.Thread(target=self._release, args=["CommAbort"], name="sampan abort", daemon=True).start()
+
+        def work() -> None:
+            try:
+                self._release("CommAbort")
+            finally:
+                self.aborted.set()
+
+        threading.Thread(target=work, name="sampan abort", daemon=True).start()

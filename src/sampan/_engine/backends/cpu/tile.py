@@ -44,7 +44,8 @@ def _store_in_pieces(f: Routine, vectors: list[tuple[Pointer, V]], count: V) -> 
 
 @routine
 def tile(
-    f: Routine, dtype: DType, width: int, masked: bool, rows: int = ROWS, activation: Activation = None, feed: Feed = None
+    f: Routine, dtype: DType, width: int, masked: bool, rows: int = ROWS, activation: Activation = None,
+    feed: Feed = None,
 ) -> None:  # fmt: skip
     """(a, a_rows, a_step, runs, run_count, b, b_step, c, c_rows, columns, addend), with offsets in elements.
 
