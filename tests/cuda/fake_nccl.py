@@ -4,6 +4,7 @@ A call runs only when its own rank waits for it, or once another rank has begun 
 """
 
 import collections
+import contextlib
 import ctypes
 import os
 import pickle
@@ -16,7 +17,7 @@ import ml_dtypes
 import numpy as np
 
 from cuda import native
-from cuda.machine import require
+from cuda.machine import Busy, require
 from cuda.native import state
 from sampan.jit._watching import _unwatched
 
@@ -50,10 +51,11 @@ def _serve():
             and not any(comm.stalled for comm in communicators)
             and any(path.exists() for path in paths)
         ):
-            with state.machine.lock:
+            with state.machine.lock, contextlib.suppress(Busy):
                 queue.run(place)
-        if queue.finished >= place and entry in _waiting:
-            _waiting.remove(entry)
+        if queue.finished >= place:
+            with contextlib.suppress(ValueError):  # another thread was first
+                _waiting.remove(entry)
 
 
 def _serve_for_ever():

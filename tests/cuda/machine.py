@@ -38,15 +38,28 @@ class Block:
         return (self._memory[:start] == JUNK).all() and (self._memory[end:] == JUNK).all()
 
 
+class Busy(Refused):
+    """A stream was asked for later work from within its current work, as when a collective waits for a peer."""
+
+
 class Queue:
     def __init__(self, device):
         self.device, self.work, self.issued, self.finished = device, collections.deque(), 0, 0
         self.captured = None  # a list, during a capture
+        self._is_running = False
 
     def run(self, until=None):
         while self.finished < (self.issued if until is None else until):
-            self.finished += 1
-            self.work.popleft()()
+            if self._is_running:
+                raise Busy("a stream's work cannot overtake what was queued before it")
+            self._is_running, action = True, self.work.popleft()
+            try:
+                action()
+            except Busy:  # it waits for an event of a stream that is busy, and can be tried again
+                self.work.appendleft(action)
+                raise
+            finally:
+                self._is_running, self.finished = False, self.issued - len(self.work)
 
 
 class Machine:

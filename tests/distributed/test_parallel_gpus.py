@@ -30,13 +30,7 @@ def test_collectives(job, kind):
 
 @pytest.mark.parametrize("kind", ["simulated", REAL])
 def test_ranks_train_as_one_process_does(job, kind):
-    steady = [name for name in SAMPLE if name != "compiled_guards"]
-    run(job, kind, "training.py", *([] if EVERYTHING or kind == "real" else steady)).succeeds()
-
-
-@pytest.mark.xfail(strict=False, reason="a known fault: now and then the sum is wrong. See docs/gpu.md")
-def test_a_collective_in_a_compiled_step_whose_guard_fails(job):
-    run(job, "simulated", "training.py", "compiled_guards").succeeds()
+    run(job, kind, "training.py", *([] if EVERYTHING or kind == "real" else SAMPLE)).succeeds()
 
 
 FAULTS = [

@@ -16,7 +16,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from types import TracebackType
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from sampan._engine.comm import membership, pmi, transport, waits, wire
 from sampan._engine.comm.coordinator import Coordinator
@@ -24,6 +24,9 @@ from sampan._engine.comm.membership import Membership
 from sampan._engine.comm.wire import Message
 from sampan._engine.core import errors
 from sampan._engine.runtime import pool, threads
+
+if TYPE_CHECKING:
+    from sampan._engine.comm import links
 
 GRACE = 3.0  # seconds that a rank gets to unwind after a failure
 FOR_VERDICT = 4.0  # seconds past a timeout, after which a silent coordinator counts as stalled itself
@@ -50,7 +53,7 @@ class Job:
         self.failure: str | None = None
         self.describe: Callable[[], Message] = lambda: {"issued": {}}  # what this rank is doing: see `waits`
         self.drain: Callable[[], None] = lambda: None  # waits for the collectives that are under way
-        self.closers: list[Any] = []  # NCCL's links, to `drain` at the end or to `abort` at a failure
+        self.gpu_links: list[links.Link] = []  # to drain at the end, or to abort at a failure
         self.interface: str | None = None  # the network's, if one has been chosen
         self._hang_up: Callable[[], None] = lambda: None
         self._pid, self._coordinator, self._link = os.getpid(), None, None
@@ -187,9 +190,9 @@ class Job:
                 self.failure = cause.rstrip(".")
                 with contextlib.suppress(OSError):
                     os.write(2, f"[rank {self.rank}] The job is ending: {self.failure}.\n".encode(errors="replace"))
-                for closer in list(self.closers):
+                for link in list(self.gpu_links):
                     with contextlib.suppress(RuntimeError):  # no thread can start once the interpreter is shutting down
-                        closer.abort(self.failure)
+                        link.abort(self.failure)
 
     def fail(self, cause: str) -> None:
         """Ends the job, on every rank."""
@@ -237,8 +240,8 @@ class Job:
 
     def _await_aborts(self) -> None:
         """A GPU's driver would wait at exit for the kernels that wait for other ranks."""
-        for closer in list(self.closers) if self.failure is not None else ():
-            closer.aborted.wait(GRACE)
+        for link in list(self.gpu_links) if self.failure is not None else ():
+            link.aborted.wait(GRACE)
 
     def leave(self) -> None:
         """Waits, however long, until all ranks have finished. If the job fails first, this rank fails too."""
@@ -249,8 +252,8 @@ class Job:
             return
         try:
             self.drain()
-            for closer in list(self.closers):
-                closer.drain()
+            for link in list(self.gpu_links):
+                link.drain()
             self._finished = True
             self.report()
             self._verdict.wait()

@@ -66,7 +66,7 @@ class Link:
         self._since = 0.0  # when the oldest flight became the oldest
         self._communicator, self._lock = 0, threading.Lock()
         self.aborted = threading.Event()
-        job.closers.append(self)
+        job.gpu_links.append(self)
         threading.Thread(target=self._work, name="sampan nccl", daemon=True).start()
 
     def _ask(self, work: Callable[[], None]) -> Request:
@@ -144,7 +144,7 @@ class Link:
             time.sleep(_LOOK_EVERY)
             self._look()
         self._release("CommDestroy")
-        self._job.closers.remove(self)
+        self._job.gpu_links.remove(self)
 
     def retire(self) -> None:
         """Frees the communicator once its work is done. It is safe in a finalizer."""
