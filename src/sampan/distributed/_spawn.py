@@ -89,6 +89,11 @@ class MultiprocessContext:
             self._node.fail(f"the result of rank {self._inboxes[inbox]} cannot be unpickled")
             return "raised", _tracebacks.formatted()
 
+    def _await_exits(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while self._collect(0.01) or (time.monotonic() < deadline and any(each.is_alive() for each in self.processes)):
+            pass
+
     def _supervise(self) -> None:
         running = dict(enumerate(self.processes))
         try:
@@ -97,14 +102,13 @@ class MultiprocessContext:
                 for rank in [rank for rank, process in running.items() if process.exitcode is not None]:
                     self._node.exited(rank, running.pop(rank).exitcode)
             self._failure = verdict.get("failed")
-            for seconds, end in ((job.GRACE + 0.5, "terminate"), (1.5, "kill"), (1.5, "is_alive")):
-                deadline = time.monotonic() + seconds
-                while self._collect(0.01) or (
-                    time.monotonic() < deadline and any(p.is_alive() for p in self.processes)
-                ):
-                    pass
-                for process in self.processes:
-                    getattr(process, end)()
+            self._await_exits(job.GRACE + 0.5)
+            for process in self.processes:
+                process.terminate()
+            self._await_exits(1.5)
+            for process in self.processes:
+                process.kill()
+            self._await_exits(1.5)
         finally:
             self._node.close()
             self._over.set()

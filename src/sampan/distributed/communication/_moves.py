@@ -43,7 +43,7 @@ __all__ = [
 def barrier(group: Group | None = None) -> None:
     """Returns once every rank has called it, and its GPU has finished the collectives before it."""
     if (call := Call("barrier", group)).channel:
-        for link in list(call.channel.job.closers) if in_dynamic_mode() else ():
+        for link in list(call.channel.job.gpu_links) if in_dynamic_mode() else ():
             link.drain()
         call.run("barrier", scalar(False, dtypes.bool_), nothing, True)
 

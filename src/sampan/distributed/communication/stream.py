@@ -1,4 +1,4 @@
-"""The collectives with a choice of stream, which on a CPU changes nothing. One tensor may stand for a list of them."""
+"""The collectives with a choice of stream, which is only a hint here. One tensor may stand for a list of them."""
 
 from __future__ import annotations
 
