@@ -15,9 +15,10 @@ from sampan._engine.core.tensor import from_array
 from sampan._engine.core.types import Array
 from sampan.nn.clip import ClipGradBase
 from sampan.optimizer import _saved
+from sampan.optimizer._checkpoints import as_tensor
 from sampan.optimizer._line_search import Point, inverse_hessian_times, strong_wolfe
 from sampan.optimizer.lr import LRScheduler
-from sampan.optimizer.optimizer import Optimizer, _as_tensor, _for_user, _require_eager, _with_gradients
+from sampan.optimizer.optimizer import Optimizer, _for_user, _require_eager, _with_gradients
 from sampan.regularizer import L1Decay, L2Decay, WeightDecayRegularizer
 
 __all__ = ["LBFGS"]
@@ -194,8 +195,8 @@ class LBFGS(Optimizer):
         if state.get("n_iter"):
             if missing := {*_VECTORS, *_HISTORIES, "H_diag", "alpha"} - state.keys():
                 raise _saved.MisfitError(f"the state lacks {sorted(missing)}. Was it saved by another optimizer?")
-            state |= {key: _as_tensor(state[key]) for key in (*_VECTORS, "H_diag")}
-            state |= {key: list(map(_as_tensor, state[key])) for key in _HISTORIES}
+            state |= {key: as_tensor(state[key]) for key in (*_VECTORS, "H_diag")}
+            state |= {key: list(map(as_tensor, state[key])) for key in _HISTORIES}
             size = sum(param._type.size for param in self._all_parameters() if not param.stop_gradient)
             if state["d"]._type.size != size:
                 raise _saved.MisfitError(f"the state is for {state['d']._type.size} weights, but there are {size}.")

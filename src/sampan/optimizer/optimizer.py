@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, ClassVar, TypeAlias
@@ -19,12 +18,11 @@ from sampan._engine.core.op import Attrs, Op
 from sampan._engine.core.tensor import Tensor, scalar
 from sampan.framework._mode import in_dynamic_mode
 from sampan.nn.clip import ClipGradBase, _unwrapped
-from sampan.optimizer import _saved
+from sampan.optimizer import _checkpoints
 from sampan.optimizer._rows import update_nonzero_rows, update_rows
-from sampan.optimizer._state import MASTER_SUFFIX, State, working_dtype
-from sampan.optimizer.lr import LambdaDecay, LRScheduler
+from sampan.optimizer._state import State, working_dtype
+from sampan.optimizer.lr import LRScheduler
 from sampan.regularizer import L1Decay, L2Decay, WeightDecayRegularizer
-from sampan.tensor import to_tensor
 from sampan.tensor._arguments import as_dtype
 from sampan.utils import unique_name
 
@@ -106,13 +104,8 @@ class Optimizer:
         self._param_groups = [] if self._grouped else self._parameter_list
         if self._grouped:
             for group in self._parameter_list:
-                check(
-                    isinstance(group, dict) and "params" in group,
-                    "a group",
-                    group,
-                    'a dict with "params"',
-                    AssertionError,
-                )
+                is_group = isinstance(group, dict) and "params" in group
+                check(is_group, "a group", group, 'a dict with "params"', AssertionError)
                 self._add_param_group(dict(group))
         else:
             self._check_tensors(self._parameter_list)
@@ -411,36 +404,12 @@ class Optimizer:
     def _get_accumulator(self, name: str, param: Any) -> Any:
         return self._states[param].accumulators[self._kind(name)]
 
-    def _by_name(self, call: str, params: Iterable[Any]) -> dict[str, Any]:
-        named: dict[str, Any] = {}
-        for param in params:
-            if named.setdefault(param.name, param) is not param:
-                raise ValueError(
-                    f"{call}: two parameters are named {param.name}, so their states would mix. Rename one."
-                )
-        return named
+    # Saving and loading
 
     def state_dict(self) -> dict[str, Any]:
         """The live accumulators, keyed by tensor name as in Paddle, the master weights and the scheduler's state."""
         _require_eager("state_dict", "Program.state_dict")
-        result: dict[str, Any] = {}
-        masters = {}
-        stateful = [param for param, state in self._states.items() if state.accumulators or state.master is not None]
-        for owner, param in self._by_name("state_dict", stateful).items():
-            state = self._states[param]
-            if state.master is not None:
-                masters[owner] = state.master
-                owner = state.master.name = owner + MASTER_SUFFIX
-            for kind, tensor in state.accumulators.items():
-                if kind in map(self._kind, self._uniform):
-                    tensor = ops.copy(ops.expand(ops.reshape(tensor, shape=()), shape=param._type.shape))
-                tensor.name = f"{owner}_{kind}_0"
-                result[tensor.name] = tensor
-        if masters:
-            result["master_weights"] = masters
-        if isinstance(self._learning_rate, LRScheduler):
-            result["LR_Scheduler"] = self._learning_rate.state_dict()
-        return result
+        return _checkpoints.gathered(self)
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Resumes from a copy of a saved state, also in a rebuilt model whose parameters have other automatic names.
@@ -448,89 +417,14 @@ class Optimizer:
         A state that does not fit raises an error and changes nothing.
         """
         _require_eager("set_state_dict", "Program.set_state_dict")
-        Arguments("set_state_dict").require(
-            isinstance(state_dict, Mapping), "state_dict", state_dict, "a dict", TypeError
-        )
-        scheduler, schedule = self._learning_rate, state_dict.get("LR_Scheduler")
-        if isinstance(scheduler, LRScheduler) and schedule is None and not isinstance(scheduler, LambdaDecay):
-            raise _saved.MisfitError('the optimizer has a scheduler, but the state has no "LR_Scheduler".')
-        before = self._states, self._already_create_accumulator
-        try:
-            with tape.recording(False):
-                self._load(state_dict, before[0])
-            if isinstance(scheduler, LRScheduler) and schedule:
-                scheduler.set_state_dict(schedule)
-        except BaseException:
-            self._states, self._already_create_accumulator = before
-            raise
+        is_dict = isinstance(state_dict, Mapping)
+        Arguments("set_state_dict").require(is_dict, "state_dict", state_dict, "a dict", TypeError)
+        _checkpoints.restore(self, state_dict)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """`set_state_dict` as PyTorch spells it."""
         self.set_state_dict(state_dict)
 
-    def _start_afresh(self, params: Iterable[Any]) -> None:
-        self._states, self._already_create_accumulator = {}, set()
-        wanted = dict.fromkeys(params)
-        if not self._grouped:
-            self._create_accumulators(None, list(wanted))
-            return
-        for group in self._param_groups:
-            self._create_accumulators(None, {**group, "params": [p for p in group["params"] if p in wanted]})
-
     def _drop_others_states(self) -> None:
         if self._shard is not None:
             self._states = {param: state for param, state in self._states.items() if self._shard.owns(param)}
-
-    def _load(self, state_dict: Mapping[str, Any], previous: dict[Any, State]) -> None:
-        params = self._all_parameters()
-        self._start_afresh(params[:1])  # only by making some accumulators can a subclass say which it keeps
-        kinds = [kind for state in self._states.values() for kind in state.accumulators]
-        saved = {
-            owner: {kind: _as_tensor(value) for kind, value in entries.items()}
-            for owner, entries in _saved.by_owner(state_dict, kinds).items()
-        }
-
-        def fits(owner: str, param: Any) -> bool:
-            return any(tensor._type.shape == param._type.shape for tensor in saved[owner].values())
-
-        own = params if self._shard is None else list(filter(self._shard.owns, params))
-        candidates = own if len(saved) <= sum(not param.stop_gradient for param in own) else params  # a shard, or all
-        pairs = _saved.match(saved, self._by_name("set_state_dict", candidates), fits) if saved else {}
-        self._start_afresh(pairs.values())
-        for owner, param in pairs.items():
-            entries = saved[owner]
-            for kind in entries.keys() & map(self._kind, self._uniform):
-                entries[kind] = entries[kind].flatten()[:1] if param._type.size else to_tensor([1.0])
-            _fill(self._state_of(param), entries, owner, param.name)
-
-        for param, state in previous.items():
-            if (state.accumulators or state.master is not None) and param not in self._states:
-                raise _saved.MisfitError(f"the state has nothing for {param.name}, which this optimizer has updated.")
-        if unused := [owner for owner in saved if owner not in pairs]:
-            warnings.warn(f"set_state_dict: the optimizer has no parameters {unused!s:.200}.", stacklevel=3)
-        self._drop_others_states()
-        fresh = [param.name for param in own if not param.stop_gradient and param not in self._states]
-        if kinds and fresh:
-            warnings.warn(f"set_state_dict: the state has nothing for {fresh!s:.200}, which start anew.", stacklevel=3)
-
-
-def _as_tensor(value: Any) -> Any:
-    is_named_array = isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], str)
-    return value if isinstance(value, Tensor) else to_tensor(value[1] if is_named_array else value)
-
-
-def _fill(state: State, entries: Mapping[str, Any], owner: str, name: str) -> None:
-    targets = state.accumulators if state.master is None else state.accumulators | {"master": state.master}
-    if targets.keys() != entries.keys():
-        raise _saved.MisfitError(
-            f"the state holds {sorted(entries)} for {owner}, but this optimizer needs {sorted(targets)}. Make it with "
-            "the options that it had when it was saved."
-        )
-    for kind, target in targets.items():
-        value = entries[kind]
-        if value._type.shape != target._type.shape and not (value.ndim == 0 and target._type.size == 1):
-            raise _saved.MisfitError(
-                f"{kind} of {owner} has shape {list(value.shape)}, but {name} needs {list(target.shape)}. Was the "
-                "state saved with another model?"
-            )
-        ops.assign(target, value if value.dtype is target.dtype else ops.cast(value, dtype=target.dtype))
