@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from sampan._checks import Arguments
-from sampan._engine.backends.runner import collector_paused
 from sampan._engine.core import devices, tape, tracing
+from sampan._engine.core.collector import collector_paused
 from sampan._view import functions, programs, stored
 from sampan._view.page import html
 from sampan._view.sheets import Page

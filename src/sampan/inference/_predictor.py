@@ -12,8 +12,8 @@ import numpy as np
 
 from sampan._checks import Arguments
 from sampan._engine import ops
-from sampan._engine.backends.runner import collector_paused
 from sampan._engine.core import devices, dtypes, errors, tape, tracing
+from sampan._engine.core.collector import collector_paused
 from sampan._engine.core.tensor import wrap
 from sampan._engine.core.types import Array, TensorType
 from sampan._engine.runtime import buffers

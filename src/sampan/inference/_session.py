@@ -11,9 +11,10 @@ from typing import Any
 
 from sampan._engine.autodiff.transfer import moved
 from sampan._engine.backends import freezing
-from sampan._engine.backends.runner import Runner, collector_paused
+from sampan._engine.backends.runner import Runner
 from sampan._engine.compiler.frozen import Frozen
 from sampan._engine.core import devices, errors, tape, tracing
+from sampan._engine.core.collector import collector_paused
 from sampan._engine.core.graph import Graph
 from sampan._engine.core.random import generator
 from sampan.base._desc import names_in

@@ -14,9 +14,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from sampan._engine.backends.runner import collector_paused
 from sampan._engine.capture.recorder import Untraceable
 from sampan._engine.core import settings
+from sampan._engine.core.collector import collector_paused
 from sampan.jit._guard import Guard
 from sampan.jit._paths import Call, Path, WatchedRun
 from sampan.jit._vocabulary import Vocabulary, origin_of_frame

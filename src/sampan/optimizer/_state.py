@@ -11,17 +11,13 @@ from sampan._engine import ops
 from sampan._engine.core import dtypes, tape, views
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.tensor import from_array, scalar_on
-from sampan._engine.core.types import Shape, TensorType
+from sampan._engine.core.types import TensorType, memory_order
 from sampan._engine.ops.filling import fill
 from sampan.framework._mode import static_builder
 from sampan.tensor._moving import rehouse
 from sampan.utils import unique_name
 
 MASTER_SUFFIX = "_fp32_master_0"
-
-
-def _memory_order(type_: Any) -> Shape:
-    return tuple(sorted(range(type_.ndim), key=lambda axis: -abs(type_.strides[axis])))
 
 
 def working_dtype(param: Any) -> DType:
@@ -82,5 +78,5 @@ class State:
             if tensor is not None:
                 rehouse(tensor, type_.device)
             if tensor is not None and tensor._type.shape == type_.shape and tensor._type.strides != type_.strides:
-                views.prefer_order(tensor, _memory_order(type_))
+                views.prefer_order(tensor, memory_order(type_.strides))
         self.fitted, self.dtype, self.operands = type_, working_dtype(param), tuple(operands)

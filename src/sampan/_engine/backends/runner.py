@@ -2,45 +2,16 @@
 
 from __future__ import annotations
 
-import gc
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 from sampan._engine.backends import planner
 from sampan._engine.core import devices, dispatch, timing, tracing, views
+from sampan._engine.core.collector import collector_paused
 from sampan._engine.core.dispatch import Plan
 from sampan._engine.core.graph import Graph
 from sampan._engine.core.tensor import Tensor, storage_of
 from sampan._engine.runtime import buffers
-
-_pauses: list[None] = []
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Planning makes many objects and little garbage. Scanning them over and over took a third of its time."""
-    if was_on := gc.isenabled():  # if another thread has paused it, that one may resume it at any moment
-        _pauses.append(None)
-        gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-            del _pauses[-1:]
-
-
-def _resume_after_fork() -> None:
-    """The thread that would have resumed the collector stayed with the parent."""
-    if _pauses:
-        _pauses.clear()
-        gc.enable()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_resume_after_fork)
 
 
 class Runner:

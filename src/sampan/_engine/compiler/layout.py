@@ -12,7 +12,7 @@ from sampan._engine import ops
 from sampan._engine.compiler.frozen import Frozen
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.op import Attrs, Op
-from sampan._engine.core.types import Shape, TensorType, dense_strides
+from sampan._engine.core.types import Shape, TensorType, dense_strides, memory_order
 
 
 def _reach(shape: Shape, strides: Shape, offset: int) -> tuple[int, int]:
@@ -116,8 +116,7 @@ class Ref:
 
     @property
     def order(self) -> Shape:
-        """The axes from outermost to innermost in memory. Those that are never stepped along come first."""
-        return tuple(sorted(range(self.ndim), key=lambda axis: -abs(self.strides[axis]) or -math.inf))
+        return memory_order(self.strides)
 
     def is_dense(self, order: Sequence[int] | None = None) -> bool:
         return self.size == 0 or self.strides == dense_strides(self.shape, order)
@@ -135,9 +134,8 @@ def leading_order(shape: Shape, refs: Iterable[Ref]) -> Shape:
     votes: dict[Shape, float] = {}
     for ref in refs:
         if all((wide := ref.expanded(shape)).strides[axis] for axis in stepped) and stepped:
-            keeps_layout = (
-                len(stepped) > 2 and list(wide.order[-len(stepped) :]) != stepped
-            )  # images stay channels-last
+            # Such an operand wins a tie, so that images stay channels-last.
+            keeps_layout = len(stepped) > 2 and list(wide.order[-len(stepped) :]) != stepped
             votes[wide.order] = votes.get(wide.order, 0.5 * keeps_layout) + 1
     return max(votes, key=votes.__getitem__, default=tuple(range(len(shape))))
 

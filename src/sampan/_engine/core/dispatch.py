@@ -105,11 +105,19 @@ def apply(op: Op, inputs: Sequence[Tensor | None], attrs: Attrs = ()) -> Any:
         if not tracked:
             return result
         outputs = (result,)
-    elif plan.aliases and (op.name != "reshape" or not views.is_hidden(inputs[0])):  # type: ignore[arg-type]
-        outputs = (wrap(plan.run(arrays[0]), plan.types[0]),)  # type: ignore[arg-type]
-        views.link(outputs[0], inputs[0], ((op, attrs),))  # type: ignore[arg-type]
-    elif op.restride or op.pieces:
-        outputs = _view(op, attrs, plan, inputs[0])
+    elif op.restride:
+        source: Any = inputs[0]
+        aliases = plan.aliases
+        if op.may_copy and views.is_hidden(source):
+            plan, aliases = _as_a_user_sees_it(op, attrs, plan, source)
+        view = wrap(plan.run(source._data), plan.types[0])  # type: ignore[arg-type]
+        if aliases:
+            views.link(view, source, ((op, attrs),))
+        elif plan.aliases:
+            view = OPS["copy"](view)
+        outputs = (view,)
+    elif op.pieces:
+        outputs = _pieces(op, attrs, plan, inputs[0])
     elif op.updates:
         plan.run(*arrays)
         for position in op.updates:
@@ -172,6 +180,7 @@ def _make_plan(op: Op, attrs: Attrs, key: tuple[Any, ...]) -> Plan:
 
 
 def wrap_results(plan: Plan, arrays: Sequence[Any]) -> tuple[Any, ...]:
+    assert len(arrays) == len(plan.types)  # a strict zip would cost more than the rest of the loop
     outputs: list[Any] = []
     for type_ in plan.types:
         array = arrays[len(outputs)]
@@ -181,22 +190,17 @@ def wrap_results(plan: Plan, arrays: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(outputs)
 
 
-def _view(op: Op, attrs: Attrs, plan: Plan, source: Any) -> tuple[Any, ...]:
-    if op.pieces:
-        pieces = wrap_results(plan, plan.run(source._data))
-        for piece, step in zip(pieces, op.pieces(source._type, **dict(attrs)), strict=True):
-            views.link(piece, source, (step,))
-        return pieces
+def _pieces(op: Op, attrs: Attrs, plan: Plan, source: Any) -> tuple[Any, ...]:
+    pieces = wrap_results(plan, plan.run(source._data))
+    for piece, step in zip(pieces, op.pieces(source._type, **dict(attrs)), strict=True):  # type: ignore[misc]
+        views.link(piece, source, (step,))
+    return pieces
 
-    aliases = plan.aliases
-    if op is OPS["reshape"] and views.is_hidden(source):  # the one view that may have to copy
-        aliases = views.may_view(source, op, attrs)
-        if aliases and not plan.aliases:
-            views.rearrange(source)
-            plan = _plans.get(key := (op, attrs, source._type)) or _make_plan(op, attrs, key)
-    view = wrap(plan.run(source._data), plan.types[0])  # type: ignore[arg-type]
-    if aliases:
-        views.link(view, source, ((op, attrs),))
-    elif plan.aliases:
-        view = OPS["copy"](view)
-    return (view,)
+
+def _as_a_user_sees_it(op: Op, attrs: Attrs, plan: Plan, source: Tensor) -> tuple[Plan, bool]:
+    """The plan, and whether the result must alias. If it must and the physical layout forbids it, the source moves."""
+    aliases = views.may_view(source, op, attrs)
+    if aliases and not plan.aliases:
+        views.rearrange(source)
+        plan = _plans.get(key := (op, attrs, source._type)) or _make_plan(op, attrs, key)
+    return plan, aliases

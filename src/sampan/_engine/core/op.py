@@ -56,6 +56,7 @@ class Op:
         self.quick_reference = True  # on tiny tensors, the reference is about as fast as a kernel
         self.reduction: tuple[Op, Callable[[DType], Any]] | None = None  # the combining op and its identity
         self.restride: Function | None = None  # views: (type, **attrs) -> (strides, offset), or None for a copy
+        self.may_copy = False  # views: in some layouts `restride` gives None
         self.viewer: Function | None = None  # views: (**attrs) -> the reference, with its attributes worked in
         self.pieces: Function | None = None  # multi-output views: (type, **attrs) -> an (op, attrs) per output
 

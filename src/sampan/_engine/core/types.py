@@ -122,6 +122,11 @@ def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:
     return tuple(strides)
 
 
+def memory_order(strides: Shape) -> Shape:
+    """The axes from outermost to innermost in memory. Those that are never stepped along come first."""
+    return tuple(sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]) or -math.inf))
+
+
 def same_extent(a: int, b: int) -> bool:
     """Whether two extents are equal, or may turn out to be."""
     return a == b or UNKNOWN in (a, b) or isinstance(a, Pending) or isinstance(b, Pending)

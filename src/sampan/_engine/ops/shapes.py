@@ -67,7 +67,7 @@ def _reshape_strides(x: Any, *, shape: Shape) -> Placement | None:
     return tuple(reversed(strides)), 0
 
 
-reshape.restride = _reshape_strides
+reshape.restride, reshape.may_copy = _reshape_strides, True
 
 
 @composite()
