@@ -132,3 +132,36 @@ def test_the_wrong_state_is_noticed_and_changes_nothing():
 def test_bad_arguments_are_named(error, argument, make):
     with pytest.raises(error, match=argument):
         make()
+
+
+def test_warm_restarts_go_on_from_a_fraction_of_an_epoch():
+    scheduler = lr.CosineAnnealingWarmRestarts(1.0, 4)
+    scheduler.step(1.5)
+    scheduler.step()
+    assert (scheduler.last_epoch, scheduler()) == (2, pytest.approx(0.30865828381745514))  # Paddle's
+
+
+@pytest.mark.filterwarnings("error")
+def test_warm_restarts_step_inside_a_compiled_function():
+    scheduler, weight = lr.CosineAnnealingWarmRestarts(1.0, 2), paddle.nn.Parameter(paddle.zeros([1]))
+    optimizer = paddle.optimizer.SGD(scheduler, [weight])
+
+    @paddle.jit.to_static
+    def step():
+        weight.sum().backward()
+        optimizer.step()
+        optimizer.clear_grad()
+        scheduler.step()
+
+    for _ in range(6):
+        step()
+    assert (scheduler.last_epoch, weight.item()) == (6, -4.5)
+
+
+@pytest.mark.parametrize(("mode", "sign"), [("min", 1), ("max", -1)])
+@pytest.mark.parametrize("first", [math.nan, math.inf])
+def test_a_first_metric_that_overflowed_is_not_the_best_for_ever(mode, sign, first):
+    scheduler = lr.ReduceOnPlateau(1.0, mode, patience=0)
+    for metric in (first, 5, 4, 3):
+        scheduler.step(sign * metric)
+    assert (scheduler(), scheduler.best) == (1.0, sign * 3)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 from sampan._checks import Arguments
+from sampan._engine.core import tracing
 from sampan.optimizer._lr.base import LRScheduler
 
 
@@ -47,6 +48,8 @@ class CosineAnnealingDecay(LRScheduler):
 class CosineAnnealingWarmRestarts(LRScheduler):
     """Falls to `eta_min` along half a cosine in `T_0` epochs, then restarts with a period `T_mult` times as long."""
 
+    T_cur: float = 0
+
     def __init__(
         self,
         learning_rate: float,
@@ -67,9 +70,12 @@ class CosineAnnealingWarmRestarts(LRScheduler):
 
     def step(self, epoch: float | None = None) -> None:
         """Move to the next epoch, or jump to `epoch`, which may have a fraction."""
+        Arguments(self).require(epoch is None or 0 <= epoch < math.inf, "epoch", epoch, "zero or more")
+        tracing.repeated(self, lambda: self._move(epoch))
+
+    def _move(self, epoch: float | None) -> None:
         if epoch is None:
-            epoch = max(0, self.last_epoch + 1)
-        Arguments(self).require(0 <= epoch < math.inf, "epoch", epoch, "zero or more")
+            epoch = max(0, self.last_epoch + 1) + self.T_cur % 1
         self._locate(epoch)
         self.last_epoch = math.floor(epoch)
         self._set_rate(self.get_lr())
@@ -81,7 +87,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
     def _locate(self, epoch: float) -> None:
         """Find the length `T_i` of the period that holds `epoch`, and the place `T_cur` in it."""
         self.T_i: int = self.T_0
-        self.T_cur: float = epoch % self.T_0 if self.T_mult == 1 else epoch
+        self.T_cur = epoch % self.T_0 if self.T_mult == 1 else epoch
         while self.T_cur >= self.T_i:
             self.T_cur -= self.T_i
             self.T_i *= self.T_mult

@@ -74,5 +74,7 @@ class ReduceOnPlateau(LRScheduler):
         return float(metrics)
 
     def _is_better(self, current: float, best: float) -> bool:
+        if not math.isfinite(best):  # no margin can be taken of it, so one overflow would stay the best for ever
+            return math.isfinite(current) and (math.isnan(best) or (best > 0) == (self.mode == "min"))
         margin = self.threshold * best if self.threshold_mode == "rel" else self.threshold
         return current < best - margin if self.mode == "min" else current > best + margin
