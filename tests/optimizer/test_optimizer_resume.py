@@ -149,3 +149,22 @@ def test_parameters_with_one_name_train_apart_but_cannot_be_saved():
     train(net, optimizer, BATCHES[:1])
     with pytest.raises(ValueError, match="two parameters"):
         optimizer.state_dict()
+
+
+def test_accumulators_are_listed_in_static_mode():
+    paddle.enable_static()
+    try:
+        with paddle.static.program_guard(program := paddle.static.Program(), paddle.static.Program()):
+            layer, optimizer = nn.Linear(3, 1), Momentum()
+            optimizer.minimize(layer(paddle.static.data("x", [5, 3])).mean())
+            names = optimizer.get_opti_var_name_list()
+    finally:
+        paddle.disable_static()
+    assert sorted(names) == sorted(f"{param.name}_velocity_0" for param in layer.parameters())
+    assert all(map(program.global_block().has_var, names))
+
+
+def test_a_partial_state_warns_at_the_users_line():
+    with pytest.warns(UserWarning, match="start anew") as caught:
+        Momentum(parameters=nn.Linear(3, 1).parameters()).set_state_dict({})
+    assert caught[0].filename == __file__

@@ -18,6 +18,7 @@ from sampan._engine.core.op import Attrs, Op
 from sampan._engine.core.tensor import Tensor, scalar
 from sampan.framework._mode import in_dynamic_mode
 from sampan.nn.clip import ClipGradBase, _unwrapped
+from sampan.nn.clip import _Pairs as _Pairs
 from sampan.optimizer import _checkpoints
 from sampan.optimizer._rows import update_nonzero_rows, update_rows
 from sampan.optimizer._state import State, working_dtype
@@ -28,7 +29,6 @@ from sampan.utils import unique_name
 
 __all__ = ["Optimizer"]
 
-_Pairs: TypeAlias = list[tuple[Any, Any]]
 _Group: TypeAlias = Mapping[str, Any]
 _Adjuster: TypeAlias = Callable[[Any, list[Any], DType], None]
 _FUSED_NORMS: dict[type, Attrs] = {L1Decay: (("norm", 1),), L2Decay: (("norm", 2),)}
@@ -160,6 +160,8 @@ class Optimizer:
 
     def get_opti_var_name_list(self) -> list[str]:
         """The names of the accumulators that exist so far."""
+        if not in_dynamic_mode():
+            return [each.name for state in self._states.values() for each in state.accumulators.values()]
         return [name for name in self.state_dict() if name not in ("LR_Scheduler", "master_weights")]
 
     def set_lr(self, value: float) -> None:

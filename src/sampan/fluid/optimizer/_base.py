@@ -79,9 +79,7 @@ class Optimizer(optimizer.Optimizer):
 
     def get_opti_var_name_list(self) -> list[str]:
         """The names of the accumulators that exist so far."""
-        if in_dynamic_mode():
-            return [name for name in super().get_opti_var_name_list() if name != "global_step"]
-        return [each.name for state in self._states.values() for each in state.accumulators.values()]
+        return [name for name in super().get_opti_var_name_list() if name != "global_step"]
 
     def _global_learning_rate(self, program: Program | None = None) -> Any:
         """The variable that holds the rate. For a number, `minimize` makes it."""
