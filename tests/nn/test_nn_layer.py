@@ -284,3 +284,20 @@ def test_dicts_and_parameter_lists():
     named = nn.ParameterDict({"w": listed[0]})
     named["b"] = listed[1]
     assert list(named.state_dict()) == list(named) == ["w", "b"]
+
+
+def test_a_parameter_takes_the_attributes_of_another_as_options():
+    old = nn.Linear(2, 3, paddle.ParamAttr(learning_rate=0.5, need_clip=False)).weight
+    old.no_sync = True
+    blank = nn.Parameter(shape=[4], dtype="float64", trainable=False, **vars(old))
+    filled = nn.Parameter.from_tensor(paddle.ones([5]), **vars(old))
+    assert (blank.shape, blank.dtype, blank.trainable, filled.tolist()) == ([4], paddle.float64, False, [1.0] * 5)
+    for new in (blank, filled):
+        assert (new.need_clip, new.optimize_attr) == (False, {"learning_rate": 0.5})
+
+
+def test_likelihood_losses_have_paddles_names_for_their_options():
+    plain, poisson = nn.NLLLoss(ignore_index=1), nn.PoissonNLLLoss(full=True)
+    plain._reduction = "sum"
+    assert plain(-paddle.ones([3, 2]), paddle.to_tensor([0, 0, 1])).item() == 2
+    assert (plain._weight, plain._ignore_index, poisson._full, poisson._log_input) == (None, 1, True, True)

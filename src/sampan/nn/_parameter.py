@@ -19,6 +19,7 @@ from sampan.tensor._moving import rehouse
 from sampan.utils import unique_name
 
 _OPTIONS = ("regularizer", "do_model_average", "need_clip", "is_distributed", "optimize_attr")
+_STARTERS = ("shape", "dtype", "data", "requires_grad", "trainable")
 
 
 class EagerParamBase(Tensor):
@@ -39,6 +40,8 @@ class EagerParamBase(Tensor):
         by_shape = "shape" in kwargs or (args and isinstance(args[0], list | tuple))
         name = kwargs.pop("name", None)
         self._take_options(kwargs)
+        if "_type" in kwargs:  # libraries pass `**vars(parameter)`, which in Paddle holds nothing of the tensor itself
+            kwargs = {key: value for key, value in kwargs.items() if key in _STARTERS}
         (self._start_zeroed if by_shape else self._start_from)(*args, **kwargs)
         self.name = name or unique_name.generate("_eager_param_base")
         self.persistable = True

@@ -8,6 +8,7 @@ from typing import Any
 from sampan._checks import Arguments
 from sampan.nn import functional as F
 from sampan.nn.layer._classifiers import AdaptiveLogSoftmaxWithLoss, HSigmoidLoss
+from sampan.nn.layer._settings import Alias
 from sampan.nn.layer.layers import Layer
 from sampan.tensor import Tensor
 from sampan.tensor._calling import api
@@ -104,6 +105,8 @@ class CrossEntropyLoss(_Loss, legacy=(1, 3)):
 
 
 class NLLLoss(_Loss, legacy=(1, 3)):
+    _weight, _ignore_index, _reduction = map(Alias, ("weight", "ignore_index", "reduction"))
+
     def __init__(
         self, weight: Tensor | None = None, ignore_index: int = -100, reduction: str = "mean", name: str | None = None
     ) -> None:
@@ -293,6 +296,7 @@ class TripletMarginWithDistanceLoss(_Loss):
 
 class PoissonNLLLoss(_Loss, legacy=(2, 4)):
     full: Any  # hides a method of Layer
+    _log_input, _full, _epsilon, _reduction = map(Alias, ("log_input", "full", "epsilon", "reduction"))
 
     def __init__(
         self,
