@@ -149,3 +149,18 @@ def test_a_damaged_archive_is_named_and_leaves_no_part_of_a_file(inner):
         with pytest.raises(ValueError, match=f"{path.name} is damaged"):
             download._decompress(path)
     assert not list(inner.glob("a/*"))
+
+
+def test_a_folder_that_cannot_be_listed_is_named(tmp_path, monkeypatch):
+    for name in ("open", "shut"):
+        (tmp_path / name).mkdir()
+        Image.new("L", (2, 2)).save(tmp_path / name / "a.png")
+
+    def scandir(path, real=os.scandir):  # permissions would not stop root
+        if os.path.basename(path) == "shut":
+            raise PermissionError(13, "Permission denied", path)
+        return real(path)
+
+    with monkeypatch.context() as patch, pytest.warns(UserWarning, match="shut are left out: Permission denied"):
+        patch.setattr(os, "scandir", scandir)
+        assert datasets.DatasetFolder(tmp_path).targets == [0]

@@ -151,3 +151,11 @@ def test_models_give_features():
 def test_a_deformable_convolution_of_no_size_is_refused(sizes, culprit):
     with pytest.raises(ValueError, match=culprit):
         ops.DeformConv2D(*sizes)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_large_ids_in_a_mask_survive_padding_and_resizing(dtype):
+    mask = paddle.full([1, 2, 2], 2**24 + 1, dtype)
+    with running("reference"):
+        for result in (T.pad(mask, 1), T.crop(mask, -1, -1, 3, 3), T.resize(mask, (4, 4), "nearest")):
+            assert (result.dtype, int(result.max())) == (mask.dtype, 2**24 + 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -34,7 +35,7 @@ def has_valid_extension(filename: str, extensions: Sequence[str]) -> bool:
 def _files(folder: str, extensions: _Extensions, is_valid_file: _Filter) -> list[str]:
     """Links are followed, unless they lead back up. What macOS and Jupyter leave beside images is no sample."""
     paths, above = [], {os.path.dirname(folder := os.path.join(folder, "")[:-1] or os.sep): frozenset[str]()}
-    for parent, children, names in os.walk(folder, followlinks=True):
+    for parent, children, names in os.walk(folder, onerror=_unreadable, followlinks=True):
         seen = above[parent] = above.get(os.path.dirname(parent), frozenset()) | {os.path.realpath(parent)}
         children[:] = [
             name for name in children if _is_folder(name) and os.path.realpath(os.path.join(parent, name)) not in seen
@@ -43,6 +44,11 @@ def _files(folder: str, extensions: _Extensions, is_valid_file: _Filter) -> list
     found = [os.path.join(*path) for path in sorted(paths)]
     found = [path for path in found if extensions is None or has_valid_extension(path, extensions)]
     return list(filter(is_valid_file, found))
+
+
+def _unreadable(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError):  # `make_dataset` may be given classes that have no folder
+        warnings.warn(f"The samples in {error.filename} are left out: {error.strerror}.", stacklevel=2)
 
 
 def _is_folder(name: str) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 import sampan
 from sampan import Tensor
 from sampan._checks import Arguments
+from sampan._engine.core import dtypes
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.core.types import Array
 from sampan.nn import functional as F
@@ -40,9 +41,10 @@ def _constant(values: Any, like: Tensor) -> Tensor:
     return sampan.assign(values if isinstance(values, EngineTensor) else np.asarray(values, float)).astype(like.dtype)
 
 
-def _resampled(img: Tensor, data_format: str, change: Callable[[Tensor], Tensor]) -> Tensor:
-    """Applies a function of NCHW floats."""
-    last, batch = _axes(img, data_format)[0] == -1, _real(img if img.ndim == 4 else img[None])
+def _resampled(img: Tensor, data_format: str, change: Callable[[Tensor], Tensor], copies: bool = False) -> Tensor:
+    """Applies a function of NCHW floats. If it only `copies` pixels, a mask's ids stay whole beyond 2 ** 24."""
+    last, batch = _axes(img, data_format)[0] == -1, img if img.ndim == 4 else img[None]
+    batch = batch.astype("float64") if copies and img.dtype in dtypes.INDICES else _real(batch)
     result = change(batch.transpose([0, 3, 1, 2])).transpose([0, 2, 3, 1]) if last else change(batch)
     if not img.dtype.inexact:
         result = sampan.round(result.clip(0, 255) if img.dtype is sampan.uint8 else result).astype(img.dtype)
@@ -164,14 +166,15 @@ def pad(img: Tensor, padding: Any, fill: Any = 0, padding_mode: str = "constant"
         border = F.pad(sampan.zeros_like(batch[:, :1]), sides, value=1.0)
         return F.pad(batch, sides) + border * _constant(fill, batch).reshape([-1, 1, 1])
 
-    return _resampled(img, data_format, widen)
+    return _resampled(img, data_format, widen, copies=True)
 
 
 def resize(img: Tensor, size: Any, interpolation: str = "bilinear", data_format: str = "CHW") -> Tensor:
     current = _size(img, data_format)
     is_pair = isinstance(size, list | tuple) and len(size) == 2
     target = tuple(size) if is_pair else _geometry.resized(*current, size)
-    return _resampled(img, data_format, lambda batch: F.interpolate(batch, target, mode=interpolation.lower()))
+    mode = interpolation.lower()
+    return _resampled(img, data_format, lambda batch: F.interpolate(batch, target, mode=mode), mode == "nearest")
 
 
 def _is_grey(call: str, img: Tensor, factor: float = 0, error: type[Exception] = ValueError) -> bool:
