@@ -10,7 +10,6 @@ import numpy as np
 
 from sampan._engine.core import devices
 from sampan._engine.core.tensor import Tensor
-from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan.framework._adopt import adopt
 from sampan.framework._places import Place, current_place
 from sampan.io.dataloader.batch_sampler import _batched
@@ -84,7 +83,7 @@ def as_tensors(batch: Any, copy: bool, place: Place | None = None) -> Any:
     def convert(field: Any) -> Any:
         if isinstance(field, np.ndarray):
             field = adopt(np.array(field, order="C") if copy else field)
-        return to_place("DataLoader", field, place) if isinstance(field, EngineTensor) else field
+        return to_place("DataLoader", field, place) if isinstance(field, Tensor) else field
 
     with devices.at(place._gpu):
         return _map_fields(convert, batch)

@@ -32,8 +32,7 @@ class Adagrad(Optimizer):
         name: str | None = None,
         initial_accumulator_value: float = 0.0,
     ) -> None:
-        for label, value in (("learning_rate", learning_rate), ("epsilon", epsilon)):
-            Arguments(self).require(value is not None, label, None, "given", AssertionError)
+        self._require_given(AssertionError, learning_rate=learning_rate, epsilon=epsilon)
         Arguments(self).non_negative("initial_accumulator_value", initial_accumulator_value)
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         self._epsilon, self.initial_accumulator_value = epsilon, initial_accumulator_value

@@ -38,8 +38,7 @@ class Momentum(Optimizer):
         use_multi_tensor: bool = False,
         name: str | None = None,
     ) -> None:
-        for label, value in (("learning_rate", learning_rate), ("momentum", momentum)):
-            Arguments(self).require(value is not None, label, None, "given")
+        self._require_given(ValueError, learning_rate=learning_rate, momentum=momentum)
         Arguments(self).number("momentum", momentum)
         Arguments(self).number("rescale_grad", rescale_grad)
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)

@@ -34,7 +34,7 @@ class RMSProp(Optimizer):
         grad_clip: ClipGradBase | None = None,
         name: str | None = None,
     ) -> None:
-        Arguments(self).require(learning_rate is not None, "learning_rate", None, "given")
+        self._require_given(ValueError, learning_rate=learning_rate)
         for label, value in (("rho", rho), ("epsilon", epsilon), ("momentum", momentum)):
             Arguments(self).require(value is not None and value >= 0, label, value, "zero or more")
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)

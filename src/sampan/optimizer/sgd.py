@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from sampan._checks import Arguments
 from sampan._engine.ops import updates
 from sampan.nn.clip import ClipGradBase
 from sampan.optimizer.lr import LRScheduler
@@ -30,7 +29,7 @@ class SGD(Optimizer):
         multi_precision: bool = False,
         name: str | None = None,
     ) -> None:
-        Arguments(self).require(learning_rate is not None, "learning_rate", None, "given")
+        self._require_given(ValueError, learning_rate=learning_rate)
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         self._multi_precision = multi_precision
 

@@ -1,4 +1,4 @@
-"""The base of the layers that only remember the options of a function."""
+"""How layers keep, name, check and show their options."""
 
 from __future__ import annotations
 

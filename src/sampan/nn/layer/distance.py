@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from sampan.nn import functional as F
-from sampan.nn.layer._settings import describe
+from sampan.nn.layer._settings import Alias, describe
 from sampan.nn.layer.layers import Layer
 from sampan.tensor import Tensor
 from sampan.tensor._calling import api
@@ -11,12 +11,8 @@ from sampan.tensor._calling import api
 __all__ = ["PairwiseDistance"]
 
 
-def _alias(attribute: str) -> property:
-    return property(lambda self: getattr(self, attribute), lambda self, value: setattr(self, attribute, value))
-
-
 class PairwiseDistance(Layer):
-    eps, norm = _alias("epsilon"), _alias("p")
+    eps, norm = Alias("epsilon"), Alias("p")
 
     @api
     def __init__(self, p: float = 2.0, epsilon: float = 1e-6, keepdim: bool = False, name: str | None = None) -> None:
@@ -34,7 +30,7 @@ class PairwiseDistance(Layer):
 
 
 class CosineSimilarity(Layer):
-    dim = _alias("_axis")
+    dim = Alias("_axis")
 
     @api
     def __init__(self, axis: int = 1, eps: float = 1e-8) -> None:
