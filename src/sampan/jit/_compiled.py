@@ -134,6 +134,8 @@ class Compiled:
             entry.states.remove(state)
             self._add_state(entry, call)
             self._charge(entry, _NEW_PATH, "keeps running new code")
+        elif run.spoilt:
+            self._charge(entry, _NEW_PATH, "keeps being interrupted by a signal handler that uses tensors")
         else:
             try:
                 with collector_paused():

@@ -96,6 +96,7 @@ class WatchedRun:
         self._watcher = Watcher(vocabulary, known, call.tensors[: call.explicit], None if guard else "has no guard")
         run = functools.partial(function, *call.args, **call.kwargs)
         self.result = self._watcher.run(run, guard.generators if guard else ())
+        self.spoilt = self._watcher.spoilt
 
     def path(self, guard: Guard, name: str, sequential: bool) -> Path:
         """For a guard that held before the run and still does."""

@@ -22,7 +22,7 @@ class Generator:
     """Hands out keys. A random op is a pure function of its key, so when and where it runs changes nothing."""
 
     def __init__(self, seed: int | None = None) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # a signal's handler may draw while its own thread holds this
         self.state = (int.from_bytes(os.urandom(8), "little") if seed is None else seed % (1 << 64), 0)
 
     def seed(self, seed: int) -> None:
@@ -48,7 +48,7 @@ class Generator:
         return wrap(words, _KEY) if mode.tracer is None and current.device is None else from_array(words)
 
     def _after_fork(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
 
 generator = Generator()

@@ -11,7 +11,7 @@ from typing import Any
 from sampan._engine.runtime import interrupts, scheduler, threads
 from sampan._engine.runtime.scheduler import Pool, Worker
 
-_lock = threading.Lock()
+_lock = threading.RLock()  # it is held while compiling, when a signal's handler may run an op
 _started = 1  # the caller counts as thread 0
 _count: int | None = None
 
@@ -80,7 +80,7 @@ def _start_worker(state: Any, number: int) -> bool:
 def _after_fork() -> None:
     """A child has none of its parent's threads, and none of their jobs."""
     global _lock, _started
-    _lock, had_workers, _started = threading.Lock(), _started > 1, 1
+    _lock, had_workers, _started = threading.RLock(), _started > 1, 1
     if _state.cache_info().currsize:
         _watch_main_thread(_state())
     if had_workers:
