@@ -56,12 +56,28 @@ def once(function, *shapes):
     return prepare
 
 
+def scattering(function):
+    def prepare(size):
+        count = 60_000 * size
+        return repeated(function, paddle.randint(0, count, [count])) if size > 1 else lambda: function(paddle.arange(9))
+
+    return prepare
+
+
+def index_add(ids):
+    ones = paddle.ones(ids.shape)
+    return paddle.index_add(ones, ids, 0, ones)
+
+
 SMALL, LARGE = 1, 1000
 CASES = {
     "matmul": once(paddle.matmul, [8000, 8000], [8000, 8000]),
     "compiled-loop": compiled_loop,
     "compilation": compilation,
     "svd": once(paddle.linalg.svd, [3000, 3000]),
+    "det": once(paddle.linalg.det, [7000, 7000]),
+    "bincount": scattering(paddle.bincount),
+    "index_add": scattering(index_add),
     "argsort": once(paddle.argsort, [50_000_000]),
     "unique": once(paddle.unique, [50_000_000]),
     "fft": once(paddle.fft.fft, [10_000_019]),

@@ -18,8 +18,9 @@ import sampan as paddle
 from engine.test_runtime import handling_ctrl_c, printed, python
 from ops.harness import running
 from sampan import nn
-from sampan._engine.backends.cpu import loops
-from sampan._engine.core import dtypes
+from sampan._engine.backends.cpu import loops, rows
+from sampan._engine.core import blas, dtypes
+from sampan._engine.ops import solvers
 from sampan._engine.runtime import aside, cache, jit, kernel, stretch
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="forks or sends signals")
@@ -139,6 +140,32 @@ def test_ctrl_c_in_numpy(call, owner, name, shape):
     with ctrl_c_inside(owner, name):
         call(x)
     assert not call(x).numpy().any()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_long_determinant_releases_the_gil_and_keeps_its_bits(dtype, monkeypatch):
+    if blas.routine("dgetrf") is None:
+        pytest.skip("this NumPy has no OpenBLAS of its own")
+    x = (np.random.default_rng(0).standard_normal((4, 256, 256)) / 9.7).astype(dtype)
+    x[2, :, 5], x[3] = 0, x[3] * 1e6
+    calls = paddle.linalg.det, paddle.linalg.slogdet
+    expected = [call(paddle.to_tensor(x)).numpy() for call in calls]
+    monkeypatch.setattr(solvers, "_LONG", 0)
+    with mock.patch.multiple(np.linalg, det=None, slogdet=None):
+        for call, values in zip(calls, expected):
+            np.testing.assert_array_equal(call(paddle.to_tensor(x)).numpy(), values)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_long_scatter_is_cut_into_rounds_that_keep_its_order(threads, monkeypatch):
+    rng = np.random.default_rng(0)
+    ids, values, expected = rng.integers(0, 50, 40_001), rng.standard_normal(40_001, "float32"), np.zeros(50, "float32")
+    np.add.at(expected, ids, values)
+    monkeypatch.setattr(rows, "_LONG", 0)
+    with running("generated", threads=threads), mock.patch.object(stretch, "bind", wraps=stretch.bind) as bind:
+        total = paddle.index_add(paddle.zeros([50]), paddle.to_tensor(ids), 0, paddle.to_tensor(values))
+    np.testing.assert_array_equal(total.numpy(), expected)
+    assert max(launch.rounds for call in bind.call_args_list for launch in call.args[0]) == 3
 
 
 def test_a_call_on_another_thread_raises_here_and_keeps_to_static_compiling():

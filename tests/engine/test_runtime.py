@@ -161,7 +161,7 @@ def test_ctrl_c(thread_count, tasks):
         pytest.raises(KeyboardInterrupt),
     ):
         naps(count, tasks)
-    assert count[0] == 3 if tasks == 3 else count[0] < 100 * thread_count
+    assert count[0] == 3 if tasks == 3 else count[0] < tasks // 2
 
 
 def test_a_programs_own_handler_runs_once_the_call_is_whole():

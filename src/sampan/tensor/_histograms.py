@@ -58,7 +58,8 @@ def _edges(low: Tensor, high: Tensor, bins: int) -> Tensor:
 @api
 def bincount(x: Tensor, weights: Tensor | None = None, minlength: int = 0, name: str | None = None) -> Tensor:
     """How often each integer from 0 occurs in a vector, or the sum of its weights."""
-    if weights is None and type(minlength) is int and mode.tracer is None and x._type.device is None:
+    is_brief = weights is None and x._type.size < 1 << 25  # Ctrl-C waits for NumPy
+    if is_brief and type(minlength) is int and mode.tracer is None and x._type.device is None:
         with contextlib.suppress(ValueError, TypeError, MemoryError, OverflowError):  # the long way explains it
             # The largest int64 overflows NumPy's count of bins, and it then writes out of bounds.
             if x._type.dtype in dtypes.INDICES and x._read().flat[x._read().argmax()] < 1 << 62:

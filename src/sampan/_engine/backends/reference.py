@@ -18,7 +18,7 @@ from sampan._engine.core.types import UNKNOWN, Array, TensorType, dense_strides
 from sampan._engine.runtime import aside
 
 _LONG_IF_CUBIC = 1 << 17  # elements
-_CUBIC = ("factorizations", "solvers", "matrices", "pairwise")
+_CUBIC = ("matrices", "products", "convolution")  # every call of LAPACK is wrapped in the first
 
 
 def quieted(function: Callable[..., Any]) -> Callable[..., Any]:

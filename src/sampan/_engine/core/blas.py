@@ -1,4 +1,4 @@
-"""Holds OpenBLAS to one thread for the length of a call, since its bits depend on how many it uses."""
+"""The OpenBLAS under NumPy. It is held to one thread for each call, since its bits depend on how many it uses."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ import importlib
 import os
 import threading
 from typing import Any
+
+_NUMPY = "numpy.linalg._umath_linalg"
 
 
 class _OneThread:
@@ -41,12 +43,24 @@ class _OneThread:
                 self._put(self._before)
 
 
-@functools.cache
-def one_thread(extension: str = "numpy.linalg._umath_linalg") -> contextlib.AbstractContextManager[bool]:
-    """For the BLAS that an extension module links to. Entering it tells whether that one could be held."""
+def _library(extension: str) -> ctypes.CDLL | None:
     with contextlib.suppress(ImportError, OSError):
-        library = ctypes.CDLL(importlib.import_module(extension).__file__)
-        for name in ("scipy_openblas_{}64_", "scipy_openblas_{}", "openblas_{}64_", "openblas_{}"):
-            if put := getattr(library, name.format("set_num_threads"), None):
-                return _OneThread(getattr(library, name.format("get_num_threads")), put)
+        return ctypes.CDLL(importlib.import_module(extension).__file__)
+    return None
+
+
+@functools.cache
+def one_thread(extension: str = _NUMPY) -> contextlib.AbstractContextManager[bool]:
+    """For the BLAS that an extension module links to. Entering it tells whether that one could be held."""
+    library = _library(extension)
+    for name in ("scipy_openblas_{}64_", "scipy_openblas_{}", "openblas_{}64_", "openblas_{}"):
+        if put := getattr(library, name.format("set_num_threads"), None):
+            return _OneThread(getattr(library, name.format("get_num_threads")), put)
     return contextlib.nullcontext(False)
+
+
+@functools.cache
+def routine(name: str) -> Any:
+    """NumPy's own LAPACK routine with 64-bit integers, or None if it has no such thing. A call releases the GIL."""
+    library = _library(_NUMPY)
+    return getattr(library, f"scipy_{name}_64_", None) or getattr(library, f"{name}_64_", None)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import math
+import operator
 from typing import Any
 
 import numpy as np
 
-from sampan._engine.core import dtypes, errors, types
+from sampan._engine.core import blas, dtypes, errors, types
 from sampan._engine.core.op import primitive
 from sampan._engine.core.types import Array, TensorType
 from sampan._engine.ops.basic import cast_like, scalar_like, where
@@ -18,6 +21,7 @@ from sampan._engine.ops.reductions import reduce_sum
 from sampan._engine.ops.shapes import concat, full_like, split_like
 
 _BLOCK = 32  # rows that substitution handles at once
+_LONG = 1 << 30  # the cubes of the matrices' sides, summed
 
 
 def _solution(call: str, a: TensorType, b: TensorType) -> TensorType:
@@ -105,12 +109,46 @@ def _(dy: Any, *, a: Any, out: Any, upper: bool, unit: bool) -> Any:
 solve.broadcasts = triangular_solve.broadcasts = True
 
 
+def _logs_of_determinants(x: Array) -> tuple[Array, Array] | None:
+    """The signs and logarithms of a long call, or else None.
+
+    NumPy keeps the GIL for a few matrices, however large, so Ctrl-C would wait. These are its steps, to the bit.
+    """
+    side = x.shape[-1]
+    if side < 256 or x.size * side < _LONG or x.dtype.kind != "f" or (factorise := blas.routine("dgetrf")) is None:
+        return None
+    signs, logs = np.zeros(x.shape[:-2]), np.full(x.shape[:-2], -math.inf)
+    rows, pivots, zero_at = ctypes.byref(ctypes.c_int64(side)), np.empty(side, np.int64), ctypes.c_int64()
+    for at in np.ndindex(x.shape[:-2]):
+        packed = np.array(x[at], np.float64, order="F")
+        factorise(rows, rows, packed.ctypes, rows, pivots.ctypes, ctypes.byref(zero_at))
+        if not zero_at.value:
+            diagonal = packed.diagonal()
+            signs[at] = (-1) ** int((pivots != np.arange(1, side + 1)).sum() + (diagonal < 0).sum())
+            logs[at] = functools.reduce(operator.add, map(math.log, np.abs(diagonal).tolist()))
+    return signs, logs
+
+
+def _determinants(x: Array) -> Any:
+    found = _logs_of_determinants(x)
+    return np.linalg.det(x) if found is None else (found[0] * _exp(found[1])).astype(x.dtype)
+
+
+@functools.partial(np.vectorize, otypes=[np.float64])
+def _exp(x: float) -> float:
+    """The C library's, whose last bit may differ from that of `np.exp`."""
+    try:
+        return math.exp(x)
+    except OverflowError:
+        return math.inf
+
+
 @primitive()
 def determinant(x: TensorType) -> TensorType:
     return TensorType(x.shape[:-2], square("det", x).dtype)
 
 
-lapack(determinant)(np.linalg.det)
+lapack(determinant)(_determinants)
 
 
 @primitive()
@@ -121,7 +159,7 @@ def cofactors(x: TensorType) -> TensorType:
 
 @lapack(cofactors)
 def _(x: Array) -> Array:
-    scale = np.asarray(np.linalg.det(x))
+    scale = np.asarray(_determinants(x))
     singular, identity = scale == 0, np.eye(x.shape[-1], dtype=x.dtype)
     inverses = np.linalg.inv(np.where(singular[..., None, None], identity, x))
     result = np.conj(scale[..., None, None] * inverses.swapaxes(-1, -2))
@@ -173,7 +211,7 @@ def slogdet(x: TensorType) -> tuple[TensorType, TensorType]:
     return TensorType(x.shape[:-2], part_of(dtype)), TensorType(x.shape[:-2], dtype)
 
 
-lapack(slogdet)(lambda x: np.linalg.slogdet(x)[::-1])
+lapack(slogdet)(lambda x: (_logs_of_determinants(x) or np.linalg.slogdet(x))[::-1])
 
 
 @slogdet.derivative

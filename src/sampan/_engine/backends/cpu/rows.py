@@ -15,6 +15,7 @@ from sampan._engine.ops import arithmetic, points, segments
 from sampan._engine.runtime.kernel import Kernel, kernel
 
 _TASK = 1 << 14  # elements
+_LONG = 1 << 22  # elements; a lone task that puts more is cut into rounds, between which Ctrl-C is noticed
 _COMBINERS: dict[str, Any] = {
     "add": lambda old, new: old + new,
     "multiply": lambda old, new: old * new,
@@ -24,18 +25,18 @@ _COMBINERS: dict[str, Any] = {
 
 
 @kernel()
-def move_rows(k: Kernel, dtype: DType, index_dtype: DType, combine: str | None, narrow: bool) -> None:
+def move_rows(k: Kernel, dtype: DType, index_dtype: DType, combine: str | None, narrow: bool, by_rows: bool) -> None:
     """Copies source[ids[i]] to target[i] or, given a way to `combine`, puts source[i] into target[ids[i]].
 
-    A `narrow` row is one element, for which a masked vector would cost several times as much.
+    A `narrow` row is one element, for which a masked vector would cost several times as much. A task takes a
+    share of the ids or, `by_rows`, reads them all in order for a share of the target's rows.
     """
     source, ids, target = k.input("source", dtype), k.input("ids", index_dtype), k.output("target", dtype)
     count, height, width, pitch = k.integers("sizes", 4)
     share = k.integer("share")
     lanes = 1 if narrow else k.isa.vector_bytes // max(dtype.itemsize, 4)
-    # Ids repeat, so putting is divided by the target's rows, and each task reads all the ids in order.
     first, last = k.begin * share, k.end * share
-    with k.loop(0, count) if combine else k.loop(first, minimum(last, count)) as position:
+    with k.loop(0, count) if by_rows else k.loop(first, minimum(last, count)) as position:
         row = ids[position].to(int64)
         valid = (row >= 0) & (row < height)
         k.require(valid)
@@ -45,7 +46,7 @@ def move_rows(k: Kernel, dtype: DType, index_dtype: DType, combine: str | None, 
             value, place = (source + (read * pitch + column)).load(lanes, mask), target + (written * width + column)
             place.store(_COMBINERS[combine](place.load(lanes, mask), value) if combine in _COMBINERS else value, mask)
 
-        with k.when(valid & (row >= first) & (row < last) if combine else valid):
+        with k.when(valid & (row >= first) & (row < last) if by_rows else valid):
             if narrow:
                 move(0, None)
             else:
@@ -63,7 +64,7 @@ def _take_rows(b: Builder, table: Ref, ids: Ref) -> Ref:
     result, source = b.allocate(ids.shape + table.shape[1:], table.dtype), _matrix(b, table, height, width)
     share = max(_TASK // width, 1)
     sizes = [ids.size, height, width, source.strides[0]]
-    kernel = move_rows(table.dtype, ids.dtype, None, width == 1)
+    kernel = move_rows(table.dtype, ids.dtype, None, width == 1, False)
     b.launch(kernel, -(-ids.size // share), source=source, ids=b.dense(ids), target=result, sizes=sizes, share=share)
     return result
 
@@ -76,11 +77,14 @@ def _put(b: Builder, table: Ref, ids: Ref, rows: Ref, combine: str) -> Ref:
     """Combines the rows into a dense table."""
     height, width = table.shape[0], math.prod(table.shape[1:])
     source = _matrix(b, rows, ids.size, width)
-    # Every task reads all the ids, which only wide rows make up for.
+    # Ids repeat, so tasks divide the target. Each reads all the ids, which only wide rows make up for.
     share = -(-height // min(max(rows.size // _TASK, 1), 4 * b.threads, max(width // 4, 1)))
     sizes = [ids.size, height, width, source.strides[0]]
-    kernel = move_rows(rows.dtype, ids.dtype, combine, width == 1)
-    b.launch(kernel, -(-height // share), source=source, ids=b.dense(ids), target=table, sizes=sizes, share=share)
+    tasks, rounds = -(-height // share), 1
+    if in_rounds := tasks == 1 and rows.size > _LONG:
+        rounds = -(-ids.size // (share := max(_TASK // width, 1)))
+    kernel = move_rows(rows.dtype, ids.dtype, combine, width == 1, not in_rounds)
+    b.launch(kernel, tasks, rounds, source=source, ids=b.dense(ids), target=table, sizes=sizes, share=share)
     return table
 
 
