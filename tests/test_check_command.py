@@ -60,7 +60,17 @@ def test_the_report(check, tmp_path):
         ("import paddle\nclass A:\n paddle = 1\n def f(self): paddle.nope", "nope"),
         ("try: import paddle\nexcept ImportError: paddle = None\npaddle.nope", "nope"),
         ("import paddle\ntry: paddle.nope\nexcept KeyError: pass", "nope"),
-        ("import paddle\ntry: paddle.nope\nexcept ImportError: raise SystemExit", "nope"),
+        ("import paddle\ntry: paddle.nope\nexcept Exception: raise SystemExit", "nope"),
+        ("import paddle, sys\ntry: paddle.nope\nexcept Exception: sys.exit(1)", "nope"),
+        ("import paddle\ntry: paddle.nope\nexcept ImportError: pass", "nope"),
+        ("try: import paddle.nope\nexcept AttributeError: pass", "nope"),
+        ("import paddle\ntry: paddle.sparse.add(x)\nexcept AttributeError: pass", "sparse.add"),
+        ("import paddle\ntry:\n def f(): paddle.nope\nexcept Exception: pass", "nope"),
+        ("import paddle\nif hasattr(self, 'bias'): paddle.nope", "nope"),
+        ("import paddle\nif hasattr(paddle, 'sparse'): paddle.sparse.add(x)", "sparse.add"),
+        ("import paddle; a, b = paddle.io, paddle.nn; b.Nope", "nn.Nope"),
+        ("import paddle; a: object = paddle.nn; a.Nope", "nn.Nope"),
+        ("import paddle\nif a := paddle.nn: a.Nope", "nn.Nope"),
         ("import paddle; f'{paddle.nope}'", "nope"),
         ("import paddle; e = paddle.static.Executor(); e.train_from_dataset()", "static.Executor.train_from_dataset"),
         ("import paddle; paddle.zeros([2]).exp; paddle.zeros([2]).to_sparse_coo(1)", "Tensor.to_sparse_coo"),
@@ -127,6 +137,23 @@ def test_files_are_decoded_as_python_would(check, content):
     assert check(content)[:2] == ["paddle.nope: missing", "  a.py:3"]
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "try: paddle.nope\nexcept (KeyError, AttributeError): pass",
+        "try: paddle.sparse.add(x)\nexcept RuntimeError: pass",
+        "try: importlib.import_module('paddle.nope')\nexcept ImportError: pass",
+        "try: paddle.nope\nexcept: pass",
+        "with contextlib.suppress(ImportError): import paddle.nope",
+        "x and hasattr(paddle, 'nope') and y and paddle.nope()",
+        "if not hasattr(paddle, 'nope'): pass\nelse: paddle.nope",
+        "if typing.TYPE_CHECKING: paddle.sparse.add",
+    ],
+)
+def test_a_guard_takes_the_failure_that_the_line_would_have(check, source):
+    assert check(f"import paddle\n{source}", status=0)[1].endswith("(guarded)")
+
+
 def test_an_alias_with_a_fallback_does_not_fail(check):
     source = "import paddle\ntry: f = paddle.nope\nexcept AttributeError: f = paddle.exp\nf(1)"
     assert check(source, status=0)[:-1] == ["paddle.nope: missing", "  a.py:2 (guarded)"]
@@ -138,9 +165,13 @@ def test_a_notebook(check):
         ("code", ["!pip install x\n", "import paddle\n", "if 1:\n", "    %cd ..\n", "paddle.exp?"]),
         ("code", "%%bash\nls -l | wc"),
         ("code", "%%time\nfiles = !ls\npaddle.nope"),
+        ("code", "!python a.py \\\n  --fast\npip install x\ncd work/\nls\ncat = paddle.nope"),
+        ("code", "  %time y = paddle.nope()\n  y = %timeit paddle.nope"),
+        ("code", "%%writefile train.py\npaddle.nope"),
     ]
     notebook = json.dumps({"cells": [{"cell_type": kind, "source": source} for kind, source in cells]})
-    assert check({"a.ipynb": notebook})[:-1] == ["paddle.nope: missing", "  a.ipynb:cell 4:3"]
+    places = [f"  a.ipynb:cell {place}" for place in ("4:3", "5:6", "6:1", "6:2", "7:2")]
+    assert check({"a.ipynb": notebook})[:-1] == ["paddle.nope: missing", *places]
 
 
 def test_environments_and_hidden_folders_are_passed_over(check):
@@ -154,6 +185,7 @@ def test_files_that_cannot_be_read_are_named(check):
     assert [line.partition(": ")[0] for line in lines[:-1]] == [
         "not checked:", "  a.py:2", "  b.py:1", "  c.ipynb", "  absent"
     ]  # fmt: skip
+    assert lines[-1].endswith("Sampan lacks none. Some code was not checked.")
 
 
 def test_an_empty_folder_does_not_pass(check):

@@ -7,9 +7,7 @@ import collections
 import functools
 import importlib
 import inspect
-import json
 import os
-import re
 import types
 import warnings
 from collections.abc import Iterable, Iterator
@@ -17,16 +15,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sampan import _missing
-from sampan._scan import _uses
+from sampan._scan import _notebooks, _uses
 from sampan._scan._uses import CALLED, Name, Use
 from sampan.tensor import Tensor
 
 _NOT_SOURCE = ("__pycache__", "node_modules", "site-packages")
 _PROGRAMS = ("__main__", "_site")  # to import one would run it
 _MISSING = "missing"
-# IPython's own lines: `!ls`, `%time f()`, `files = !ls` and `name?`.
-_MAGIC = re.compile(r"^([ \t]*)(?:(?:[\w, ]+=[ \t]*)?(?:!(?!=)|%(?=[A-Za-z%])|\?).*|[\w.]+\?+)$", re.MULTILINE)
-_OTHER_LANGUAGE = re.compile(r"\s*%%(?!time|capture|prun)")
 
 
 class Lack(NamedTuple):
@@ -111,17 +106,6 @@ def _files(path: str, problems: list[str]) -> Iterator[str]:
         yield from (file for file in files if file.lower().endswith((".py", ".pyw", ".ipynb")) and os.path.isfile(file))
 
 
-def _cells(data: bytes) -> Iterator[tuple[str, str]]:
-    notebook = json.loads(data)
-    try:
-        cells = [(cell["cell_type"], "".join(cell["source"])) for cell in notebook["cells"]]
-    except (KeyError, TypeError):
-        raise ValueError("it is not a notebook of format 4") from None
-    for number, (kind, source) in enumerate(cells, 1):
-        if kind == "code" and not _OTHER_LANGUAGE.match(source):
-            yield f":cell {number}", source
-
-
 def _parsed(source: str | bytes) -> ast.Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of escapes in strings, which are not our business
@@ -130,7 +114,7 @@ def _parsed(source: str | bytes) -> ast.Module:
         except SyntaxError:
             if isinstance(source, bytes):
                 raise
-            return ast.parse(_MAGIC.sub(r"\1pass", source))
+            return ast.parse(_notebooks.as_python(source))
 
 
 def _problem(place: str, error: Exception) -> str:
@@ -144,7 +128,7 @@ def _read(file: str, problems: list[str]) -> list[Use]:
     sources: list[tuple[str, str | bytes]] = []
     try:
         data = Path(file).read_bytes()
-        sources += _cells(data) if file.lower().endswith(".ipynb") else [("", data)]
+        sources += _notebooks.cells(data) if file.lower().endswith(".ipynb") else [("", data)]
     except (OSError, ValueError, RecursionError) as error:
         problems.append(_problem(file, error))
     for cell, source in sources:
@@ -154,9 +138,21 @@ def _read(file: str, problems: list[str]) -> list[Use]:
             problems.append(_problem(file + cell, error))
     uses = _uses.find(trees, _exports)
     # Where a guarded import fails, the program has another meaning for the variable, or leaves it alone.
-    tried = [lack(use.name) for use in uses if use.kind == _uses.IMPORT and use.guarded]
+    tried = [lack(use.name) for use in uses if use.kind == _uses.IMPORT and ImportError in use.caught]
     spared = {found for found in tried if found and found.why == _MISSING}
-    return [use._replace(guarded=True) if use.kind == _uses.LOAD and lack(use.name) in spared else use for use in uses]
+    return [
+        use._replace(caught=use.caught | {AttributeError})
+        if use.kind == _uses.LOAD and lack(use.name) in spared
+        else use
+        for use in uses
+    ]
+
+
+def _remark(use: Use, found: Lack) -> str:
+    """Empty if the line would fail."""
+    if found.why == _MISSING:
+        return " (guarded)" * ((ImportError if use.kind == _uses.IMPORT else AttributeError) in use.caught)
+    return " (import only)" if use.kind == _uses.IMPORT else " (guarded)" * (NotImplementedError in use.caught)
 
 
 def _counted(count: int, noun: str) -> str:
@@ -173,8 +169,7 @@ def report(paths: Iterable[str]) -> tuple[list[str], int]:
     for use in uses:
         name = use.name._replace(members=use.name.members[:-1]) if use.kind == _uses.STORE else use.name
         if (found := lack(name)) is not None and found.name not in patched:
-            harmless = use.kind == _uses.IMPORT and found.why != _MISSING
-            remark = " (guarded)" if use.guarded else " (import only)" if harmless else ""
+            remark = _remark(use, found)
             places[found][use.place] = min(remark, places[found].get(use.place, remark))
     lines = []
     for found, where in sorted(places.items()):
@@ -186,5 +181,7 @@ def report(paths: Iterable[str]) -> tuple[list[str], int]:
     verdict = f"Sampan lacks {len(places):,}" if places else "Sampan lacks none"
     if failing < len(places):
         verdict += f", of which {len(places) - failing:,} only guarded or imported"
+    if problems:
+        verdict += ". Some code was not checked"
     lines.append(f"{names} in {_counted(len(files), 'file')}. {verdict}." if files else "There is no Python file.")
     return lines, 1 if failing else 2 if problems or not files else 0

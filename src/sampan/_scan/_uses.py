@@ -4,13 +4,22 @@ from __future__ import annotations
 
 import ast
 import collections
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 CALLED = "()"  # among a name's members: the result of calling what comes before
 LOAD, STORE, IMPORT = "load", "store", "import"
+_Failures = frozenset[type[Exception]]
 _ROOTS = ("paddle", "sampan")
-_CAUGHT = {"AttributeError", "BaseException", "Exception", "ImportError", "ModuleNotFoundError", "NotImplementedError"}
+_ABSENCES = frozenset({AttributeError, ImportError})
+_FAILURES = _ABSENCES | {NotImplementedError}
+_CAUGHT = {  # the failures that a handler takes, by the name that it gives
+    "BaseException": _FAILURES, "Exception": _FAILURES, "AttributeError": {AttributeError},
+    "ImportError": {ImportError}, "ModuleNotFoundError": {ImportError},
+    "NotImplementedError": {NotImplementedError}, "RuntimeError": {NotImplementedError},
+}  # fmt: skip
+_EXITS = ("exit", "_exit", "quit")
 _FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _COMPREHENSIONS = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _LONGEST = 12  # members; a longer chain is of calls, and tells nothing more
@@ -30,7 +39,7 @@ class Use(NamedTuple):
     name: Name
     place: str
     kind: str
-    guarded: bool  # the program is ready for it to fail
+    caught: _Failures  # the failures that the program is ready for
 
 
 class _Scope:
@@ -102,23 +111,64 @@ def _text(call: ast.Call, at: int) -> str | None:
     return given.value if isinstance(given, ast.Constant) and isinstance(given.value, str) else None
 
 
-def _guarded_children(node: ast.AST) -> list[ast.AST]:
-    """Those under a `try` that would catch their failure and go on, a test with `hasattr`, or TYPE_CHECKING."""
+class _Guard(NamedTuple):
+    """What stands between a line and its failure."""
+
+    handled: _Failures = frozenset()
+    probes: tuple[tuple[ast.expr, _Scope], ...] = ()  # what `hasattr` was asked about
+    never_runs: bool = False
+
+    def caught(self) -> _Failures:
+        """`hasattr` is true of a refused name, and says nothing of Paddle if it asks about something else."""
+        if self.never_runs:
+            return _FAILURES
+        return self.handled | _ABSENCES if any(scope.meanings(x) for x, scope in self.probes) else self.handled
+
+    def handling(self, types: Iterable[ast.expr | None]) -> _Guard:
+        words = [word for x in types for word in (map(_last_word, ast.walk(x)) if x else ["BaseException"])]
+        return self._replace(handled=self.handled.union(*[_CAUGHT.get(word or "", ()) for word in words]))
+
+    def after(self, test: ast.expr, scope: _Scope) -> _Guard:
+        """For the code that runs only if the test is true."""
+        tests = test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) else [test]
+        asked = [x.args[0] for x in tests if isinstance(x, ast.Call) and _called(x) == "hasattr" and x.args]
+        never_runs = self.never_runs or "TYPE_CHECKING" in map(_last_word, tests)
+        return _Guard(self.handled, (*self.probes, *[(x, scope) for x in asked]), never_runs)
+
+
+def _goes_on(handler: ast.ExceptHandler) -> bool:
+    last = handler.body[-1]
+    return not isinstance(last, ast.Raise) and not (isinstance(last, ast.Expr) and _called(last.value) in _EXITS)
+
+
+def _guards(node: ast.AST, scope: _Scope, guard: _Guard) -> dict[ast.AST, _Guard]:
+    """The children whose guard is not that of the node."""
     if isinstance(node, ast.Try):
-        for handler in node.handlers:
-            caught = handler.type is None or not _CAUGHT.isdisjoint(map(_last_word, ast.walk(handler.type)))
-            if caught and not isinstance(handler.body[-1], ast.Raise):
-                return list(node.body)
-    elif isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And):
-        return next((list(node.values[at:]) for at, x in enumerate(node.values) if _called(x) == "hasattr"), [])
-    elif isinstance(node, ast.If | ast.IfExp):
+        return dict.fromkeys(node.body, guard.handling(each.type for each in node.handlers if _goes_on(each)))
+    if isinstance(node, ast.With):
+        calls = [item.context_expr for item in node.items]
+        types = [x for call in calls if isinstance(call, ast.Call) and _called(call) == "suppress" for x in call.args]
+        return dict.fromkeys(node.body, guard.handling(types))
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):  # it is called once the `try` has ended
+        return dict.fromkeys(node.body, guard._replace(handled=frozenset()))
+    if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And):
+        return {later: (guard := guard.after(test, scope)) for test, later in itertools.pairwise(node.values)}
+    if isinstance(node, ast.If | ast.IfExp):
         test, branch = node.test, node.body
         if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
             test, branch = test.operand, node.orelse
-        tests = test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) else [test]
-        if any(_called(each) == "hasattr" or _last_word(each) == "TYPE_CHECKING" for each in tests):
-            return list(branch) if isinstance(branch, list) else [branch]
-    return []
+        return dict.fromkeys(branch if isinstance(branch, list) else [branch], guard.after(test, scope))
+    return {}
+
+
+def _assigned(node: ast.Assign | ast.AnnAssign | ast.NamedExpr) -> Iterator[tuple[ast.Name, ast.expr]]:
+    """Each variable with its value, where the syntax pairs them."""
+    for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+        pairs: Iterable[tuple[ast.expr, ast.expr | None]] = [(target, node.value)]
+        if isinstance(target, ast.Tuple) and isinstance(node.value, ast.Tuple):
+            plain = not any(isinstance(x, ast.Starred) for x in (*target.elts, *node.value.elts))
+            pairs = zip(target.elts, node.value.elts) if plain else ()
+        yield from ((variable, value) for variable, value in pairs if isinstance(variable, ast.Name) and value)
 
 
 def _imports(node: ast.Import | ast.ImportFrom, scope: _Scope, exports: Callable[[Name], Iterable[str]]) -> Iterator[
@@ -160,22 +210,23 @@ def _enter(node: ast.AST, scope: _Scope) -> tuple[_Scope, list[ast.AST]]:
 
 def find(trees: Mapping[str, ast.Module], exports: Callable[[Name], Iterable[str]]) -> list[Use]:
     """The trees, each under its place, share their globals as the cells of a notebook do."""
-    top, found = _Scope(), list[tuple[Name | tuple[ast.expr, _Scope], int, int, str, bool]]()
+    top, found = _Scope(), list[tuple[Name | tuple[ast.expr, _Scope], int, int, str, _Guard]]()
     for number, tree in enumerate(trees.values()):
-        pending: list[tuple[ast.AST, _Scope, bool]] = [(tree, top, False)]  # generated code nests too deep to recurse
+        # Generated code nests too deep to recurse.
+        pending: list[tuple[ast.AST, _Scope, _Guard]] = [(tree, top, _Guard())]
         seen: set[ast.AST] = set()  # parts of a longer name, and targets that are bound already
         while pending:
-            node, scope, guarded = pending.pop()
+            node, scope, guard = pending.pop()
             if isinstance(node, ast.Import | ast.ImportFrom):
-                found += [(name, number, line, IMPORT, guarded) for name, line in _imports(node, scope, exports)]
-            elif isinstance(node, ast.Assign):
-                for target in node.targets:
-                    if isinstance(target, ast.Name):
-                        seen.add(target)
-                        if not isinstance(node.value, ast.Constant):  # as in `except ImportError: paddle = None`
-                            scope.bind(target.id, None if guarded else (node.value, scope))
-                        elif scope.parent is not None:
-                            scope.outer.get(target.id, scope).bound.setdefault(target.id, [])
+                found += [(name, number, line, IMPORT, guard) for name, line in _imports(node, scope, exports)]
+            elif isinstance(node, ast.Assign | ast.AnnAssign | ast.NamedExpr):
+                for target, value in _assigned(node):
+                    seen.add(target)
+                    if not isinstance(value, ast.Constant):  # as in `except ImportError: paddle = None`
+                        # Under a guard, the variable may never get this value.
+                        scope.bind(target.id, (value, scope) if guard == _Guard() else None)
+                    elif scope.parent is not None:
+                        scope.outer.get(target.id, scope).bound.setdefault(target.id, [])
             elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
                 if node not in seen:
                     scope.bind(node.id)
@@ -184,16 +235,17 @@ def find(trees: Mapping[str, ast.Module], exports: Callable[[Name], Iterable[str
                 is_name = not isinstance(node, ast.Call) or _called(node) in ("getattr", "import_module")
                 if node not in seen and is_name:
                     line = node.end_lineno if isinstance(node, ast.Attribute) else node.lineno
-                    found.append(((node, scope), number, line or 0, STORE if stores else LOAD, guarded))
+                    kind = STORE if stores else IMPORT if _called(node) == "import_module" else LOAD
+                    found.append(((node, scope), number, line or 0, kind, guard))
                 if isinstance(node, ast.Attribute) and not isinstance(node.value, ast.Call):
                     seen.add(node.value)
             inner, inside = _enter(node, scope)
-            nested, safe = set(inside), set(_guarded_children(node))
+            nested, guards = set(inside), _guards(node, scope, guard)
             children = reversed(list(ast.iter_child_nodes(node)))
-            pending += [(child, inner if child in nested else scope, guarded or child in safe) for child in children]
+            pending += [(child, inner if child in nested else scope, guards.get(child, guard)) for child in children]
     places = list(trees)
     return [
-        Use(name, f"{places[number]}:{line}", kind, guarded)
-        for what, number, line, kind, guarded in sorted(found, key=lambda each: each[1:3])
+        Use(name, f"{places[number]}:{line}", kind, guard.caught())
+        for what, number, line, kind, guard in sorted(found, key=lambda each: each[1:3])
         for name in ([what] if isinstance(what, Name) else what[1].meanings(what[0]))
     ]
