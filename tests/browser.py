@@ -9,7 +9,8 @@ import shutil
 import subprocess
 import sys
 
-PROGRAM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+_NAMES = ["chromium", "chromium-headless-shell", "chromium-browser", "google-chrome"]
+PROGRAM = next(filter(None, map(shutil.which, _NAMES)), None)
 _FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync
     --disable-component-update --remote-debugging-pipe --window-size=1400,900"""
 # Chromium takes commands on descriptor 3 and answers on 4.
