@@ -7,6 +7,7 @@ import weakref
 import pytest
 
 import sampan as paddle
+from sampan._engine.autodiff import leaves
 
 
 def leaf(*values):
@@ -158,3 +159,19 @@ def test_graphs_are_freed_without_the_collector():
         assert watched() is None
     finally:
         gc.enable()
+
+
+def test_threads_that_share_a_leaf_lose_no_gradient(monkeypatch):
+    x, summed = paddle.to_tensor([1.0], stop_gradient=False), leaves.summed
+    x.sum().backward()
+    other = threading.Thread(target=(x * 10).backward)
+
+    def overtaken(a, b):
+        monkeypatch.undo()
+        other.start()
+        other.join()
+        return summed(a, b)
+
+    monkeypatch.setattr(leaves, "summed", overtaken)
+    (x * 100).backward()
+    assert x.grad.item() == 111

@@ -47,10 +47,14 @@ def _is_cleared(gradient: Any) -> bool:
 
 
 def accumulate(leaf: Tensor, gradient: Any) -> None:
-    held = leaf._grad
     if isinstance(gradient, Tensor) and gradient._type.device != leaf._type.device:  # it was a lone number
         gradient = moved(gradient, leaf._type.device)
-    leaf._grad = owned(gradient) if held is None or _is_cleared(held) else summed(held, gradient)
+    while True:  # another thread may add its own gradient while the sum runs without the GIL
+        held = leaf._grad
+        total = owned(gradient) if held is None or _is_cleared(held) else summed(held, gradient)
+        if leaf._grad is held:
+            leaf._grad = total
+            return
 
 
 def clear(leaf: Tensor, to_zero: bool) -> None:
