@@ -11,6 +11,7 @@ import pytest
 import sampan as paddle
 from ops.harness import running
 from sampan import nn, static
+from sampan.framework import _tracebacks
 from sampan.nn import functional as F
 from test_alias_and_command import RUN, python
 
@@ -82,6 +83,13 @@ def test_a_bad_update_changes_no_weight(checking):
     with pytest.raises(RuntimeError, match=r"(?s)momentum.*optimizer.step\(\)"):
         optimizer.step()
     np.testing.assert_array_equal(weight, np.float32([3e38, 3e38]))
+
+
+def test_data_can_be_cleaned_of_nan(checking):
+    x = paddle.to_tensor([1.0, math.nan, 3.0], stop_gradient=False)
+    results = x.nan_to_num(5).sum(), x.nansum(), x.nanmean()
+    sum(results).backward()
+    assert ([result.item() for result in results], x.grad.tolist()) == ([9, 4, 2], [2.5, 0, 2.5])
 
 
 def test_infinities_that_are_meant_pass(checking):
@@ -176,6 +184,22 @@ def test_tracebacks_show_the_users_frames(tmp_path):
     assert "hidden" not in asked + unforeseen
     assert ["dispatch.py" in part for part in kept.split("Traceback")] == [False, False, True]
     assert not exited
+
+
+@pytest.mark.parametrize(
+    ("call", "said"),
+    [
+        (lambda: paddle.vision.datasets.DatasetFolder("no such folder"), "FileNotFoundError.*no such folder"),
+        (lambda: paddle.to_tensor([[1, 2], [3]]), "ValueError: to_tensor: .*lists of equal length"),
+    ],
+)
+def test_common_slips_show_no_frame_of_ours(call, said, monkeypatch):
+    monkeypatch.setattr(_tracebacks, "level", 1)
+    with pytest.raises((OSError, ValueError)) as caught:
+        call()
+    text = _tracebacks.formatted(caught.value)
+    assert re.search(said, text)
+    assert paddle.__path__[0] not in text
 
 
 TRAINING = """

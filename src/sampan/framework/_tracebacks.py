@@ -36,8 +36,11 @@ def _is_users(entry: TracebackType) -> bool:
 
 
 def _explains_itself(error: BaseException, last: TracebackType) -> bool:
-    """Whether a `raise` of ours wrote the message. Anything else may be our fault, and then the frames are the clue."""
-    if not isinstance(error, Exception):
+    """Whether a `raise` of ours wrote the message, or the system did, of a file.
+
+    Anything else may be our fault, and then the frames are the clue.
+    """
+    if not isinstance(error, Exception) or (isinstance(error, OSError) and error.filename is not None):
         return True
     is_check = isinstance(error, AssertionError) and (not error.args or "_engine" in _file(last))
     return origins.is_ours(_file(last)) and last.tb_frame.f_code.co_code[last.tb_lasti] == _RAISE and not is_check

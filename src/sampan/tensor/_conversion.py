@@ -48,7 +48,12 @@ def _stackable(data: Any) -> bool:
 
 def _from_python(data: Any, dtype: DType | None) -> tuple[Array, DType | None]:
     """Python has one width of each kind of number, so such data takes the default dtype, or int64."""
-    array = _imported(np.array(data))
+    try:
+        array = _imported(np.array(data))
+    except ValueError as error:
+        if "inhomogeneous" not in str(error):
+            raise
+        array = np.empty(0, object)  # ragged lists
     if array.dtype.kind in "OUS":
         raise errors.invalid_argument(
             "to_tensor", f"the data must be numbers that fit 64 bits, in lists of equal length, but is {data!r:.80}."

@@ -147,9 +147,9 @@ def nan_to_num(
             else parts.complex_(*[nan_to_num(part(x), nan, posinf, neginf) for part in (parts.real, parts.imag)])
         )
     limit = finfo(x.dtype).max
-    result = x.masked_fill(x == math.inf, limit if posinf is None else posinf)
-    result = result.masked_fill(x == -math.inf, -limit if neginf is None else neginf)
-    return result.masked_fill(isnan(x), nan)
+    result = x.masked_fill(isnan(x), nan)  # first, or FLAGS_check_nan_inf would stop at the steps before it
+    result = result.masked_fill(x == math.inf, limit if posinf is None else posinf)
+    return result.masked_fill(x == -math.inf, -limit if neginf is None else neginf)
 
 
 exp_, expm1_, log_, log1p_, log2_, log10_ = map(inplace, (exp, expm1, log, log1p, log2, log10))
