@@ -288,7 +288,7 @@ def test_names_stay_text(tmp_path, capsys):
     profile.summary(time_unit="us", views=profiler.SummaryView.UDFView)
     title, _, row, _ = capsys.readouterr().out.splitlines()
     assert title == "UserDefined Summary (time unit: us)"
-    assert row.split()[:2] == [repr(name), "3"]
+    assert row.split()[:2] == [repr(name)[1:-1], "3"]
 
 
 def test_protobuf_keeps_the_tree(tmp_path):
@@ -324,6 +324,15 @@ def test_the_timer_alone_records_nothing(capsys):
     for row in rows:
         mean, most, least = map(float, row.split()[1:])
         assert least <= mean <= most
+
+
+def test_asking_too_early_for_the_trace_warns(tmp_path):
+    with profiler.Profiler(on_trace_ready=lambda _: None) as profile:
+        with pytest.warns(UserWarning, match="export: there is no trace yet"):
+            profile.export(tmp_path / "trace")
+        with pytest.warns(UserWarning, match="summary: there is no trace yet"):
+            profile.summary()
+    assert not list(tmp_path.iterdir())
 
 
 def test_what_cannot_be_measured_is_named():

@@ -16,6 +16,7 @@ from collections.abc import Iterable
 import sampan
 from sampan import _alias
 from sampan._dialects import RELEASES
+from sampan._terminal import printable
 
 _RUN_HELP = """\
 Run a Python program with `import paddle` giving Sampan, in it and in its child processes, even where PaddlePaddle
@@ -156,7 +157,7 @@ def _show(lines: Iterable[str]) -> None:
 
 
 def _inspect(path: str) -> int:
-    from sampan._inspect import describe, printable
+    from sampan._inspect import describe
 
     try:
         _show(describe(path))
@@ -176,7 +177,6 @@ def _shape(text: str) -> tuple[str, list[int]]:
 
 
 def _view(model: str, output: str | None, shapes: dict[str, list[int]]) -> int:
-    from sampan._inspect import printable
     from sampan._view import write
 
     name = os.path.basename(os.path.abspath(model))
@@ -191,7 +191,6 @@ def _view(model: str, output: str | None, shapes: dict[str, list[int]]) -> int:
 
 
 def _check(paths: list[str]) -> int:
-    from sampan._inspect import printable
     from sampan._scan import report
 
     lines, status = report(paths)

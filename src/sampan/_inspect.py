@@ -15,6 +15,7 @@ import numpy as np
 from sampan._formats import exports, opening, pickle_reader, safetensors, state_dicts, tensor_stream
 from sampan._formats.program_desc import ProgramDesc
 from sampan._formats.source import Kind, Source
+from sampan._terminal import printable
 from sampan.base._loading import unknown_ops
 from sampan.framework import _encodings
 from sampan.framework.io import _is_named_array
@@ -24,11 +25,6 @@ from sampan.tensor._dense import SelectedRows
 _CALL = "sampan inspect"
 _SHOWN_DEPTH = 20
 _WIDEST = 60  # a longer cell does not widen its column
-
-
-def printable(text: str) -> str:
-    """Names come from the file, and must not be able to steer a terminal or to forge a line."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def describe(path: str) -> Iterator[str]:

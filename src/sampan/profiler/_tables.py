@@ -10,6 +10,7 @@ from typing import Any
 
 from sampan._engine.core import timing
 from sampan._engine.core.origins import Origin
+from sampan._terminal import printable
 from sampan.profiler._trace import MAX_EVENTS, STEP, Figures, Key, Trace
 from sampan.profiler.profiler_statistic import SortedKeys, SummaryView
 
@@ -21,11 +22,6 @@ _PHASES = (timing.LOADING, timing.FORWARD, timing.BACKWARD, timing.OPTIMIZATION)
 _WIDEST_SOURCE = 60
 
 Rows = dict[Any, Figures]
-
-
-def _text(name: str) -> str:
-    """Names and source lines are the user's, and must not be able to steer a terminal or to forge a row."""
-    return name if name.isprintable() else repr(name)
 
 
 def _size(nbytes: float) -> str:
@@ -56,7 +52,7 @@ def _aligned(title: str, rows: Sequence[Sequence[str]], left: Collection[int] = 
 def _place(file: str, line: int) -> str:
     """Relative to the working folder, or to the folder that a library is installed in."""
     file = file.removeprefix(os.getcwd() + os.sep).rpartition("-packages" + os.sep)[2]
-    return _text(f"{file}:{line}" if line else file)
+    return printable(f"{file}:{line}" if line else file)
 
 
 @dataclass
@@ -87,7 +83,7 @@ class Tables:
 
     def _rows(self, chosen: Callable[[Key], Any], name: Callable[[Key], str] = lambda key: key.name) -> Rows:
         return _summed(
-            (_text(name(key)) + f" (thread {key.thread})" * self.by_thread, figures)
+            (printable(name(key)) + f" (thread {key.thread})" * self.by_thread, figures)
             for key, figures in self.trace.totals.items()
             if chosen(key)
         )
@@ -134,7 +130,7 @@ class Tables:
 
     def _device(self) -> Iterator[str]:
         trace, compiling = self.trace, self._outermost(timing.COMPILATION)
-        yield f"Device Summary of {_text(trace.label)}"
+        yield f"Device Summary of {printable(trace.label)}"
         yield f"{self._time(trace.wall)} {self.unit} in all, with {trace.busy / (trace.wall or 1):.2f} cores busy"
         yield (
             f"{self._time(self._outermost(timing.PLANNING).total)} {self.unit} planning, of which "
@@ -157,7 +153,7 @@ class Tables:
         kernels = collections.defaultdict(list)
         for key, figures in self.trace.totals.items() if self.kernels_of_ops else ():
             if key.kind == timing.KERNEL:
-                kernels[_text(key.owner) + f" (thread {key.thread})" * self.by_thread].append((key.name, figures))
+                kernels[printable(key.owner) + f" (thread {key.thread})" * self.by_thread].append((key.name, figures))
         for name, figures in self._ordered(rows):
             parts = _summed(kernels[name])
             listed += [(name, figures), *[(f"  {part}", x) for part, x in self._ordered(parts) if len(parts) > 1]]
@@ -168,8 +164,8 @@ class Tables:
     def _by_line(self, whole: float) -> Iterator[str]:
         lines = self.trace.lines
         places = {(file, line): _place(file, line) for file, line, _ in lines}
-        sources = {place: _text(Origin("", *key).source[:_WIDEST_SOURCE]) for key, place in places.items()}
-        slowest = {places[key[:2]]: _text(key[2]) for key in sorted(lines, key=lambda key: lines[key].total)}
+        sources = {place: printable(Origin("", *key).source[:_WIDEST_SOURCE]) for key, place in places.items()}
+        slowest = {places[key[:2]]: printable(key[2]) for key in sorted(lines, key=lambda key: lines[key].total)}
         rows = self._ordered(_summed((places[key[:2]], figures) for key, figures in lines.items()))
         return self._table("Line", rows, whole, work=True, notes={"Slowest op": slowest, "Source": sources})
 

@@ -141,11 +141,18 @@ class Profiler:
         """The mean wait for data, the mean time and the speed of the steps since the last call."""
         return self._timer.recent(unit or "samples")
 
+    def _latest(self, call: str) -> Trace | None:
+        """Scripts call `summary` whether or not they passed `timer_only`, so that draws no warning."""
+        if self.profiler_result is None and not self.timer_only:
+            why = "One is ready after stop(), or after the last of the steps that `scheduler` picks."
+            warnings.warn(f"Profiler.{call}: there is no trace yet. {why}", stacklevel=3)
+        return self.profiler_result
+
     def export(self, path: str = "", format: str = "json") -> None:
         """Writes the latest trace: "json" for Perfetto and chrome://tracing, or "pb" for `load_profiler_result`."""
         check_format(format)
-        if self.profiler_result is not None:
-            self.profiler_result.save(path, format)
+        if (trace := self._latest("export")) is not None:
+            trace.save(path, format)
 
     def summary(
         self, sorted_by: SortedKeys = SortedKeys.CPUTotal, op_detail: bool = True, thread_sep: bool = False,
@@ -158,7 +165,7 @@ class Profiler:
         chosen: list[Any] = list(views) if isinstance(views, list | tuple) else [] if views is None else [views]
         ok = all(isinstance(view, SummaryView) for view in chosen)
         arguments.require(ok, "views", views, "a SummaryView or a list of them", TypeError)
-        if self.profiler_result is not None:
-            tables = Tables(self.profiler_result, sorted_by, time_unit, thread_sep, op_detail, self.with_flops)
+        if (trace := self._latest("summary")) is not None:
+            tables = Tables(trace, sorted_by, time_unit, thread_sep, op_detail, self.with_flops)
             for line in tables.lines(chosen or list(SummaryView)):
                 print(line)
