@@ -84,6 +84,14 @@ def test_a_link_to_nothing_is_named(tmp_path, backend):
         datasets.ImageFolder(tmp_path)[0]
 
 
+def test_a_link_to_the_root_brings_no_other_class(tmp_path):
+    for name in ("cat", "dog"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "1.png").touch()
+    (tmp_path / "cat" / "all").symlink_to(tmp_path)
+    assert datasets.DatasetFolder(tmp_path).targets == [0, 1]
+
+
 @pytest.fixture
 def inner(tmp_path):
     """The archive's folder. Beside it lies a file that must stay as it is."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,8 @@ def has_valid_extension(filename: str, extensions: Sequence[str]) -> bool:
 
 def _files(folder: str, extensions: _Extensions, is_valid_file: _Filter) -> list[str]:
     """Links are followed, unless they lead back up. What macOS and Jupyter leave beside images is no sample."""
-    paths, above = [], {os.path.dirname(folder := os.path.join(folder, "")[:-1] or os.sep): frozenset[str]()}
+    folder = os.path.join(folder, "")[:-1] or os.sep
+    paths, above = [], {os.path.dirname(folder): frozenset(map(str, Path(os.path.realpath(folder)).parents))}
     for parent, children, names in os.walk(folder, onerror=_unreadable, followlinks=True):
         seen = above[parent] = above.get(os.path.dirname(parent), frozenset()) | {os.path.realpath(parent)}
         children[:] = [
