@@ -13,7 +13,7 @@ from sampan._engine import ops
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.core.types import Shape, broadcast_shapes
 from sampan._engine.ops.basic import where
-from sampan._engine.ops.matrices import checked
+from sampan._engine.ops.checks import checked
 from sampan.tensor._arguments import as_shape, known_shape
 from sampan.tensor._calling import deferrable
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from sampan._checks import Arguments
 from sampan._engine.core import dtypes
 from sampan._engine.core.types import common_dtype, same_shape
-from sampan._engine.ops import matrices
+from sampan._engine.ops import checks, matrices
 from sampan._engine.ops.complex import complex_, conjugate, real_part
 from sampan._engine.ops.products import swapped
 from sampan.tensor._arguments import check_choice, known_extent, known_shape
@@ -82,7 +82,7 @@ def _weights(name: str, weights: Tensor, rows: Tensor) -> Tensor:
     whole = name == "fweights"
     valid = (weights >= 0) & (weights == weights.floor()) if whole else weights >= 0
     problem = f"{name} must be {'whole numbers, ' * whole}zero or more."
-    return matrices.checked(converted(weights, rows.dtype), valid, call="cov", problem=problem)
+    return checks.checked(converted(weights, rows.dtype), valid, call="cov", problem=problem)
 
 
 @unmixed
@@ -103,7 +103,7 @@ def cov(
         centred = rows - rows.mean(1, keepdim=True)
         return (centred @ matrices.adjoint(centred) / max(known_extent(rows, 1) - ddof, 0)).squeeze()
     total = weights.sum()
-    total = matrices.checked(total, total != 0, call="cov", problem="the weights must not all be zero.")
+    total = checks.checked(total, total != 0, call="cov", problem="the weights must not all be zero.")
     centred = rows - (rows * weights).sum(1, keepdim=True) / total
     freedom = total - (ddof if ratings is None else (weights * ratings).sum() / total * ddof)
     return ((centred * weights) @ matrices.adjoint(centred) / real_part(freedom).clip(min=0)).squeeze()

@@ -15,8 +15,7 @@ from sampan._engine.core import dtypes, errors
 from sampan._engine.core.modes import mode
 from sampan._engine.core.tensor import from_array
 from sampan._engine.ops.basic import where
-from sampan._engine.ops.matrices import checked
-from sampan._engine.ops.pairwise import ensured
+from sampan._engine.ops.checks import checked, ensured
 from sampan.tensor._arguments import as_int, as_number, known_shape
 from sampan.tensor._calling import api
 from sampan.tensor._conversion import as_tensor

@@ -16,7 +16,7 @@ from sampan._engine.core.random import Generator, generator
 from sampan._engine.core.tensor import Number, scalar
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.core.types import Shape
-from sampan._engine.ops import basic, elementary, ordering, pairwise, random, sampling
+from sampan._engine.ops import basic, checks, elementary, ordering, random, sampling
 from sampan._engine.ops import complex as parts
 from sampan.framework._places import PlaceLike
 from sampan.framework.dtype import finfo, iinfo
@@ -242,7 +242,7 @@ def _coins(call: str, x: Tensor, p: Any) -> Tensor:
             "each probability must be from 0 to 1.",
             "invalid_argument" if call[-1] == "_" else "out_of_range",
         )
-        chance = pairwise.ensured(call, chance, (chance >= 0) & (chance <= 1), problem, error)
+        chance = checks.ensured(call, chance, (chance >= 0) & (chance <= 1), problem, error)
     return converted(random.uniform_like(generator.next_key(), x, dtype=dtypes.float64) < chance, x.dtype)
 
 
@@ -276,7 +276,7 @@ def _weighted(key: Tensor, x: Tensor, *, count: int, replacement: bool) -> Tenso
     largest = x.max(-1, True)
     enough = largest > 0 if replacement or count == 1 else x.count_nonzero(-1, True) >= count
     usable = (x.min(-1, True) >= 0) & (largest < math.inf) & enough
-    unit = pairwise.ensured("multinomial", converted(largest, dtypes.float64), usable, problem)
+    unit = checks.ensured("multinomial", converted(largest, dtypes.float64), usable, problem)
     weights = converted(x, dtypes.float64) / unit  # so that no total overflows
     if not replacement and count > 1:
         return ordering.ranking(random.race(key, weights), count=count, descending=True)
@@ -405,7 +405,7 @@ def geometric_(x: Tensor, probs: float | Tensor, name: str | None = None) -> Ten
     def draw(x: Tensor, probs: Any) -> Tensor:
         logs = _open_unit(x).log()
         chance, problem = like("geometric_", probs, logs), "each probability must be above 0 and at most 1."
-        chance = pairwise.ensured("geometric_", chance, (chance > 0) & (chance <= 1), problem)
+        chance = checks.ensured("geometric_", chance, (chance > 0) & (chance <= 1), problem)
         return converted(logs / (-chance).log1p(), x.dtype)
 
     return _refilled("geometric_", x, draw, probs)

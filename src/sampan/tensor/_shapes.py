@@ -16,6 +16,7 @@ from sampan._engine.core.dtypes import DType
 from sampan._engine.core.modes import mode
 from sampan._engine.core.types import Shape
 from sampan._engine.ops import matrices, shapes
+from sampan._engine.ops.strides import reinterpret
 from sampan.framework._mode import static_builder
 from sampan.tensor._arguments import DTypeLike, Ints, as_axis, as_dtype, as_int, as_ints, known_extent
 from sampan.tensor._calling import api, overloaded, reshaping, spread
@@ -243,7 +244,7 @@ def _reinterpreted(x: Tensor, dtype: DType) -> Tensor:
             )
     if dtype.kind == "b" and devices.on_host(data).view("uint8").max(initial=0) > 1:
         raise errors.invalid_argument("view", "only the bytes 0 and 1 are booleans. Use astype().")
-    result: Tensor = matrices.reinterpret(x, dtype=dtype)
+    result: Tensor = reinterpret(x, dtype=dtype)
     result._base = None  # no gradient passes between the two
     return result
 

@@ -9,8 +9,8 @@ from sampan._engine import ops
 from sampan._engine.core import dtypes
 from sampan._engine.core.types import same_extent
 from sampan._engine.ops import padding, spectra
+from sampan._engine.ops.checks import checked
 from sampan._engine.ops.complex import part_of
-from sampan._engine.ops.matrices import checked
 from sampan._engine.ops.products import swapped
 from sampan.framework._dtypes import complex_of
 from sampan.tensor._arguments import check_choice, known_extent, known_shape

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from sampan._engine.core import errors
-from sampan._engine.ops import elementary, pairwise, special
+from sampan._engine.ops import checks, elementary, special
 from sampan.tensor._arguments import as_int, as_number
 from sampan.tensor._calling import api, inplace
 from sampan.tensor._promotion import floating, like, promote
@@ -60,9 +60,7 @@ def multigammaln(x: Tensor, p: int, name: str | None = None) -> Tensor:
 def _incomplete(call: str, x: Tensor, y: Tensor, upper: bool) -> Tensor:
     a, b = (floating(each) for each in promote(call, x, y))
     problem = "no element of x or y may be negative."
-    return special.incomplete_gamma(
-        *[pairwise.ensured(call, each, ~(each < 0), problem) for each in (a, b)], upper=upper
-    )
+    return special.incomplete_gamma(*[checks.ensured(call, each, ~(each < 0), problem) for each in (a, b)], upper=upper)
 
 
 @api

@@ -13,7 +13,16 @@ from sampan._engine.core import dtypes, errors
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.core.tensor import from_array
 from sampan._engine.core.types import UNKNOWN
-from sampan._engine.ops import arithmetic, basic, elementary, ordering, pairwise, reductions, summaries, transcendental
+from sampan._engine.ops import (
+    arithmetic,
+    basic,
+    checks,
+    elementary,
+    ordering,
+    reductions,
+    summaries,
+    transcendental,
+)
 from sampan._engine.ops.extents import shape_of
 from sampan.tensor._arguments import DTypeLike, Ints, as_axes, as_dtype, check_choice, known_shape
 from sampan.tensor._calling import api, overloaded
@@ -99,7 +108,7 @@ def _shares(call: str, q: Any, dtype: dtypes.DType) -> Tensor:
     shares = basic.stop_gradient(converted(q, dtype)) if isinstance(q, EngineTensor) else to_tensor(q, dtype)
     if shares.ndim > 1 or 0 in known_shape(shares):
         raise errors.invalid_argument(call, f"{problem[:-1]}, but its shape is {list(shares.shape)}.")
-    return pairwise.ensured(call, shaped(shares, (-1,)), shaped((shares >= 0) & (shares <= 1), (-1,)), problem)
+    return checks.ensured(call, shaped(shares, (-1,)), shaped((shares >= 0) & (shares <= 1), (-1,)), problem)
 
 
 def _quantiles(call: str, x: Tensor, q: Any, axis: Any, keepdim: bool, interpolation: str) -> Tensor:

@@ -12,7 +12,7 @@ from sampan import Tensor
 from sampan._checks import Arguments
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.ops import anchors as anchor_ops
-from sampan._engine.ops import suppression, yolo
+from sampan._engine.ops import checks, suppression, yolo
 from sampan.tensor._arguments import as_ints
 from sampan.vision._sampling import tensors
 
@@ -39,7 +39,7 @@ def nms(
         check.require(category_idxs is None, "scores", scores, "given along with category_idxs")
         kept = suppression.nms(boxes, threshold=threshold)
     else:
-        suppression.check_shapes("nms", scores=(tensors("nms", scores=scores)[0]._type, tuple(count)))
+        checks.check_shapes("nms", scores=(tensors("nms", scores=scores)[0]._type, tuple(count)))
         order = sampan.argsort(scores, descending=True)
         if category_idxs is None:
             places = suppression.nms(boxes[order], threshold=threshold)

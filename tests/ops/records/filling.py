@@ -3,7 +3,7 @@ import numpy as np
 from ops.case import Call, OpCase
 from sampan._engine.core import dtypes as dt
 from sampan._engine.ops import filling as ops
-from sampan._engine.ops import matrices
+from sampan._engine.ops import matrices, strides
 
 SOME = (dt.float32, dt.float64, dt.int16)
 CASES = [
@@ -42,5 +42,5 @@ CASES = [
         slack=100,
         rejects=[(Call(np.zeros((2, 2))), ValueError, "singular"), (Call((2, 3)), ValueError, "square")],
     ),
-    OpCase(matrices.reinterpret, [Call((3, 7), dtype=dt.int32)], (dt.float32,), generated=False),
+    OpCase(strides.reinterpret, [Call((3, 7), dtype=dt.int32)], (dt.float32,), generated=False),
 ]

@@ -6,7 +6,7 @@ import numpy as np
 
 from ops.case import Call, Fixed, Numbers, OpCase
 from sampan._engine.core import dtypes as dt
-from sampan._engine.ops import factorizations, matrices, solvers, spectra
+from sampan._engine.ops import checks, factorizations, matrices, solvers, spectra
 
 WIDE = (dt.float64, dt.complex128)
 SHAPES = [(2, 4, 3), (3, 5), (3, 3)]
@@ -39,7 +39,7 @@ def cofactor_slopes(x, way):
 CASES = [
     case(matrices.resized, [Call((2, 3, 4), (2, 5), axes=((-1, -2), (-2, -1)))], slack=1),
     case(
-        matrices.checked,
+        checks.checked,
         [Call((3, 2), np.array(True), call="f", problem="no")],
         rejects=[(Call((3,), np.array([True, False]), call="f", problem="no"), ValueError, "f: no")],
     ),

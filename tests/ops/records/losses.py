@@ -2,6 +2,7 @@ import numpy as np
 
 from ops.case import Call, Fixed, Numbers, OpCase
 from sampan._engine.core import dtypes as dt
+from sampan._engine.ops import checks
 from sampan._engine.ops import losses as ops
 
 
@@ -190,7 +191,7 @@ CASES = [
         slack=4,
     ),
     OpCase(
-        ops.not_negative,
+        checks.not_negative,
         [Call(unit(3, 19), call="loss", what="variance")],
         (dt.float32, dt.float64),
         specials=False,

@@ -4,6 +4,7 @@ import numpy as np
 
 from ops.case import Call, Numbers, OpCase, binary
 from sampan._engine.core import dtypes as dt
+from sampan._engine.ops import checks
 from sampan._engine.ops import pairwise as ops
 
 WIDE = (dt.float32, dt.float64)
@@ -42,7 +43,7 @@ CASES = [
         lambda x, y: np.vectorize(math.gcd)(x.astype(object), y.astype(object)),
     ),
     OpCase(
-        ops.ensure,
+        checks.ensure,
         [Call((3, 7), np.ones(7, bool), **WORDS)],
         WIDE,
         lambda x, ok, **_: x,

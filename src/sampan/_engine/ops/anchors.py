@@ -12,8 +12,8 @@ from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.op import composite, primitive
 from sampan._engine.core.types import UNKNOWN, Array, TensorType
 from sampan._engine.ops.arithmetic import abs_
+from sampan._engine.ops.checks import check_shapes
 from sampan._engine.ops.shapes import EVERYTHING, stack, subscript, unbind
-from sampan._engine.ops.suppression import check_shapes
 from sampan._engine.ops.transcendental import exp, log
 
 Floats = tuple[float, ...]

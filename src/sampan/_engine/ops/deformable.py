@@ -14,7 +14,7 @@ from sampan._engine.ops.basic import cast_like, positions, where
 from sampan._engine.ops.products import matmul
 from sampan._engine.ops.rows import take_rows
 from sampan._engine.ops.shapes import reshape, stack, transpose, unbind
-from sampan._engine.ops.warping import _neighbours
+from sampan._engine.ops.warping import neighbours
 
 
 @composite()
@@ -46,7 +46,7 @@ def deformable_conv(
     ]
     gain, reached = 1 if mask is None else by_pixel(mask, 1)[0], (places[0] > -1) & (places[1] > -1)
     ids, weights = [], []
-    for down, across in itertools.product(*[_neighbours(*axis, "bilinear") for axis in zip(places, extents)]):
+    for down, across in itertools.product(*[neighbours(*axis, "bilinear") for axis in zip(places, extents)]):
         ids.append(((index[0] * extents[0] + down[0]) * extents[1] + across[0]) * deformable_groups + index[5])
         weights.append(where(down[1] & across[1] & reached, down[2] * across[2] * gain, 0))
     shape = (types.product([batch, *extents, deformable_groups]), channels // deformable_groups)

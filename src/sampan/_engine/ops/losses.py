@@ -305,20 +305,3 @@ def kl_div(x: Any, target: Any, *, log_target: bool, reduction: str) -> Any:
     logs = where(absent, 0, target) if log_target else log(where(absent, 1, target))
     terms = where(absent, 0, (exp(logs) if log_target else target) * (logs - where(absent, 0, x)))
     return _reduced(terms, reduction, count(terms, axes=_everywhere(terms)[:1]) if reduction == "batchmean" else None)
-
-
-def _check_not_negative(x: Array, *, call: str, what: str) -> Array:
-    if (bad := x < 0).any():
-        raise errors.invalid_argument(call, f"no {what} may be negative, but one is {x[bad][0]}.")
-    return x.copy()
-
-
-@elementwise(dtypes.FLOATS, _check_not_negative)
-def not_negative(x: V, *, call: str, what: str) -> V:
-    """x itself, or an error that names `call` if an element is below 0."""
-    x.f.require(~(x < 0))
-    return x
-
-
-not_negative.fallible = True
-not_negative.derivative(lambda dy: dy)

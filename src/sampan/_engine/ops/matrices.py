@@ -1,4 +1,4 @@
-"""Diagonals and inverses, what the ops of linear algebra share, and memory seen as another element type."""
+"""Diagonals and inverses, and what the ops of linear algebra share."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ import numpy as np
 from numpy.linalg import _umath_linalg  # type: ignore[attr-defined, unused-ignore]
 
 from sampan._engine.core import blas, dtypes, errors, types
-from sampan._engine.core.dtypes import DType
 from sampan._engine.core.op import Function, Op, primitive
 from sampan._engine.core.types import UNKNOWN, Array, Shape, TensorType
 from sampan._engine.ops.complex import conjugate
@@ -136,39 +135,3 @@ def _(x: Array, like: Array, *, axes: tuple[tuple[int, int], ...]) -> Array:
 
 
 resized.derivative(lambda dy, *, x, axes: resized(dy, x, axes=tuple((own, own) for own, _ in axes)))
-
-
-@primitive()
-def checked(x: TensorType, valid: TensorType, *, call: str, problem: str) -> TensorType:
-    """x itself, or a ValueError unless all of `valid` is true. Unlike a test in Python, it can be part of a graph."""
-    return x
-
-
-@checked.reference
-def _(x: Array, valid: Array, *, call: str, problem: str) -> Array:
-    if not valid.all():
-        raise errors.invalid_argument(call, problem)
-    return x.copy()
-
-
-checked.fallible = True
-checked.derivative(lambda dy: dy)
-
-
-@primitive(differentiable=False)
-def reinterpret(x: TensorType, *, dtype: DType) -> TensorType:
-    """A view of the same bytes. With another width of element, the last axis must have no gaps."""
-    if dtype.itemsize == x.dtype.itemsize:
-        return TensorType(x.shape, dtype)
-    if not x.shape or x.shape[-1] * x.dtype.itemsize % dtype.itemsize:
-        raise errors.invalid_argument("view", f"the last axis of {x} does not hold whole {dtype.label} elements.")
-    return TensorType((*x.shape[:-1], x.shape[-1] * x.dtype.itemsize // dtype.itemsize), dtype)
-
-
-def _reinterpreted_strides(x: Any, *, dtype: DType) -> Placement:
-    old, new = x.dtype.itemsize, dtype.itemsize
-    return x.strides if old == new else (*[stride * old // new for stride in x.strides[:-1]], 1), 0
-
-
-reinterpret.reference(lambda x, *, dtype: x.view(dtype.numpy))
-reinterpret.restride = _reinterpreted_strides

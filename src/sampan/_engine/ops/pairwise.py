@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from sampan._engine import dsl
-from sampan._engine.core import dtypes, errors
 from sampan._engine.core.dtypes import FLOATS, INTEGERS, float32, float64
 from sampan._engine.core.op import composite, elementwise
-from sampan._engine.core.types import Array, TensorType
+from sampan._engine.core.types import Array
 from sampan._engine.dsl import V, vmath
 from sampan._engine.ops.arithmetic import abs_, maximum, sign
 from sampan._engine.ops.basic import where
@@ -87,26 +86,3 @@ def gcd(x: V, y: V) -> V:
         divisor = dsl.select(going, abs(b.value), 1)  # never 0 or -1, on which the processor traps
         a.value, b.value = dsl.select(going, b.value, a.value), a.value % divisor
     return abs(a.value)
-
-
-def _ensured(x: Array, ok: Array, *, call: str, problem: str, error: str) -> Array:
-    if not ok.all():
-        raise getattr(errors, error)(call, problem)
-    return x.copy()
-
-
-@elementwise(dtypes.ALL, _ensured)
-def ensure(x: V, ok: V, *, call: str, problem: str, error: str) -> V:
-    """x itself, if `ok` is all true, or else the `error` of core.errors. Unlike an `if`, a graph can hold it."""
-    x.f.require(ok)
-    return x
-
-
-ensure.type_rule(lambda x, ok, **_: TensorType(x.shape, x.dtype))
-ensure.derivative(lambda dy: (dy, None))
-ensure.fallible = True
-
-
-def ensured(call: str, x: Any, ok: Any, problem: str, error: str = "invalid_argument") -> Any:
-    """`ensure`, for the API. `ok` must broadcast to the shape of x."""
-    return ensure(x, ok, call=call, problem=problem, error=error)

@@ -1,4 +1,4 @@
-"""Views with strides of the caller's choosing, in which one element may show many times."""
+"""Views of raw memory: with any strides, in which one element may show many times, or as another element type."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sampan._engine.core import dtypes, errors, graph, types
+from sampan._engine.core.dtypes import DType
 from sampan._engine.core.op import composite, primitive
 from sampan._engine.core.types import UNKNOWN, Array, Shape, TensorType
 from sampan._engine.ops.basic import iota
@@ -76,3 +77,22 @@ def _(dy: Any, *, x: Any, axis: int, shape: Shape, steps: Shape, start: int) -> 
 @unstrided.derivative
 def _(dy: Any, *, axis: int, shape: Shape, steps: Shape, start: int) -> Any:
     return strided(dy, axis=axis, shape=shape, steps=steps, start=start)
+
+
+@primitive(differentiable=False)
+def reinterpret(x: TensorType, *, dtype: DType) -> TensorType:
+    """A view of the same bytes. With another width of element, the last axis must have no gaps."""
+    if dtype.itemsize == x.dtype.itemsize:
+        return TensorType(x.shape, dtype)
+    if not x.shape or x.shape[-1] * x.dtype.itemsize % dtype.itemsize:
+        raise errors.invalid_argument("view", f"the last axis of {x} does not hold whole {dtype.label} elements.")
+    return TensorType((*x.shape[:-1], x.shape[-1] * x.dtype.itemsize // dtype.itemsize), dtype)
+
+
+def _reinterpreted_strides(x: Any, *, dtype: DType) -> Placement:
+    old, new = x.dtype.itemsize, dtype.itemsize
+    return x.strides if old == new else (*[stride * old // new for stride in x.strides[:-1]], 1), 0
+
+
+reinterpret.reference(lambda x, *, dtype: x.view(dtype.numpy))
+reinterpret.restride = _reinterpreted_strides

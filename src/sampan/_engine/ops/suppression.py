@@ -14,18 +14,12 @@ import numpy as np
 from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.op import primitive
-from sampan._engine.core.types import UNKNOWN, Array, Shape, TensorType
+from sampan._engine.core.types import UNKNOWN, Array, TensorType
+from sampan._engine.ops.checks import check_shapes
 from sampan._engine.ops.overlaps import areas, contest
 from sampan._engine.ops.regions import owners
 
 _LARGEST_GROWTH = math.log(1000 / 16)
-
-
-def check_shapes(call: str, **wanted: tuple[TensorType | None, Shape]) -> None:
-    for name, (given, shape) in wanted.items():
-        if given is not None and not types.same_shape(given.shape, shape):
-            spelt = ", ".join("any" if extent == UNKNOWN else str(extent) for extent in shape)
-            raise errors.invalid_argument(call, f"{name} must have shape [{spelt}], but has {list(given.shape)}.")
 
 
 def _survivors(boxes: Array, threshold: float, extra: int, eta: float = 1) -> Array:

@@ -104,7 +104,7 @@ def _(rows: Array, ids: Array, weights: Array, like: Array) -> Array:
     return table
 
 
-def _neighbours(place: Any, extent: int, mode: str) -> list[tuple[Any, Any, Any]]:
+def neighbours(place: Any, extent: int, mode: str) -> list[tuple[Any, Any, Any]]:
     """Along one axis: each neighbour's index, whether it is in the image, and its weight."""
     low = stop_gradient(round_(place) if mode == "nearest" else floor(place))
     pairs = [(low, full_like(low, value=1))] if mode == "nearest" else [(low, low + 1 - place), (low + 1, place - low)]
@@ -119,7 +119,7 @@ def grid_sample(x: Any, grid: Any, *, mode: str, padding: str, align_corners: bo
     shape = (types.product([batch, *extents]), channels)
     table = reshape(transpose(widened(x), perm=(0, *range(2, x.ndim), 1)), shape=shape)
     places = [subscript(widened(grid), index=along(rank + 1, rank - 1 - axis)) for axis in range(rank)]
-    axes = [_neighbours(_in_pixels(each, n, padding, align_corners), n, mode) for each, n in zip(places, extents)]
+    axes = [neighbours(_in_pixels(each, n, padding, align_corners), n, mode) for each, n in zip(places, extents)]
     ids, weights = [], []
     for corner in itertools.product(*axes):
         indices, flags, factors = zip(*corner, strict=True)

@@ -13,10 +13,10 @@ from sampan._engine.core.types import UNKNOWN, Array, Shape, TensorType
 from sampan._engine.ops.activations import log_sigmoid
 from sampan._engine.ops.arithmetic import abs_
 from sampan._engine.ops.basic import cast_like, constant, positions, where
+from sampan._engine.ops.checks import check_shapes
 from sampan._engine.ops.reductions import sum_
 from sampan._engine.ops.rows import take_rows
 from sampan._engine.ops.shapes import along, reshape, stack, subscript, transpose, unbind
-from sampan._engine.ops.suppression import check_shapes
 from sampan._engine.ops.transcendental import exp, sigmoid
 
 

@@ -6,7 +6,7 @@ import math
 
 from sampan._checks import Arguments
 from sampan._engine.core import dtypes, errors, types
-from sampan._engine.ops import losses
+from sampan._engine.ops import checks, losses
 from sampan._engine.ops.activations import floating
 from sampan._engine.ops.basic import in_range, positions, where
 from sampan._engine.ops.extents import shape_of
@@ -72,7 +72,7 @@ def gaussian_nll_loss(
             f"variance must have the input's shape {list(shape)}, or lack its last axis or have 1 there, "
             f"but is {list(variance.shape)}.",
         )
-    variance = losses.not_negative(variance, call=call, what="variance")
+    variance = checks.not_negative(variance, call=call, what="variance")
     variance = variance.unsqueeze(-1) if variance.ndim < input.ndim else variance
     variance = where(variance < epsilon, variance - variance.detach() + epsilon, variance)
     terms = 0.5 * (variance.log() + (input - label) ** 2 / variance)

@@ -9,8 +9,8 @@ from sampan._checks import Arguments
 from sampan._engine.core import dtypes, errors
 from sampan._engine.ops.activations import log_sigmoid, relu
 from sampan._engine.ops.basic import in_range, where
+from sampan._engine.ops.checks import not_negative
 from sampan._engine.ops.extents import shape_of
-from sampan._engine.ops.losses import not_negative
 from sampan._engine.ops.rows import take_rows
 from sampan.nn.functional._arguments import check_optional
 from sampan.nn.functional._losses import (
