@@ -10,7 +10,7 @@ import sampan
 from ops import harness
 from sampan._engine import ops
 from sampan._engine.backends import freezing
-from sampan._engine.backends.cpu import finishing, winograd_blocks
+from sampan._engine.backends.cpu import precomputing, winograd_blocks
 from sampan._engine.backends.runner import Runner
 from sampan._engine.compiler.frozen import Frozen
 from sampan._engine.core import dtypes, graph
@@ -144,8 +144,8 @@ def test_nan_passes_through_fused_activations():
 
 def test_weights_are_packed_once_for_all_shapes_and_freed_with_the_last_plan(monkeypatch):
     weights = list(map(Frozen.of, draw((19, 5, 1, 1), (19,), (4, 19))))
-    packed, derive = [], finishing._derived
-    monkeypatch.setattr(finishing, "_derived", lambda *a: packed.append(derive(*a)) or packed[-1])
+    packed, derive = [], precomputing._derived
+    monkeypatch.setattr(precomputing, "_derived", lambda *a: packed.append(derive(*a)) or packed[-1])
     runners = []
     for width in range(1, 6):
         (x,) = draw((1, 5, 2, width))

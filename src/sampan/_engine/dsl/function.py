@@ -11,7 +11,7 @@ from typing import Any
 from sampan._engine.core import dtypes
 from sampan._engine.core.dtypes import DType
 from sampan._engine.dsl.memory import Pointer
-from sampan._engine.dsl.values import Operand, V, literal, type_text, unify
+from sampan._engine.dsl.values import Operand, V, literal, select, type_text, unify
 
 SELF = "@sampan.self"  # stands for the function's name, which is a digest of the finished text
 
@@ -180,6 +180,15 @@ class Function:
             body(index, None)
         with self.when(whole < stop):
             body(whole, self.first_lanes(stop - whole, lanes))
+
+    def bisect(self, count: V, goes_before: Callable[[V], V]) -> V:
+        """How many of the first `count` positions pass a test that only a leading run of them passes."""
+        low, high = self.variable(0), self.variable(count)
+        with self.forever() as leave_if:
+            leave_if(low.value >= high.value)
+            passed = goes_before(middle := (low.value + high.value) >> 1)
+            low.value, high.value = select(passed, middle + 1, low.value), select(passed, high.value, middle)
+        return low.value
 
     def require(self, condition: V) -> None:
         """Makes the function return a failure status unless the condition holds. Execution goes on."""

@@ -10,6 +10,7 @@ from sampan._engine.backends.cpu import (
     matmul,
     ordering,
     overlaps,
+    permutation,
     pooling,
     rearranging,
     recurrence,
@@ -17,7 +18,7 @@ from sampan._engine.backends.cpu import (
     resampling,
     rows,
     scans,
-    shuffling,
+    unpooling,
     warping,
 )
 
@@ -31,6 +32,7 @@ __all__ = [
     "moves",
     "ordering",
     "overlaps",
+    "permutation",
     "pooling",
     "rearranging",
     "recurrence",
@@ -38,6 +40,6 @@ __all__ = [
     "resampling",
     "rows",
     "scans",
-    "shuffling",
+    "unpooling",
     "warping",
 ]

@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from sampan._engine.backends.cpu.axes import unravel
 from sampan._engine.backends.cpu.blocks import Matrix, Product, product_recipe, turn
 from sampan._engine.backends.cpu.builder import Builder, lowering, none_empty
-from sampan._engine.backends.cpu.emitter import unravel
 from sampan._engine.backends.cpu.packing import panel_width
 from sampan._engine.backends.cpu.tile import ACCUMULATE, OVERWRITE
 from sampan._engine.compiler.layout import Ref

@@ -10,6 +10,15 @@ from sampan._engine.dsl import V, minimum
 from sampan._engine.runtime.kernel import Kernel
 
 
+def unravel(index: V, extents: Sequence[V]) -> list[V]:
+    """The coordinates of a position in C order."""
+    coordinates = []
+    for extent in reversed(extents[1:]):
+        coordinates.append(index % extent)
+        index = index // extent
+    return [index, *reversed(coordinates)]
+
+
 def axes_table(extents: Sequence[int], *strides: Sequence[int]) -> list[int]:
     """The rank, then each axis's extent and its stride in each operand, innermost first."""
     merged = collapse(extents, *strides) or [(1,) + (0,) * len(strides)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 from sampan._engine.backends.cpu import dots, finishing, halves, staging, tile, tiling
 from sampan._engine.backends.cpu.axes import axes_table
@@ -115,83 +116,117 @@ def _stager(b: Builder, left: Ref, rows: list[int], depth: list[int], n: int) ->
     return staging.straight(left.dtype) if step == 1 and crowded and length > 1 else 0
 
 
-def _tiled(
-    b: Builder, out: Ref, left: Ref, right: Ref, bias: Ref | None, batch_rank: int, packed: bool, finish: Finish | None
-) -> None:  # fmt: skip
-    batch, (*row_extents, n), depth = out.shape[:batch_rank], out.shape[batch_rank:], left.shape[out.ndim - 1 :]
-    items, m, total, dtype = math.prod(batch), math.prod(row_extents), math.prod(depth), out.dtype
-    lanes, width = b.isa.lanes(dtype), panel_width(b, dtype, n)
-    right_rank, _, b_step, *_ = axes_table(right.shape[batch_rank:-1], right.strides[batch_rank:-1])
-    readable = not (packed or right.buffer.frozen) and right_rank == right.strides[-1] == 1
-    compact = readable and n % lanes == 0 and 0 <= b_step * dtype.itemsize <= 256
+class _Panels(NamedTuple):
+    """The right operand as the micro-kernel reads it, and the tiles that go with that."""
+
+    right: Ref
+    width: int
+    row_step: int
+    panel_step: int
+    heights: tuple[int, int]  # of a tile, and of the last one
+    streams: bool  # it is read once, where it lies
+
+
+def _panels(b: Builder, right: Ref, batch_rank: int, packed: bool, m: int, n: int, total: int) -> _Panels:
+    """Packs the right operand, unless it has few rows to meet or lies much as panels would."""
+    lanes, width = b.isa.lanes(right.dtype), panel_width(b, right.dtype, n)
+    rank, _, row_step, *_ = axes_table(right.shape[batch_rank:-1], right.strides[batch_rank:-1])
+    readable = not (packed or right.buffer.frozen) and rank == right.strides[-1] == 1
+    compact = readable and n % lanes == 0 and 0 <= row_step * right.dtype.itemsize <= 256
     streams = readable and m <= (2 if compact else _FEW_ROWS) and n * total >= _TASK // 8
     heights = ROWS, SHORT if 0 < m % ROWS <= SHORT and m < 32 * ROWS else ROWS
     if streams and m <= 2:  # a flat tile, since there is hardly more to do than to read
         heights, width = (m, m), 8 // m * lanes
-    panel_step = width
-    if not (compact or streams or (readable and n % lanes == 0 and m <= _FEW_ROWS)):
-        right = right if packed else pack(b, right, batch_rank)
-        b_step, panel_step = width, right.strides[-3]
+    if compact or streams or (readable and n % lanes == 0 and m <= _FEW_ROWS):
+        return _Panels(right, width, row_step, width, heights, streams)
+    right = right if packed else pack(b, right, batch_rank)
+    return _Panels(right, width, width, right.strides[-3], heights, False)
 
-    in_bands = streams and n > width  # of a few rows at a time, each read from end to end
 
-    # A small result of a long sum has too few blocks to share out, so the sum is split, by shape alone.
-    split_depth = even_block(total, max(-(-total // max(min(64, (1 << 18) // out.size), 1)), 128 if in_bands else 1024))
-    split_depth = total if finish else split_depth
+def _cut_depth(out: Ref, panels: _Panels, m: int, total: int, may_split: bool) -> tuple[int, int]:
+    """The depth of a task's sum, and of each block within it. They fix its order, so threads play no part.
+
+    A small result of a long sum has too few blocks to share out, so several tasks each take a split of the sum.
+    """
+    in_bands = panels.streams and out.shape[-1] > panels.width  # of a few rows at a time, each read from end to end
+    most_splits = max(min(64, (1 << 18) // out.size), 1) if may_split else 1
+    split = even_block(total, max(-(-total // most_splits), 128 if in_bands else 1024))
+    return split, even_block(split, _STREAM_DEPTHS[m > 2] if in_bands else staging.DEPTH_BYTES // out.dtype.itemsize)
+
+
+def _most_rows(m: int, n: int, total: int, block_depth: int, itemsize: int, staged: bool) -> int:
+    most = min(tiling.STAGED_ROWS if staged else tiling.MAX_ROWS, _A_BYTES // (block_depth * itemsize))
+    if total <= _SHALLOW and m * n > _A_BYTES:
+        return min(most, _SHALLOW_BYTES // (min(n, _MAX_COLUMNS) * itemsize))
+    return most
+
+
+def _feeding(panels: _Panels, m: int, rows: int, block_depth: int, unrolls: bool) -> tuple[tile.Feed, list[int]]:
+    """The micro-kernel's `feed`, and what it prefetches: how far ahead, each tile's share, and the bytes of a step."""
+    size, width = panels.right.dtype.itemsize, panels.width
+    if panels.streams:
+        return tile.STREAM, [max(4 * width, 64) if m > 2 else width, 0, panels.row_step * size]
+    if not (unrolls and panels.row_step):
+        return None, [panels.panel_step, 0, 0]
+    step = min(64, -(-tile.UNROLLED * width * size // (rows // ROWS)))
+    return panels.row_step, [panels.panel_step, block_depth // tile.UNROLLED * step // size, step]
+
+
+def _tiles(b: Builder, panels: _Panels, m: int, n: int, feed: tile.Feed, activation: finishing.Activation) -> list[int]:
+    """The micro-kernels for a panel and for the last panel, each at the usual height and at the last tile's."""
+    dtype, width, heights = panels.right.dtype, panels.width, panels.heights
+    lanes, edge = b.isa.lanes(dtype), (n - 1) % width + 1
+    return [
+        tile.tile(dtype, -(-extent // lanes), extent % lanes != 0, height, activation, feed)
+        for extent in (width if n > width else edge, edge)
+        for height in (heights[m <= SHORT], heights[1])
+    ]
+
+
+def _tiled(
+    b: Builder, out: Ref, left: Ref, right: Ref, bias: Ref | None, batch_rank: int, packed: bool, finish: Finish | None
+) -> None:
+    batch, (*row_extents, n), depth = out.shape[:batch_rank], out.shape[batch_rank:], left.shape[out.ndim - 1 :]
+    items, m, total, dtype = math.prod(batch), math.prod(row_extents), math.prod(depth), out.dtype
+    panels = _panels(b, right, batch_rank, packed, m, n, total)
+    split_depth, block_depth = _cut_depth(out, panels, m, total, may_split=not finish)
     splits = -(-total // split_depth)
     parts = out[None] if splits == 1 else b.allocate((splits, *out.shape), dtype)
-    block_depth = even_block(split_depth, _STREAM_DEPTHS[m > 2] if in_bands else staging.DEPTH_BYTES // dtype.itemsize)
+
     row_table = axes_table(row_extents, left.strides[batch_rank : out.ndim - 1], parts.strides[batch_rank + 1 : -1])
     depth_table = axes_table(depth, left.strides[out.ndim - 1 :])
-    stage = 0 if streams else _stager(b, left, row_table, depth_table, n)
-    most_rows = min(tiling.STAGED_ROWS if stage else tiling.MAX_ROWS, _A_BYTES // (block_depth * dtype.itemsize))
-    if total <= _SHALLOW and m * n > _A_BYTES:
-        most_rows = min(most_rows, _SHALLOW_BYTES // (min(n, _MAX_COLUMNS) * dtype.itemsize))
-    unit, most_columns = _STREAM_COLUMNS if streams else (width, _MAX_COLUMNS)
-    rows, columns = _task_shape(b, items * splits, m, n, split_depth, unit, (most_rows, most_columns))
+    stage = 0 if panels.streams else _stager(b, left, row_table, depth_table, n)
+    unit, most_columns = _STREAM_COLUMNS if panels.streams else (panels.width, _MAX_COLUMNS)
+    most = _most_rows(m, n, total, block_depth, dtype.itemsize, bool(stage)), most_columns
+    rows, columns = _task_shape(b, items * splits, m, n, split_depth, unit, most)
     # The groups of a convolution share cache lines, so they take each block of rows one after another.
     inner = items if batch_rank == 1 and 0 < left.strides[0] < max(row_table[2], depth_table[2]) else 1
     counts = [items // inner, splits, -(-n // columns), -(-m // rows), inner]
 
-    feed: tile.Feed = None
-    fetch = [panel_step, 0, 0]
-    if streams:
-        feed, fetch = tile.STREAM, [max(4 * width, 64) if m > 2 else width, 0, b_step * dtype.itemsize]
-    elif out.size * total >= _UNROLL_FROM and (stage or depth_table[2] == 1) and b_step and dtype.kind == "f":
-        step = min(64, -(-tile.UNROLLED * width * dtype.itemsize // (rows // ROWS)))
-        feed, fetch = b_step, [panel_step, block_depth // tile.UNROLLED * step // dtype.itemsize, step]
-    edge = (n - 1) % width + 1
-
-    def tiles(activation: finishing.Activation) -> list[int]:
-        return [
-            tile.tile(dtype, -(-extent // lanes), extent % lanes != 0, height, activation, feed)
-            for extent in (width if n > width else edge, edge)
-            for height in (heights[m <= SHORT], heights[1])
-        ]
-
-    codes = tiles(None) if total > block_depth or not finish else [0] * 4
-    bias_strides = (0,) * batch_rank if bias is None else bias.strides
-    batch_strides = [strides[:batch_rank] for strides in (left.strides, right.strides, parts.strides[1:], bias_strides)]
+    unrolls = out.size * total >= _UNROLL_FROM and dtype.kind == "f" and (bool(stage) or depth_table[2] == 1)
+    feed, fetch = _feeding(panels, m, rows, block_depth, unrolls)
+    tiles = _tiles(b, panels, m, n, feed, None) if total > block_depth or not finish else [0] * 4
+    by_item = left.strides, panels.right.strides, parts.strides[1:], (0,) * batch_rank if bias is None else bias.strides
     b.launch(
         tiling.multiply(dtype, finish is not None),
         math.prod(counts),
         a=left,
-        b=right,
+        b=panels.right,
         bias=bias,
         c=parts,
-        batch=axes_table(batch, *batch_strides),
+        batch=axes_table(batch, *[strides[:batch_rank] for strides in by_item]),
         rows=row_table,
         depth=depth_table,
         counts=counts,
-        tiles=codes + tiles(finish.activation) if finish else codes,
+        tiles=tiles + _tiles(b, panels, m, n, feed, finish.activation) if finish else tiles,
         stage=stage,
         sizes=[m, n, total],
         blocks=[rows, columns, block_depth, split_depth],
-        steps=[width, b_step, panel_step, parts.strides[0]],
+        steps=[panels.width, panels.row_step, panels.panel_step, parts.strides[0]],
         fetch=fetch,
         **finishing.numbers_of(finish),
     )
-    if items == splits == 1 and out.is_dense() and out.size == out.buffer.type.size:
-        b.finishes(out.strided((m, n), (n, 1)), rows, columns)
     if splits > 1:
         b.copy(b.sum(parts, [0])[0], out)
+    elif items == 1 and out.is_dense() and out.size == out.buffer.type.size:
+        b.finishes(out.strided((m, n), (n, 1)), rows, columns)

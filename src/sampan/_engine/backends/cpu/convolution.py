@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from sampan._engine.backends.cpu import depthwise, sliding, winograd, winograd_blocks
 from sampan._engine.backends.cpu.builder import Builder, lowering, none_empty
 from sampan._engine.backends.cpu.contraction import contract
-from sampan._engine.backends.cpu.finishing import once
 from sampan._engine.backends.cpu.images import new_image, padded, pixels
 from sampan._engine.backends.cpu.packing import pack
+from sampan._engine.backends.cpu.precomputing import once
 from sampan._engine.compiler.frozen import Finish, finished_conv, finished_spread
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.core.dtypes import HALVES, float32
@@ -100,10 +100,8 @@ def _directly(
         panels = pack(b, right[(whole, whole, *taps)], 1)  # the first axis's taps are whole stretches of these
         each = panels.shape[2] // walks[0].taps
         for rows, down in _bands(walks[0]):
-            windows, part = (
-                left[(whole, whole, rows, *steps, down, *taps)],
-                panels[:, :, down.start * each : down.stop * each],
-            )
+            windows = left[(whole, whole, rows, *steps, down, *taps)]
+            part = panels[:, :, down.start * each : down.stop * each]
             contract(b, target[(whole, whole, rows, *steps)], windows, part, bias, packed=True, finish=finish)
 
 

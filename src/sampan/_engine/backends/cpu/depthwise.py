@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
+from sampan._engine.backends.cpu.axes import unravel
 from sampan._engine.backends.cpu.builder import Builder
-from sampan._engine.backends.cpu.emitter import unravel
 from sampan._engine.backends.cpu.images import ABSENT, Rows, channel_lanes, pixels, row_table, vector_pair
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.core.dtypes import DType

@@ -6,9 +6,8 @@ import itertools
 import math
 import operator
 
-from sampan._engine.backends.cpu.axes import Axes, axes_table
+from sampan._engine.backends.cpu.axes import Axes, axes_table, unravel
 from sampan._engine.backends.cpu.builder import Builder
-from sampan._engine.backends.cpu.emitter import unravel
 from sampan._engine.compiler.layout import Ref, collapse
 from sampan._engine.core.dtypes import DType
 from sampan._engine.dsl import V, fma, minimum

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from sampan._engine.backends.cpu.axes import unravel
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.op import Attrs, Op
 from sampan._engine.dsl import Pointer, V, minimum, select
@@ -202,12 +203,3 @@ def fused(k: Kernel, skeleton: Skeleton, program: tuple[Instruction, ...], store
         *batch, row, column = unravel(tile, counts)
         top, left = row * height, column * width
         emitter.tile(batch, (row, top, minimum(top + height, rows)), (column, left, minimum(left + width, columns)))
-
-
-def unravel(index: V, extents: Sequence[V]) -> list[V]:
-    """The coordinates of a position in C order."""
-    coordinates = []
-    for extent in reversed(extents[1:]):
-        coordinates.append(index % extent)
-        index = index // extent
-    return [index, *reversed(coordinates)]

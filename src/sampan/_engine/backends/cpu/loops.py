@@ -76,6 +76,38 @@ def _waits(terms: list[Term]) -> bool:
     return any(term.op in chains for term in terms)
 
 
+def _lanes(terms: list[Term], axes: list[Axis]) -> int:
+    """They follow the widest float. Wider integers, as in random bits, take two registers."""
+    sizes = [term.dtype.itemsize for term in terms if term.dtype.kind == "f"] or [t.dtype.itemsize for t in terms]
+    lanes, columns = isa.current().vector_bytes // max(4, *sizes), axes[-1].extent
+    if all(term.dtype.kind == "b" for term in terms) and not any(term.reduces for term in terms):
+        lanes *= 4 if columns >= 64 * lanes else 1  # logic on flags, which are bytes
+    if _waits(terms) and columns >= 16 * lanes and math.prod(axis.extent for axis in axes) >= _LARGE:
+        lanes *= 2
+    return lanes
+
+
+def _program(numbers: dict[Term, int], axes: list[Axis], arguments: dict[str, Any]) -> list[Instruction]:
+    """An instruction for each term. Their numbers, operands and strides are added to the launch's `arguments`."""
+    program: list[Instruction] = []
+    walks = zip(*[axis.strides for axis in axes], strict=True)
+    for term, number in numbers.items():
+        if term.op is not None:
+            operands = tuple(numbers[each] for each in term.operands)
+            level = Level.ROW if term.reduces else max(program[each].level for each in operands)
+            program.append(Instruction(term.op, term.dtype, level, operands, term.attrs))
+        elif term.ref is None and term.steps is None:
+            program.append(Instruction("number", term.dtype, Level.TASK))
+            arguments[f"t{number}"] = term.number
+        else:
+            strides = arguments[f"t{number}_strides"] = list(next(walks))
+            level = Level.COLUMN if strides[-1] else Level.ROW if strides[-2] else Level.TASK
+            kind = "index" if term.ref is None else "load"
+            program.append(Instruction(kind, term.dtype, level, stride=_stride(strides[-1])))
+            arguments |= {} if term.ref is None else {f"t{number}": term.ref}
+    return program
+
+
 def lower(loop: Loop) -> list[KernelStep]:
     return lower_nest(loop, loop.nest(loop.terms())) if loop.stores and 0 not in loop.shape else []
 
@@ -97,44 +129,22 @@ def lower_nest(loop: Loop, nest: list[Axis], block: tuple[int, int] | None = Non
     row_blocks, column_blocks = -(-rows.extent // height), -(-columns.extent // width)
 
     arguments: dict[str, Any] = {"extents": [axis.extent for axis in axes], "block": [height, width]}
-    program: list[Instruction] = []
     numbers = {term: number for number, term in enumerate(terms)}
-    operand = 0
-    for number, term in enumerate(terms):
-        if term.op is not None:
-            operands = tuple(numbers[each] for each in term.operands)
-            level = Level.ROW if term.reduces else max(program[each].level for each in operands)
-            program.append(Instruction(term.op, term.dtype, level, operands, term.attrs))
-        elif term.ref is None and term.steps is None:
-            program.append(Instruction("number", term.dtype, Level.TASK))
-            arguments[f"t{number}"] = term.number
-        else:
-            strides = arguments[f"t{number}_strides"] = [axis.strides[operand] for axis in axes]
-            operand += 1
-            level = Level.COLUMN if strides[-1] else Level.ROW if strides[-2] else Level.TASK
-            kind = "index" if term.ref is None else "load"
-            program.append(Instruction(kind, term.dtype, level, stride=_stride(strides[-1])))
-            arguments |= {} if term.ref is None else {f"t{number}": term.ref}
+    program = _program(numbers, axes, arguments)
 
-    stores, unfinished = [], []
+    stores, unfinished, first = [], [], len(columns.strides) - len(loop.stores)
     for number, (term, ref) in enumerate(loop.stores):
-        target, strides = ref, [axis.strides[operand + number] for axis in axes]
+        target, strides = ref, [axis.strides[first + number] for axis in axes]
         if term.reduces:
             counts = [axis.extent for axis in batch] + [row_blocks if down else rows.extent, column_blocks]
-            target, strides = _partials(ref, axes, counts, operand + number, fold)
+            target, strides = _partials(ref, axes, counts, first + number, fold)
             if target is not ref:
                 total = Term((1, ref.size), ref.dtype, term.op, (load(target),), flushes=term.flushes)
                 unfinished.append((total, ref.strided(total.shape, (0, 1))))
         arguments |= {f"s{number}": target, f"s{number}_strides": strides}
         stores.append(Store(numbers[term], Stride.UNIT if term.reduces else _stride(strides[-1])))
 
-    # Lanes follow the widest float; wider integers, as in random bits, take two registers.
-    sizes = [term.dtype.itemsize for term in terms if term.dtype.kind == "f"] or [t.dtype.itemsize for t in terms]
-    lanes = isa.current().vector_bytes // max(4, *sizes)
-    if all(term.dtype.kind == "b" for term in terms) and not any(term.reduces for term in terms):
-        lanes *= 4 if columns.extent >= 64 * lanes else 1  # logic on flags, which are bytes
-    if _waits(terms) and columns.extent >= 16 * lanes and math.prod(axis.extent for axis in axes) >= _LARGE:
-        lanes *= 2
+    lanes = _lanes(terms, axes)
     ragged = bool(columns.extent % lanes or min(width, columns.extent) % lanes)
     skeleton = Skeleton(len(batch), lanes, bool(down), columns.extent >= lanes, ragged)
     tasks = math.prod(axis.extent for axis in batch) * row_blocks * column_blocks

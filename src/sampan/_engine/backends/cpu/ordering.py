@@ -8,7 +8,7 @@ from sampan._engine.backends.cpu.builder import Builder, lowering
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.core.dtypes import DType, bool_, int64
 from sampan._engine.core.types import TensorType
-from sampan._engine.dsl import V, minimum, select
+from sampan._engine.dsl import V, minimum
 from sampan._engine.ops import ordering, points
 from sampan._engine.runtime.kernel import Kernel, kernel
 
@@ -59,13 +59,7 @@ def bisect(k: Kernel, dtype: DType, right: bool) -> None:
     count, width, extent = k.integers("sizes", 3)
     with k.loop(k.begin * _TASK, minimum(k.end * _TASK, count)) as position:
         x, row = values[position], rows + position // width * extent
-        low, high = k.variable(0), k.variable(extent)
-        with k.forever() as leave_if:
-            leave_if(low.value >= high.value)
-            middle = (low.value + high.value) >> 1
-            passed = ~_is_below(x, row[middle]) if right else _is_below(row[middle], x)
-            low.value, high.value = select(passed, middle + 1, low.value), select(passed, high.value, middle)
-        target[position] = low.value
+        target[position] = k.bisect(extent, lambda at: ~_is_below(x, row[at]) if right else _is_below(row[at], x))
 
 
 @lowering(ordering.searchsorted, when=lambda sequence, values, right: sequence.size and sequence.dtype is not bool_)

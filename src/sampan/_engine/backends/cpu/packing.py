@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 
 from sampan._engine.backends.cpu import tile
-from sampan._engine.backends.cpu.axes import Axes, axes_table
+from sampan._engine.backends.cpu.axes import Axes, axes_table, unravel
 from sampan._engine.backends.cpu.builder import Builder
-from sampan._engine.backends.cpu.emitter import unravel
-from sampan._engine.backends.cpu.finishing import once
+from sampan._engine.backends.cpu.precomputing import once
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.core.dtypes import DType
 from sampan._engine.dsl import Pointer, V, minimum

@@ -1,4 +1,4 @@
-"""Shuffles and unpooling.
+"""Shuffles of pixels and channels, and patches that tile an image.
 
 A shuffle is a copy in which one side has a very short innermost run. A plain loop would waste its vectors on that, so
 a few long runs are interleaved, or taken apart, in registers.
@@ -6,23 +6,21 @@ a few long runs are interleaved, or taken apart, in registers.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from sampan._engine.backends.cpu.builder import Builder, lowering, of_floats
-from sampan._engine.backends.cpu.images import channel_lanes, new_image, pixels
+from sampan._engine.backends.cpu.images import channel_lanes, new_image
 from sampan._engine.compiler.layout import Ref, collapse
-from sampan._engine.core.dtypes import DType, int64
+from sampan._engine.core.dtypes import DType
 from sampan._engine.core.types import Shape, TensorType
 from sampan._engine.dsl import V, minimum
 from sampan._engine.ops import rearranging as ops
-from sampan._engine.ops import unpooling
 from sampan._engine.runtime.kernel import Kernel, kernel
 
 _TASK = 1 << 14  # elements
-_MOST_WAYS, _CHANNEL_BLOCK = 16, 64
+_MOST_WAYS = 16
 
 
 def _joined(vectors: list[V]) -> V:
@@ -35,12 +33,8 @@ def _joined(vectors: list[V]) -> V:
 @kernel()
 def weave(k: Kernel, dtype: DType, lanes: int, ways: int, apart: bool) -> None:
     """woven[i * ways + w] is strands[offsets[w] + i]. With `apart`, the strands are the target."""
-    source, target, offsets, axes = (
-        k.input("source", dtype),
-        k.output("target", dtype),
-        k.table("offsets"),
-        k.table("axes"),
-    )
+    source, target = k.input("source", dtype), k.output("target", dtype)
+    offsets, axes = k.table("offsets"), k.table("axes")
     total, rank, length, share = k.integers("sizes", 4)
     offset_of = [offsets[way] for way in range(ways)]
 
@@ -133,53 +127,3 @@ def _fold(b: Builder, x: Ref, *, extents: Shape, patches: ops.Patches) -> Ref:
     (height, width), (tall, wide) = extents, patches.sizes
     shape = (x.shape[0], x.shape[1] // (tall * wide), height, width)
     return _permuted(b, x, (*shape[:2], tall, wide, height // tall, width // wide), (0, 1, 4, 2, 5, 3), shape, True)
-
-
-@kernel()
-def move_marked(k: Kernel, dtype: DType, index_dtype: DType, action: str) -> None:
-    """Between a pooled and a full image, channels-last. The action is "put", "add" or "take"."""
-    source, indices, target = k.input("source", dtype), k.input("indices", index_dtype), k.output("target", dtype)
-    blocks, pooled, full, channels = k.integers("sizes", 4)
-
-    with k.tasks() as task, k.loop(0, pooled) as position:
-        image, first = task // blocks, task % blocks * _CHANNEL_BLOCK
-        with k.loop(first, minimum(first + _CHANNEL_BLOCK, channels)) as channel:
-            here = (image * pooled + position) * channels + channel
-            index = indices[here].to(int64)
-            k.require(valid := (index >= 0) & (index < full))
-            with k.when(valid):
-                there = (image * full + index) * channels + channel
-                if action == "take":
-                    target[here] = source[there]
-                else:
-                    target[there] = target[there] + source[here] if action == "add" else source[here]
-
-
-def _marked(b: Builder, action: str, x: Ref, indices: Ref, full: Shape) -> Ref:
-    target, blocks = new_image(b, indices.shape if action == "take" else full, x.dtype), -(-full[1] // _CHANNEL_BLOCK)
-    if action != "take":
-        b.fill(target, 0)
-    b.launch(
-        move_marked(x.dtype, indices.dtype, action),
-        full[0] * blocks,
-        source=b.dense(pixels(x)),
-        indices=b.dense(pixels(indices)),
-        target=target,
-        sizes=[blocks, math.prod(indices.shape[2:]), math.prod(full[2:]), full[1]],
-    )
-    return target
-
-
-@lowering(unpooling.max_unpool, when=of_floats)
-def _max_unpool(b: Builder, x: Ref, indices: Ref, *, extents: Shape) -> Ref:
-    return _marked(b, "put", x, indices, x.shape[:2] + extents)
-
-
-@lowering(unpooling.max_repool, when=of_floats)
-def _max_repool(b: Builder, x: Ref, indices: Ref) -> Ref:
-    return _marked(b, "take", x, indices, x.shape)
-
-
-@lowering(unpooling.max_repool_back, when=of_floats)
-def _max_repool_back(b: Builder, dy: Ref, indices: Ref, like: Ref) -> Ref:
-    return _marked(b, "add", dy, indices, like.shape)

@@ -35,10 +35,8 @@ def pool_bins(k: Kernel, dtype: DType, mode: str) -> None:
             yield at, 1 if peaks else weights[axis][number * widths[axis] + minimum(at, widths[axis] - 1)]
 
     def walk(channel: V, mask: V | None, vectors: int = 1) -> None:
-        place, offsets = (
-            (row * columns + column - region * columns) * channels + channel,
-            range(0, vectors * lanes, lanes),
-        )
+        place = (row * columns + column - region * columns) * channels + channel
+        offsets = range(0, vectors * lanes, lanes)
         start = k.constant(-math.inf if peaks else 0, dtype, lanes)
         held = [k.variable((source + place + at).load(lanes, mask) if spreads else start) for at in offsets]
         found = k.variable(k.constant(-1, int64, lanes))

@@ -40,9 +40,8 @@ def scan(k: Kernel, kind: str, dtype: DType, narrow: bool) -> None:
             target[origin] = running[-1].value
             with k.loop(1, length) as position:
                 at = origin + position * step
-                for each, value in zip(
-                    running, _advanced(kind, [each.value for each in running], source[at], position)
-                ):
+                state = _advanced(kind, [each.value for each in running], source[at], position)
+                for each, value in zip(running, state):
                     each.value = value
                 target[at] = running[-1].value
         else:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from sampan._engine.backends.cpu.axes import unravel
 from sampan._engine.backends.cpu.blocks import Product, product_recipe
 from sampan._engine.backends.cpu.builder import Builder
 from sampan._engine.backends.cpu.contraction import LONGEST_TASK
-from sampan._engine.backends.cpu.emitter import unravel
 from sampan._engine.backends.cpu.tile import ROWS
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.core.dtypes import DType, int64
@@ -30,11 +30,8 @@ class Sweep:
 
     def __init__(self, k: Kernel, dtype: DType, ragged: bool) -> None:
         self.k, self.lanes, self._ragged = k, k.isa.lanes(dtype), ragged
-        self.weights, self._lengths, self.product = (
-            k.input("weights", dtype),
-            k.input("lengths", int64),
-            Product(k, "product"),
-        )
+        self.weights, self._lengths = k.input("weights", dtype), k.input("lengths", int64)
+        self.product = Product(k, "product")
         self.batch, self.steps, self.size = k.integers("sizes", 3)
         self.row_step, self._time_step, self._first, self.direction = k.integers("walk", 4)
         self._counts, self._blocks = k.integers("counts", 3), k.integers("blocks", 3)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from sampan._engine.backends.cpu import finishing, tile
-from sampan._engine.backends.cpu.axes import Axes
-from sampan._engine.backends.cpu.emitter import unravel
+from sampan._engine.backends.cpu.axes import Axes, unravel
 from sampan._engine.backends.cpu.staging import DEPTH_BYTES, PITCH_BYTES
 from sampan._engine.backends.cpu.tile import ROWS
 from sampan._engine.core.dtypes import DType, int64

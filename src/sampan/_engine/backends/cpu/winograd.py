@@ -13,10 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sampan._engine.backends.cpu import finishing
+from sampan._engine.backends.cpu.axes import unravel
 from sampan._engine.backends.cpu.builder import Builder
 from sampan._engine.backends.cpu.contraction import contract, even_block
-from sampan._engine.backends.cpu.emitter import unravel
 from sampan._engine.backends.cpu.packing import pack, panel_width
+from sampan._engine.backends.cpu.precomputing import once
 from sampan._engine.backends.cpu.tile import ROWS
 from sampan._engine.compiler.frozen import Finish
 from sampan._engine.compiler.layout import Ref
@@ -31,9 +32,7 @@ _POINTS = {2: (0, 1, -1), 4: (0, 0.75, -0.75, 1.5, -1.5)}
 _BLOCK = 128  # channels transformed at once
 _MOVE = 1.6  # what transforming an element costs, in multiply-adds of whole vectors
 _WORTHWHILE = 1 << 22  # multiply-adds; a smaller convolution would gain less than the extra steps cost
-_STAGE = (
-    1 << 20
-)  # elements of planes in hand at once: working in stages bounds the scratch memory and keeps it in cache
+_STAGE = 1 << 20  # elements of planes in hand at once, which bounds the scratch memory and keeps it in cache
 _TASK = 1 << 15  # elements
 
 
@@ -206,7 +205,7 @@ def convolve(
     tiling, (channels, count), bias = Tiling(size, out.shape), filters.shape[2:], bias and b.dense(bias)
 
     def right(columns: slice) -> Ref:
-        return finishing.once(b, _filter_planes, filters[..., columns], size)
+        return once(b, _filter_planes, filters[..., columns], size)
 
     stages = tiling.image_stages(max(channels, count))
     kept = right(slice(None)) if len(stages) > 1 or filters.buffer.frozen else None

@@ -8,9 +8,10 @@ from __future__ import annotations
 import math
 
 from sampan._engine.backends.cpu import finishing, tile, winograd
+from sampan._engine.backends.cpu.axes import unravel
 from sampan._engine.backends.cpu.builder import Builder
 from sampan._engine.backends.cpu.contraction import even_block
-from sampan._engine.backends.cpu.emitter import unravel
+from sampan._engine.backends.cpu.precomputing import once
 from sampan._engine.compiler.frozen import Finish
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.core.dtypes import float32, int64
@@ -136,7 +137,7 @@ def convolve(
     b: Builder, out: Ref, x: Ref, filters: Ref, bias: Ref | None, before: tuple[int, int], finish: Finish | None
 ) -> None:
     """As `winograd.convolve`."""
-    planes, (channels, count) = finishing.once(b, _filter_planes, filters), filters.shape[2:]
+    planes, (channels, count) = once(b, _filter_planes, filters), filters.shape[2:]
     lanes, grid = b.isa.lanes(float32), [out.shape[0], *winograd.Tiling(_SIZE, out.shape).grid]
     vectors = planes.shape[-1] // lanes
     # Three vectors would leave a narrow tile of one, so they take fewer rows instead.

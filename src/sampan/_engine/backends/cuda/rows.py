@@ -97,7 +97,7 @@ def combine_rows(k: Kernel, dtype: DType, integer: DType, combine: str, source: 
         carried_keys[piece] = select(continues, key, -1)
     k.leave_if(~valid | (continues & ~opens))
     total = k.variable(term(at))
-    end = at + 1 + sorting.bisect(k, minimum((piece + 1) * _PIECE, count) - at - 1, lambda n: keys[at + 1 + n].eq(key))
+    end = at + 1 + k.bisect(minimum((piece + 1) * _PIECE, count) - at - 1, lambda n: keys[at + 1 + n].eq(key))
     with k.loop(at + 1, end) as position:
         total.value = join(total.value, term(position))
     k.branch(

@@ -7,7 +7,6 @@ that in shared memory until its tile is one run, and then a launch doubles the r
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from sampan._engine.backends.cuda.builder import Builder, lowering
@@ -34,16 +33,6 @@ def _key(value: V) -> V:
     return select(value.ne(value), top, select(bits < 0, bits ^ top, bits))
 
 
-def bisect(k: Kernel, count: V, goes_before: Callable[[V], V]) -> V:
-    """How many of the first `count` positions pass a test that only a leading run of them passes."""
-    low, high = k.variable(0), k.variable(count)
-    with k.forever() as leave_if:
-        leave_if(low.value >= high.value)
-        passed = goes_before(middle := (low.value + high.value) >> 1)
-        low.value, high.value = select(passed, middle + 1, low.value), select(passed, high.value, middle)
-    return low.value
-
-
 def _merged_place(k: Kernel, keys: Any, key: V, at: V, run: V, length: V, wanted: V) -> V:
     """Where the element `at` goes as its run is merged with its neighbour, counting from the start of the two."""
     other, is_later = (at & -run) ^ run, (at & run).ne(0)
@@ -52,7 +41,7 @@ def _merged_place(k: Kernel, keys: Any, key: V, at: V, run: V, length: V, wanted
         met = keys[other + offset]
         return (met < key) | (met.eq(key) & is_later)
 
-    return (at & run - 1) + bisect(k, maximum(minimum(length - other, minimum(run, wanted)), 0), goes_before)
+    return (at & run - 1) + k.bisect(maximum(minimum(length - other, minimum(run, wanted)), 0), goes_before)
 
 
 @kernel
@@ -150,7 +139,7 @@ def search(k: Kernel, dtype: DType, right: bool) -> None:
     sequence, values = k.view("sequence", dtype, 2), k.view("values", dtype, 2)
     result, length, (row, column) = k.view("result", int64, 2, writes=True), k.integer("length"), k.coordinates((0, 1))
     key = _key(values[row, column])
-    result[row, column] = bisect(k, length, lambda at: (V.__le__ if right else V.__lt__)(_key(sequence[row, at]), key))
+    result[row, column] = k.bisect(length, lambda at: (V.__le__ if right else V.__lt__)(_key(sequence[row, at]), key))
 
 
 @lowering(ordering.searchsorted)
@@ -168,7 +157,7 @@ def find_members(k: Kernel, dtype: DType) -> None:
     values, found, length = k.input("values", dtype), k.output("found", bool_), k.integer("length")
     at = k.position(k.integer("count"))
     key = _key(value := values[at])
-    found[at] = keys[bisect(k, length - 1, lambda place: keys[place] < key)].eq(key) & value.eq(value)
+    found[at] = keys[k.bisect(length - 1, lambda place: keys[place] < key)].eq(key) & value.eq(value)
 
 
 @lowering(ordering.isin, when=lambda x, members: members.size > 0)

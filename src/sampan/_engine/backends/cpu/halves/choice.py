@@ -10,9 +10,9 @@ import warnings
 import numpy as np
 
 from sampan._engine.backends.cpu.builder import Builder
-from sampan._engine.backends.cpu.finishing import once
 from sampan._engine.backends.cpu.halves.product import multiply
 from sampan._engine.backends.cpu.halves.tiles import AMX, AVX512_BF16, DEPTH, LANES, SIDE, Unit
+from sampan._engine.backends.cpu.precomputing import once
 from sampan._engine.compiler.frozen import Frozen
 from sampan._engine.compiler.layout import Buffer, Ref
 from sampan._engine.core import settings

@@ -8,9 +8,8 @@ from __future__ import annotations
 
 import math
 
-from sampan._engine.backends.cpu.axes import Axes, axes_table
+from sampan._engine.backends.cpu.axes import Axes, axes_table, unravel
 from sampan._engine.backends.cpu.builder import Builder
-from sampan._engine.backends.cpu.emitter import unravel
 from sampan._engine.backends.cpu.halves.tiles import DEPTH, LANES, PITCH, SIDE
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.core.dtypes import bfloat16, int16, int32, int64

@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 
 from sampan._engine import ops
-from sampan._engine.backends.cpu.axes import Axes, axes_table
+from sampan._engine.backends.cpu.axes import Axes, axes_table, unravel
 from sampan._engine.backends.cpu.builder import Builder
-from sampan._engine.backends.cpu.emitter import unravel
-from sampan._engine.backends.cpu.finishing import once
 from sampan._engine.backends.cpu.halves.packing import Reader, lies_across, list_offsets, pack, whole_steps
 from sampan._engine.backends.cpu.halves.tiles import DEPTH, LANES, SIDE, Unit
+from sampan._engine.backends.cpu.precomputing import once
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.compiler.terms import Loop, Term, load
 from sampan._engine.core.dtypes import DType, bfloat16, float32, int32, int64
