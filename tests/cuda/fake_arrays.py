@@ -16,6 +16,7 @@ FUNCTIONS = {
 }
 UFUNCS = ("absolute", "add", "conjugate", "divide", "exp", "matmul", "multiply", "negative", "subtract")
 _CUDA = 2
+_LEGACY, _UNORDERED = 1, -1  # DLPack's numbers for the default stream, and for none
 
 _pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -126,12 +127,24 @@ def add_to(cupy):
                 return self._values().copy().__dlpack__()
             if copy:
                 raise BufferError("copy=True only supported for copy to CPU.")
-            (owned := self._values().view(_Owned)).owner = self
+            theirs, ours = stream or _LEGACY, cuda.get_current_stream()
+            if theirs not in (
+                _UNORDERED,
+                ours.ptr or _LEGACY,
+            ):  # the host does not wait, but the consumer's stream does
+                queue, issued = ours.record()._mark
+                machine.enqueue(theirs, lambda: queue.run(issued))
+            (owned := machine.array(self.data.ptr, self.shape, self.dtype, self.strides).view(_Owned)).owner = self
             _device_in(capsule := owned.__dlpack__())[:] = self.__dlpack_device__()
             return capsule
 
     def from_dlpack(array, *, device=None, copy=None):
-        capsule = array.__dlpack__(stream=1) if hasattr(array, "__dlpack_device__") else array
+        stream = cuda.get_current_stream().ptr or _LEGACY
+        capsule = (
+            array.__dlpack__(stream=stream, max_version=(1, 0), copy=copy)
+            if hasattr(array, "__dlpack_device__")
+            else array
+        )
         kind, number = where = _device_in(capsule)
         require(kind == _CUDA and number == machine.device, "the capsule is not of the current device")
         where[:] = 1, 0

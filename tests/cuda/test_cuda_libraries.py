@@ -13,7 +13,7 @@ import paddle.nn.functional as F
 from cuda import fake_blas
 from cuda.simulation import REAL, gpus, simulated
 from ops.harness import running
-from sampan._engine.backends.cuda import blas, convolution, dnn_attention, driver
+from sampan._engine.backends.cuda import blas, convolution, dnn_attention, sessions
 
 TOLERANCES = {"float64": 1e-11, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
 
@@ -262,7 +262,7 @@ def test_attention_falls_back_to_products(machine, monkeypatch):
     monkeypatch.setattr(dnn_attention.frontend(), "pygraph", mock.Mock(side_effect=RuntimeError("two runtimes")))
     with pytest.warns(UserWarning, match="without cuDNN, and slower: two runtimes"):
         check(attend(True), *heads("float16", keys=12), dtype="float16", gradients=0)
-    monkeypatch.setattr(driver.session(0), "architecture", 75)
+    monkeypatch.setattr(sessions.of(0), "architecture", 75)
     check(attend(False), *heads("float16", keys=11), dtype="float16", gradients=0)
     called(machine.counts, sdpa=1)
 

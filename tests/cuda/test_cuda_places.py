@@ -181,6 +181,27 @@ def test_dlpack_shares_a_gpus_memory(gpu, protocol):
     assert not hasattr(ours.cpu(), "__cuda_array_interface__")
 
 
+def test_dlpack_makes_the_consumers_stream_wait_for_the_producers(gpu):
+    main, side, x = paddle.device.current_stream(), paddle.device.Stream(), paddle.to_tensor(VALUES)
+
+    class Producer:
+        __dlpack_device__ = x.__dlpack_device__
+
+        def __dlpack__(self, **options):
+            assert options["stream"] == side.cuda_stream
+            with paddle.device.stream_guard(main):
+                return (x * 2).__dlpack__(**options)
+
+    with paddle.device.stream_guard(side):
+        np.testing.assert_array_equal(paddle.from_dlpack(Producer()).numpy(), 2 * VALUES)
+
+
+def test_a_copy_to_the_host_through_dlpack_raises_what_was_found(gpu):
+    rows = paddle.gather(paddle.ones([3, 2]), paddle.to_tensor([0, 7, 1]))
+    with pytest.raises((ValueError, IndexError), match="7"):
+        rows.__dlpack__(max_version=(1, 0), dl_device=(1, 0))
+
+
 def test_memory_figures(gpu):
     cuda = paddle.device.cuda
     cuda.reset_max_memory_allocated()

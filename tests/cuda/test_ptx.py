@@ -74,7 +74,7 @@ def empty_cache(tmp_path, monkeypatch):
 
 
 @assembler.needs_ptxas
-@pytest.mark.parametrize(("architecture", "target"), [(61, 60), (70, 70), (75, 75), (86, 80), (120, 80)])
+@pytest.mark.parametrize(("architecture", "target"), [(70, 70), (75, 75), (86, 80), (120, 80)])
 def test_older_and_newer_devices(architecture, target, tmp_path):
     made = mixture(1)(False)
     assert f".version 8.0\n.target sm_{target}\n" in made.ptx(architecture)
@@ -117,9 +117,7 @@ def test_ptx_comes_from_the_disk_cache_unless_it_is_damaged(empty_cache):
         assert made.ptx(75) != text
 
 
-def test_clear_errors(monkeypatch):
-    with pytest.raises(RuntimeError, match=r"compute capability 6\.0, but this has 5\.2"):
-        doubling()(False).ptx(52)
+def test_only_kernels_that_call_libdevice_need_its_wheel(monkeypatch):
     monkeypatch.setattr(ptx, "_libdevice", ptx._libdevice.__wrapped__)
     monkeypatch.setattr(ptx, "wheel_file", ptx.wheel_file.__wrapped__)
     monkeypatch.setattr(

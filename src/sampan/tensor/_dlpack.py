@@ -59,25 +59,23 @@ def _source_device(source: Any) -> tuple[int, int]:
     return kind, number
 
 
-def _lent(x: EngineTensor) -> Any:
-    from sampan._engine.backends.cuda import sharing
-
-    return sharing.lend(views.pin(x))
-
-
 def array_interface(x: EngineTensor) -> dict[str, Any]:
     if x._type.device is None:  # so that `hasattr` says no
         raise AttributeError("__cuda_array_interface__: the tensor is not on a GPU. Use cuda() first.")
     if not x.stop_gradient:
         raise RuntimeError("__cuda_array_interface__: gradients cannot follow it into another library. Use detach().")
-    return dict(_lent(x).__cuda_array_interface__)
+    from sampan._engine.backends.cuda import sharing
+
+    return dict(sharing.lend(views.pin(x)).__cuda_array_interface__)
 
 
 def capsule_of(x: EngineTensor, **options: Any) -> Any:
     if x._type.device is not None:
+        from sampan._engine.backends.cuda import sharing
+
         if options.get("copy") and options.get("dl_device") in (None, device_of(x)):  # CuPy copies only to the host
             x, options = to_tensor(x, place=place_of(x)), options | {"copy": None}
-        return _lent(x).__dlpack__(**options)
+        return sharing.to_dlpack(views.pin(x), **options)
     if x.dtype is dtypes.bfloat16:
         raise BufferError("__dlpack__: bfloat16 cannot be exported. Use astype('float32') or view('int16').")
     given = {name: value for name, value in options.items() if value is not None}

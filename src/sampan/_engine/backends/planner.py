@@ -39,9 +39,9 @@ def plan(op: Op, inputs: Types, attrs: Attrs) -> Plan:
 
 
 def session(device: int) -> Any:
-    from sampan._engine.backends.cuda import driver
+    from sampan._engine.backends.cuda import sessions
 
-    return driver.session(device)
+    return sessions.of(device)
 
 
 def compact(array: Any) -> Any:

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sampan._engine.backends.cuda import nccl
-from sampan._engine.backends.cuda.driver import Session
+from sampan._engine.backends.cuda.sessions import Session
 from sampan._engine.comm import waits
 from sampan._engine.comm.job import Job
 from sampan._engine.comm.progress import Disagreement

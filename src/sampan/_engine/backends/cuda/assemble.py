@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from sampan._engine.backends.building import PythonStep
-from sampan._engine.backends.cuda import checks, driver
+from sampan._engine.backends.cuda import checks, sessions
 from sampan._engine.backends.cuda.launching import Launcher, Layout, host_bytes
 from sampan._engine.backends.cuda.lower import lower
 from sampan._engine.backends.cuda.replay import Replay
@@ -63,8 +63,8 @@ class Program:
         return len(self.inputs) + self.layout.own.index(buffer) if buffer.argument is None else buffer.argument
 
     @functools.cached_property
-    def session(self) -> driver.Session:
-        return driver.session(self.request.device)
+    def session(self) -> sessions.Session:
+        return sessions.of(self.request.device)
 
     @functools.cached_property
     def launch(self) -> Launcher:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from sampan._engine.backends.cuda import driver
+from sampan._engine.backends.cuda import sessions
 from sampan._engine.backends.cuda.builder import Builder, lowering
 from sampan._engine.backends.cuda.dnn_attention import Attention, Operand
 from sampan._engine.backends.cuda.formulas import compute
@@ -77,7 +77,7 @@ def _can(problems: Any, q: Any, k: Any, v: Any, mask: Any, scale: float, causal:
         return False
     bias = mask and allocate(_bias_shape(q, k, mask, causal), q.dtype)
     operands = *[allocate(x.shape, x.dtype) for x in (q, k, v)], bias, *_results(q, v)
-    return all(make(*operands, scale, causal).runs_on(each) for make in problems for each in driver.sessions())
+    return all(make(*operands, scale, causal).runs_on(each) for make in problems for each in sessions.opened())
 
 
 def _can_forward(q: Any, k: Any, v: Any, mask: Any, *, scale: float, causal: bool) -> bool:

@@ -12,7 +12,7 @@ from sampan._engine.core import dtypes, errors, settings
 from sampan._engine.core.dtypes import DType
 
 if TYPE_CHECKING:
-    from sampan._engine.backends.cuda.driver import Session
+    from sampan._engine.backends.cuda.sessions import Session
 
 TYPES = {dtypes.float32: 0, dtypes.float64: 1, dtypes.float16: 2, dtypes.bfloat16: 14}
 _COMPUTE_32F, _COMPUTE_64F, _COMPUTE_32F_FAST_TF32 = 68, 70, 77
@@ -22,7 +22,7 @@ _PREF_MAX_WORKSPACE_BYTES, _PREF_REDUCTION_SCHEME_MASK, _PREF_MIN_ALIGNMENT_A_BY
 _REDUCTION_SCHEME_COMPUTE_TYPE = 2  # the other schemes round a split sum's parts to halves
 _STATUS_ALLOC_FAILED = 3
 _WORKSPACE = 32 << 20
-MOST_MATRICES = 1 << 15  # in one call; a batch is an axis of its kernels' grids, which ends at 65,535
+MOST_MATRICES = 1 << 15  # in one call. The header names no limit, but some kernels refuse more than 65,535
 _ALIGNED = 256  # the most that any kernel asks
 
 library: Library = Library(
@@ -108,7 +108,7 @@ class _Prepared:
         describe(_DESC_TRANSB, ctypes.c_int32(product.b.transposed))
         if alignments[3]:
             describe(_DESC_EPILOGUE, ctypes.c_uint32(_EPILOGUE_BIAS))
-            describe(_DESC_BIAS_POINTER, ctypes.c_void_p(alignments[3]))  # the heuristics do not read it
+            describe(_DESC_BIAS_POINTER, ctypes.c_void_p(alignments[3]))  # the heuristics take only its alignment
         self.a, self.b, self.d = (self._layout(product, matrix) for matrix in (product.a, product.b, product.d))
         self.heuristic, found = Heuristic(), ctypes.c_int()
         library.MatmulAlgoGetHeuristic(

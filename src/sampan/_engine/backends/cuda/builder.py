@@ -39,15 +39,9 @@ class Builder(BaseBuilder):
         """Runs a thread for each element of a shape, which is given outermost first. See `Kernel.coordinates`."""
         self.launch(template, count := math.prod(shape), count=count, shape=list(shape[1:]), **arguments)
 
-    def call(
-        self,
-        function: Callable[..., object],
-        reads: Sequence[Ref | None],
-        writes: Sequence[Ref | None],
-        workspace: Sequence[Ref] = (),
-    ) -> None:
+    def call(self, function: Callable[..., object], reads: Sequence[Ref | None], writes: Sequence[Ref]) -> None:
         """Has `function(session, *addresses)` called with the address of each of these in turn, or 0 for a None."""
-        self.steps.append(LibraryCall(function, reads, writes, workspace))
+        self.steps.append(LibraryCall(function, reads, writes))
 
     @staticmethod
     def constant(array: Array) -> Ref:

@@ -54,10 +54,8 @@ class _Layer:
             shift = 0 if _pads_itself(walk) else walk.before
             start, leading = max(-shift, 0), (slice(None),) * axis
             stop = max(min(walk.extent, canvas.shape[axis] - shift), start)
-            image, canvas = (
-                image[(*leading, slice(start, stop))],
-                canvas[(*leading, slice(start + shift, stop + shift))],
-            )
+            image = image[(*leading, slice(start, stop))]
+            canvas = canvas[(*leading, slice(start + shift, stop + shift))]
         return image, canvas
 
     def padded(self, x: Ref) -> Ref:

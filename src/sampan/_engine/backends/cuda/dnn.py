@@ -15,7 +15,7 @@ from sampan._engine.core.dtypes import DType
 from sampan._engine.core.types import Shape
 
 if TYPE_CHECKING:
-    from sampan._engine.backends.cuda.driver import Session
+    from sampan._engine.backends.cuda.sessions import Session
 
 TYPES = {dtypes.float32: 0, dtypes.float64: 1, dtypes.float16: 2, dtypes.bfloat16: 9}
 _DEFAULT_MATH, _TENSOR_OP_MATH, _FMA_MATH = 0, 1, 3  # for float32, the first two allow TF32

@@ -14,7 +14,7 @@ from sampan._engine.core.dtypes import DType
 from sampan._engine.core.types import Shape
 
 if TYPE_CHECKING:
-    from sampan._engine.backends.cuda.driver import Session
+    from sampan._engine.backends.cuda.sessions import Session
 
 _TYPES = {dtypes.float16: "HALF", dtypes.bfloat16: "BFLOAT16", dtypes.float32: "FLOAT"}
 _OLDEST = 80

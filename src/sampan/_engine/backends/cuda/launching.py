@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sampan._engine.backends.building import Origin, PythonStep
-from sampan._engine.backends.cuda import driver
+from sampan._engine.backends.cuda.sessions import Session
 from sampan._engine.backends.cuda.steps import ByValue, Launch, LibraryCall, Step, Supplied
 from sampan._engine.backends.reference import bound
 from sampan._engine.compiler import memory
@@ -34,7 +34,7 @@ def host_bytes(data: Any, type_: TensorType) -> Array:
     return np.frombuffer(memoryview((ctypes.c_char * (high - low)).from_address(data.ctypes.data + low)), np.uint8)
 
 
-def _frozen_address(session: driver.Session, constant: Frozen) -> int:
+def _frozen_address(session: Session, constant: Frozen) -> int:
     if (sent := constant.derived.get(session)) is None:
         array = constant.borrow()
         sent = constant.derived.setdefault(session, session.send(host_bytes(array, constant.type)))
@@ -57,7 +57,7 @@ class Layout:
         marked = [step for step in steps if step.checks]  # every reference is among them
         self.after_checks = {step for before, step in itertools.pairwise(marked) if not isinstance(before, PythonStep)}
 
-    def place(self, session: driver.Session, ref: Ref | None) -> Place:
+    def place(self, session: Session, ref: Ref | None) -> Place:
         if ref is None or not ref.buffer.type.size:
             return -1, 0
         buffer, offset = ref.buffer, ref.offset * ref.dtype.itemsize
@@ -73,7 +73,7 @@ def _element(array: Array, offset: int, size: int) -> bytes:
     return ctypes.string_at(array.ctypes.data + offset, size)
 
 
-def _bind_launch(session: driver.Session, layout: Layout, step: Launch) -> Bound:
+def _bind_launch(session: Session, layout: Layout, step: Launch) -> Bound:
     count = len(step.words)
     words = (ctypes.c_int64 * count)()
     parameters = (ctypes.c_void_p * count)(*range(start := ctypes.addressof(words), start + 8 * count, 8))
@@ -101,7 +101,7 @@ def _bind_launch(session: driver.Session, layout: Layout, step: Launch) -> Bound
     return run
 
 
-def _bind_call(session: driver.Session, layout: Layout, step: LibraryCall) -> Bound:
+def _bind_call(session: Session, layout: Layout, step: LibraryCall) -> Bound:
     places, function = [layout.place(session, ref) for ref in step.arguments], step.function
 
     def run(addresses: Sequence[int], inputs: Sequence[Any], mark: int) -> None:
@@ -110,7 +110,7 @@ def _bind_call(session: driver.Session, layout: Layout, step: LibraryCall) -> Bo
     return run
 
 
-def _store(session: driver.Session, target: Any, result: Any) -> None:
+def _store(session: Session, target: Any, result: Any) -> None:
     """Both are in C order."""
     if type(result) is DeviceArray:
         session.copy(target.address, result.address, target.nbytes)
@@ -118,7 +118,7 @@ def _store(session: driver.Session, target: Any, result: Any) -> None:
         target.write(result)
 
 
-def _bind_reference(session: driver.Session, layout: Layout, step: PythonStep) -> Bound:
+def _bind_reference(session: Session, layout: Layout, step: PythonStep) -> Bound:
     def array(addresses: Sequence[int], buffer: Buffer) -> DeviceArray:
         slot, offset = layout.place(session, buffer.whole())
         return DeviceArray(Memory(session, None, addresses[slot] + offset), buffer.type.on(session.device))
@@ -146,7 +146,7 @@ def _bind_reference(session: driver.Session, layout: Layout, step: PythonStep) -
 class Launcher:
     """Queues the steps on the current stream. Making one loads their kernels."""
 
-    def __init__(self, session: driver.Session, layout: Layout, steps: Sequence[Step]) -> None:
+    def __init__(self, session: Session, layout: Layout, steps: Sequence[Step]) -> None:
         binders: dict[type, Any] = {Launch: _bind_launch, LibraryCall: _bind_call, PythonStep: _bind_reference}
         self._steps: list[Bound] = [binders[type(step)](session, layout, step) for step in steps]
         self._lock = threading.Lock()  # a launch's words are filled in in place

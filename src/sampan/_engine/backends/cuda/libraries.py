@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from sampan._engine.core import errors
 
 if TYPE_CHECKING:
-    from sampan._engine.backends.cuda.driver import Session
+    from sampan._engine.backends.cuda.sessions import Session
 
 ALIGNMENT = 16  # bytes; what the tensor cores' kernels ask of an address
 # cuDNN asks the system for its parts and its helpers by name, and aborts if LD_LIBRARY_PATH offers it another

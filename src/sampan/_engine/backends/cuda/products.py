@@ -75,7 +75,7 @@ def multiply(
     if math.prod(run[0] for run in outer) > _MOST_CALLS:
         x, y = (_gapless(b, each.expanded(batch + each.shape[-2:])) for each in (x, y))
         *outer, inner = runs(y, x, out)
-    # These are the limits within which other frameworks rely on the library to add a bias.
+    # With a bias, cuBLASLt's heuristics are known to refuse a y of one row or column. One bias for a batch is untried.
     inside = bias is not None and math.prod(batch) == 1 and min(y.shape[-2:]) > 1
     added = b.dense(bias) if bias is not None and inside else None
     matrices: list[Any] = [_stored(each, step) for each, step in zip((y, x, out), inner[1:], strict=True)]

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from sampan._engine.backends.cuda import libraries
-from sampan._engine.core import errors, settings
+from sampan._engine.core import settings
 from sampan._engine.runtime import cache, jit
 
 _PIPELINE = "1"  # part of the cache's key: change it whenever `_emit` changes
 _TRIPLE = "nvptx64-nvidia-cuda"
-_ARCHITECTURES = (60, 70, 75, 80)  # later ones add no instruction that is used here, and take the PTX of the last
+_ARCHITECTURES = (70, 75, 80)  # later ones add no instruction that is used here, and take the PTX of the last
 _WHEEL, _LIBDEVICE = "nvidia-cuda-nvcc-cu12", "nvidia/cuda_nvcc/nvvm/libdevice/libdevice.10.bc"
 MOST_WORDS = 512  # of parameters, before PTX 8.1
 
@@ -87,9 +87,6 @@ def _emit(source: str, architecture: int, words: int, library: list[str]) -> str
 
 def translate(source: str, architecture: int, words: int) -> str:
     """The PTX, from disk or from the compiler."""
-    if architecture < _ARCHITECTURES[0]:
-        capability = f"{architecture // 10}.{architecture % 10}"
-        raise errors.precondition_not_met("cuda", f"a GPU needs compute capability 6.0, but this has {capability}.")
     architecture = max(known for known in _ARCHITECTURES if known <= architecture)
     library = re.findall(r"^declare \S+ @(__nv_\w+)", source, re.MULTILINE)
     with jit.lock:

@@ -110,20 +110,14 @@ class Launch:
 
 
 class LibraryCall:
-    """`function(session, *addresses)`: those of the reads, the writes and the workspace, with 0 for a None."""
+    """`function(session, *addresses)`: those of the reads and then of the writes, with 0 for a None."""
 
     checks = False
 
-    def __init__(
-        self,
-        function: Callable[..., object],
-        reads: Sequence[Ref | None],
-        writes: Sequence[Ref | None],
-        workspace: Sequence[Ref] = (),
-    ) -> None:
-        self.function, self.arguments = function, [*reads, *writes, *workspace]
+    def __init__(self, function: Callable[..., object], reads: Sequence[Ref | None], writes: Sequence[Ref]) -> None:
+        self.function, self.arguments = function, [*reads, *writes]
         self.reads = {ref.buffer for ref in reads if ref}
-        self.writes = {ref.buffer for ref in (*writes, *workspace) if ref}
+        self.writes = {ref.buffer for ref in writes}
         self.overwrites: list[tuple[Buffer, Buffer]] = []
 
 
