@@ -4,6 +4,7 @@ The code runs once on symbols (`tracer.py`). Each engine op is written by its lo
 """
 
 from sampan._export import calls as calls
+from sampan._export import lowerings as lowerings
 from sampan._export.models import Model, export, of_function, of_program
 
 __all__ = ["Model", "export", "of_function", "of_program"]

@@ -23,8 +23,8 @@ from sampan._export import control
 from sampan._export.arrays import TensorArray
 from sampan._export.control import is_undecided
 from sampan._export.extents import Extent, as_tensor, is_pending
-from sampan._export.layers import dropped
-from sampan._export.layout import counted, joined, known, listed
+from sampan._export.lowerings.layers import dropped
+from sampan._export.lowerings.layout import counted, joined, known, listed
 from sampan._export.symbols import for_user
 from sampan._export.tracer import OVERRIDES, emit, like
 from sampan._op_names.rows import CODES

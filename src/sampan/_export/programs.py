@@ -18,8 +18,8 @@ from sampan._formats import program_desc
 from sampan._op_names import Description
 from sampan.base import _arrays, _meaning, _nests
 from sampan.base._desc import OpDesc, names_in
-from sampan.base._inference import _needed
 from sampan.base._program import Program
+from sampan.base._pruning import _needed
 from sampan.tensor._arguments import as_dtype
 
 

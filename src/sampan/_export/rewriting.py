@@ -1,4 +1,4 @@
-"""Rewriting a function's syntax so that tensors can decide its control flow. `conversion.py` has what it then calls.
+"""Rewriting a function's syntax so that tensors can decide its control flow. `runtime.py` has what it then calls.
 
 The bodies stay where they are, inside a `for` over what the runtime yields: once if a Python value decides, and for
 each branch if a tensor does. A `lambda` that names a statement's variables hands the runtime their cells. `return`,

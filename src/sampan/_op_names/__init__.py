@@ -1,12 +1,7 @@
 """Paddle's legacy op types, slots and attributes. Nothing else in the package knows how they map to engine ops."""
 
 from sampan._op_names import legacy as legacy
-from sampan._op_names import stored_detection as stored_detection
-from sampan._op_names import stored_layers as stored_layers
-from sampan._op_names import stored_math as stored_math
-from sampan._op_names import stored_numerics as stored_numerics
-from sampan._op_names import stored_rare as stored_rare
-from sampan._op_names import stored_shapes as stored_shapes
+from sampan._op_names import stored as stored
 from sampan._op_names import twins as twins
 from sampan._op_names.checking import fault_in, is_readable
 from sampan._op_names.decomposition import decomposed

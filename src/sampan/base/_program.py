@@ -302,7 +302,7 @@ class Program:
         `for_test` leaves out the backward and optimizer ops, turns dropout off, and makes batch normalization use
         its running statistics.
         """
-        from sampan.base._inference import stop_training
+        from sampan.base._pruning import stop_training
 
         if for_test and self._lowered_for_training:
             raise errors.unimplemented(
@@ -327,7 +327,7 @@ class Program:
 
     def _prune_with_input(self, feeded_var_names: Any, targets: Any) -> Program:
         """A copy with only the ops that lead from those variables, or from the inputs, to the targets."""
-        from sampan.base._inference import pruned
+        from sampan.base._pruning import pruned
 
         block, names = (twin := self.clone()).global_block(), _slots({"X": feeded_var_names, "Out": targets})
         kept = set(pruned([op.desc for op in block.ops], names["Out"], names["X"], ()))

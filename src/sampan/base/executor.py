@@ -16,9 +16,9 @@ from sampan._engine.core import devices, errors, tape, tracing, types
 from sampan._engine.core.random import Generator, generator
 from sampan._engine.core.tensor import from_array
 from sampan.base._desc import OpDesc, OpRole
-from sampan.base._inference import pruned
 from sampan.base._plan import Plan
 from sampan.base._program import Operator, Program, default_main_program
+from sampan.base._pruning import pruned
 from sampan.base._scope import DenseTensor, Scope, global_scope, scope_guard
 from sampan.base._stretch import blamed
 from sampan.base._variable import Variable

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from sampan.base._desc import OpRole, names_in
-from sampan.base._inference import _needed
 from sampan.base._program import Program
+from sampan.base._pruning import _needed
 from sampan.base._scope import Scope
 from sampan.fluid.lod_tensor import LoDTensor
 

@@ -12,8 +12,8 @@ from sampan._formats import program_desc, tensor_stream
 from sampan._op_names import Description
 from sampan.base import _meaning
 from sampan.base._desc import OpRole, names_in
-from sampan.base._inference import _touched
 from sampan.base._program import Program, default_main_program
+from sampan.base._pruning import _touched
 from sampan.base._variable import Variable
 from sampan.static._variables import checked_program, value_of
 

@@ -17,7 +17,7 @@ from sampan._engine.core.types import UNKNOWN, Array, Shape, TensorType
 from sampan._engine.ops.basic import cast, where
 from sampan._engine.ops.rows import add_rows, take_rows
 from sampan._engine.ops.shapes import concat, expand, reshape, transpose
-from sampan._op_names.stored_layers import _unfold
+from sampan._op_names.stored.layers import _unfold
 from sampan.fluid._sequences.indices import check, check_lengths, filled, integers, ranges, rows_of, running, with_row
 from sampan.fluid._sequences.table import Names, on_numpy, sequence_op
 from sampan.fluid._slack import room_for

@@ -14,9 +14,9 @@ from sampan._engine.ops.basic import cast, cast_like, scalar_like, where
 from sampan._engine.ops.products import matmul
 from sampan._engine.ops.reductions import reduce_max
 from sampan._engine.ops.shapes import EVERYTHING, along, expand, reshape, subscript, transpose
-from sampan._export.elementwise import number_in
-from sampan._export.layout import flipped, joined, known, listed
-from sampan._export.numerics import direct
+from sampan._export.lowerings.elementwise import number_in
+from sampan._export.lowerings.layout import flipped, joined, known, listed
+from sampan._export.lowerings.numerics import direct
 from sampan._export.symbols import exporter
 from sampan._export.tracer import emit, like, lowers, refusal
 from sampan._op_names.twins import _write_pads

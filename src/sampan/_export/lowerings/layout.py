@@ -17,8 +17,8 @@ from sampan._engine.ops import basic, extents, filling, padding, points, rows, s
 from sampan._engine.ops import complex as parts
 from sampan._engine.ops.basic import cast, scalar_like
 from sampan._engine.ops.shapes import EVERYTHING, along, concat, expand, reshape, stack, subscript, transpose
-from sampan._export.elementwise import filled, number_in
 from sampan._export.extents import Extent, as_tensor, is_natural, is_pending
+from sampan._export.lowerings.elementwise import filled, number_in
 from sampan._export.tracer import emit, like, lowers
 from sampan._op_names.rows import CODES
 from sampan._op_names.twins import FAR

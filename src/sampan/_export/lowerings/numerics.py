@@ -12,7 +12,7 @@ from sampan._engine.ops.basic import cast
 from sampan._engine.ops.products import matmul, swapped
 from sampan._engine.ops.shapes import along, reshape, subscript
 from sampan._export.extents import is_pending
-from sampan._export.layout import known, listed
+from sampan._export.lowerings.layout import known, listed
 from sampan._export.tracer import emit, like, lowers
 from sampan._op_names.rows import CODES
 
