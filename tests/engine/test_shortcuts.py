@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import paddle
+from jit.agreement import replays
 from ops.harness import running
 from sampan._engine.backends.cpu.steps import KernelStep
 
@@ -74,8 +75,10 @@ def test_normalization_and_updates_run_with_denormals_flushed(compiled, monkeypa
     made, make = [], KernelStep.__init__
     monkeypatch.setattr(KernelStep, "__init__", lambda self, *given: (made.append(given[0]), make(self, *given))[1])
     with running("generated"):
+        function = paddle.jit.to_static(norm) if compiled else norm
         for _ in range(4):
-            y = (paddle.jit.to_static(norm) if compiled else norm)(x)
+            y = function(x)
+        assert not compiled or replays(function)
         optimizer.step()
         assert made and all(kernel.flushes for kernel in made)
         assert (y * 1e-41).numpy().any()

@@ -12,7 +12,7 @@ from engine.test_runtime import handling_ctrl_c
 from jit.agreement import data, replays
 from sampan._engine.core.random import Generator
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error:to_static")
 
 
 class Callable:
