@@ -263,6 +263,7 @@ def test_each_rank_has_a_lane(tmp_path):
         ([], 2, "name a script"),
         (["--rows=0", "train.py"], 2, "must be positive"),
         (["--trace", ".", "train.py"], 1, "must name a file"),
+        (["--trace", "train.py", "config.py"], 1, "would replace train.py"),
         (["absent.py"], 2, "nothing was recorded"),
     ],
 )

@@ -210,6 +210,13 @@ def test_a_model_with_no_weights_and_the_pages_usual_name(tmp_path, monkeypatch,
     assert any("conv2d" in title for title in titles(data_of(tmp_path / "net.html"), 1))
 
 
+def test_the_page_does_not_replace_the_model(tmp_path, capsys):
+    model = shutil.copy(NET.with_suffix(".pdmodel"), str(tmp_path))
+    assert _cli.main(["view", model, "-o", model]) == 1
+    assert "unlike a model's" in capsys.readouterr().err
+    assert (tmp_path / "net.pdmodel").read_bytes() == NET.with_suffix(".pdmodel").read_bytes()
+
+
 @pytest.fixture
 def foreign(tmp_path):
     desc = program_desc.decode(NET.with_suffix(".pdmodel").read_bytes())

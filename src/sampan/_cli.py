@@ -113,6 +113,8 @@ def _profile(arguments: list[str], dialect: str | None, trace: str, rows: int) -
 
     if not trace or os.path.isdir(trace):  # better said now than after the run
         sys.exit(f"sampan profile: --trace must name a file, not the folder {trace!r}.")
+    if trace.endswith(".py"):
+        sys.exit(f"sampan profile: the trace would replace {trace}. Name its file, as in --trace run.json.")
     command, environment = _python(arguments, dialect)
     with tempfile.TemporaryDirectory(prefix="sampan-profile-", ignore_cleanup_errors=True) as folder:
         with subprocess.Popen(command, env=environment | _job.environment(folder, rows)) as program:

@@ -11,6 +11,7 @@ from typing import Any
 from sampan._checks import Arguments
 from sampan._engine.core import devices, tape, tracing
 from sampan._engine.core.collector import collector_paused
+from sampan._formats import exports
 from sampan._view import functions, programs, stored
 from sampan._view.page import html
 from sampan._view.sheets import Page
@@ -26,12 +27,12 @@ def _model_page(call: str, path: str, shapes: Mapping[str, Sequence[int]], fetch
     file, weights = _loading.locate_any(call, path)
     desc, data = _loading.read_program(call, file)
     load = to_program
-    if unknown := list(unknown_ops(desc)):
-        from sampan.fluid._sequences import files, table
+    if unknown_ops(desc):
+        from sampan.fluid._files import loading
 
-        if unknown := [type_ for type_ in unknown if table.PREFIX + type_ not in table.KINDS]:
+        if unknown := list(loading.unknown_ops(desc)):
             return stored.page(file, desc, unknown)
-        load = files._to_program
+        load = loading.to_program
     with _loading._naming(call, file):
         program = load(desc, file)
     _loading.set_testing(program, True)
@@ -64,6 +65,8 @@ def write(call: str, graph: Any, path: Any, shapes: Any, fetch_list: Any) -> lis
     """Returns the notes that head the page."""
     check, shapes = Arguments(call).require, {} if shapes is None else shapes
     check(isinstance(path, str | os.PathLike), "path", path, "the path of the page", TypeError)
+    is_model = os.fsdecode(path).endswith((*exports.PROGRAM_SUFFIXES, exports.WEIGHTS_SUFFIX, "__model__"))
+    check(not is_model, "the page's name", os.fsdecode(path), "unlike a model's, whose file it might replace")
     check(isinstance(shapes, Mapping), "shapes", shapes, "a dict from inputs' names to shapes", TypeError)
     for name, shape in shapes.items():
         valid = isinstance(shape, list | tuple) and all(isinstance(n, numbers.Integral) and int(n) >= 0 for n in shape)
