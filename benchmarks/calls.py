@@ -176,7 +176,7 @@ cosine_similarity   F.cosine_similarity(x, y)
 std                 x.std()
 """
 
-# That count cannot see operators, nor the functions behind layers. The rest are rarer calls that were once slow.
+# That count cannot see operators, nor the functions behind layers. The last six are rarer, and easily made slow.
 OTHERS = """
 x+y                 x + y
 x*2                 x * 2.0
