@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from sampan._checks import Arguments
 from sampan._engine.core import errors, tracing
 from sampan._engine.core.tensor import from_array
 from sampan._engine.core.types import UNKNOWN
@@ -22,6 +23,7 @@ from sampan.fluid.lod_tensor import LoDTensor, _holding
 from sampan.tensor._dense import DenseTensor
 
 T = TypeVar("T")
+_DEEPEST = 1024  # no data nests so far, and each level costs a variable
 MARK = "@LOD@"
 
 
@@ -31,6 +33,7 @@ def companion(block: Block, name: str, level: int) -> Variable:
 
 def declare(variable: Variable, lod_level: int) -> None:
     """Gives a variable companions of its own, which are fed with it."""
+    Arguments("data").require(lod_level in range(_DEEPEST + 1), "lod_level", lod_level, f"from 0 to {_DEEPEST}")
     variable._levels = tuple(companion(variable.block, variable.name, level).name for level in range(lod_level))
 
 

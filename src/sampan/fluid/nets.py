@@ -75,7 +75,8 @@ def scaled_dot_product_attention(
     shapes, check = [list(x.shape) for x in inputs], Arguments("scaled_dot_product_attention").require
     fits = all(x.ndim == 3 for x in inputs) and shapes[0][2] == shapes[1][2] and shapes[1][1] == shapes[2][1]
     check(fits, "the shapes", shapes, "[batch, m, d], [batch, n, d] and [batch, n, e]")
-    check(not any(shape[2] % num_heads for shape in shapes), "num_heads", num_heads, "a divisor of the widths")
+    divides = num_heads > 0 and not any(shape[2] % num_heads for shape in shapes)
+    check(divides, "num_heads", num_heads, "a divisor of the widths")
     projected = inputs if num_heads == 1 else [layers.fc(x, x.shape[2], 2) for x in inputs]
     q, k, v = (layers.reshape(x, [0, 0, num_heads, x.shape[2] // num_heads]).transpose([0, 2, 1, 3]) for x in projected)
     weights = layers.softmax(layers.matmul(q * q.shape[3] ** -0.5, k, transpose_y=True))

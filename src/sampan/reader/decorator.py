@@ -13,6 +13,8 @@ import traceback
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any
 
+from sampan._checks import Arguments
+
 __all__: list[str] = []
 
 _Source = Callable[[], Iterable[Any]]
@@ -74,6 +76,7 @@ def firstn(reader: _Source, n: int) -> _Reader:
 
 def buffered(reader: _Source, size: int) -> _Reader:
     """Reads up to `size` samples ahead, on a thread."""
+    Arguments("buffered").number("size", size)  # or the thread would die of it, and the reader wait for ever
 
     def ahead() -> Iterator[Any]:
         ready: queue.Queue[tuple[Any, BaseException | None]] = queue.Queue(size)

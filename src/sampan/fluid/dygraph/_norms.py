@@ -109,6 +109,7 @@ class SpectralNorm(Layer):
         dtype: Any = "float32",
     ) -> None:
         super().__init__(dtype=dtype)
+        Arguments(self).require(0 not in weight_shape, "weight_shape", weight_shape, "of positive extents")
         self._dim, self._power_iters, self._eps = dim, power_iters, eps
         self.weight_u, self.weight_v = (
             constant(self.create_parameter([size], None, dtype, default_initializer=Normal(0.0, 1.0)))

@@ -123,6 +123,8 @@ class PolynomialDecay(LearningRateDecay):
         cycle: bool = False, begin: int = 0, step: int = 1, dtype: Any = "float32",
     ) -> None:  # fmt: skip
         super().__init__(begin, step, dtype)
+        Arguments(self).require(decay_steps > 0, "decay_steps", decay_steps, "positive")
+        Arguments(self).require(power >= 0, "power", power, "zero or more")
         self.learning_rate, self.decay_steps = learning_rate, decay_steps
         self.end_learning_rate, self.power, self.cycle = end_learning_rate, power, cycle
 
@@ -157,6 +159,7 @@ class NoamDecay(LearningRateDecay):
         learning_rate: float = 1.0,
     ) -> None:  # fmt: skip
         super().__init__(begin, step, dtype)
+        Arguments(self).require(d_model > 0, "d_model", d_model, "positive")
         self.learning_rate, self.d_model, self.warmup_steps = learning_rate, d_model, warmup_steps
 
     def step(self, *_: Any) -> Any:

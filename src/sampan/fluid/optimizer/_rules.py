@@ -278,6 +278,7 @@ class DpsgdOptimizer(_ByFormula):
         parameter_list: Any = None,
     ) -> None:  # fmt: skip
         super().__init__(learning_rate, parameter_list)
+        Arguments(self).require(batch_size != 0, "batch_size", batch_size, "positive")
         self._clip, self._batch_size, self._sigma = clip, batch_size, sigma
 
     def _stepped(self, w: Any, g: Any, rate: Any, state: Sequence[Any]) -> Sequence[Any]:

@@ -24,6 +24,8 @@ class CommunicateTopology:
         hybrid_group_names: Sequence[str] = ["data", "pipe", "sharding", "sep", "context", "model"],
         dims: Sequence[int] = [1, 1, 1, 1, 1, 1],
     ) -> None:
+        if not all(extent > 0 for extent in dims):
+            raise errors.invalid_argument("CommunicateTopology", f"dims must be positive, but are {dims}.")
         self._dims = dict(zip(hybrid_group_names, dims, strict=True))
         if others := [name for name, extent in self._dims.items() if extent > 1 and name != "data"]:
             raise errors.unimplemented("CommunicateTopology", f"Sampan has only the data axis, not {others}.")
