@@ -24,6 +24,7 @@ from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan.framework._mode import exporter, static_builder
 from sampan.framework._places import as_place
 from sampan.tensor._arguments import check_tensor
+from sampan.tensor._blaming import explain
 from sampan.tensor._moving import pinned, to_place
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -102,7 +103,11 @@ def deferrable(function: F) -> F:
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         builder = None if mode.tracer is None else static_builder() or exporter()
-        return builder.call(function, args, kwargs) if builder else function(*args, **kwargs)
+        try:
+            return builder.call(function, args, kwargs) if builder else function(*args, **kwargs)
+        except Exception as error:
+            explain(error, function, args, kwargs)
+            raise
 
     return cast(F, wrapper)
 
@@ -156,8 +161,9 @@ def api(function: F) -> F:
                 raise
             with devices.using(found.pop()):
                 return elaborate(args, kwargs)
-        except Exception:
+        except Exception as error:
             _blame(function, {**dict(zip(names, args)), **kwargs})
+            explain(error, function, args, kwargs)
             raise
 
     return cast(F, wrapper)

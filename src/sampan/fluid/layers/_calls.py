@@ -28,6 +28,7 @@ from sampan.nn._parameter import EagerParamBase
 from sampan.static.nn import common
 from sampan.tensor import Tensor
 from sampan.tensor._arguments import as_int, as_ints, as_number
+from sampan.tensor._blaming import explain
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -71,10 +72,14 @@ def layer(function: F) -> F:
                 given[at] = operand(call, name, given[at])
             elif name in kwargs:
                 kwargs[name] = operand(call, name, kwargs[name])
-        if isinstance(label := kwargs.get("name"), str) and (builder := static_builder()) is not None:
-            with builder.layer(label, label):
-                return widened(function(*given, **kwargs))
-        return widened(function(*given, **kwargs))
+        try:
+            if isinstance(label := kwargs.get("name"), str) and (builder := static_builder()) is not None:
+                with builder.layer(label, label):
+                    return widened(function(*given, **kwargs))
+            return widened(function(*given, **kwargs))
+        except Exception as error:
+            explain(error, function, args, kwargs)
+            raise
 
     return cast(F, wrapper)
 
