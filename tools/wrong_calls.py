@@ -1,11 +1,15 @@
 """Calls the public functions and layers with one argument wrong at a time: `python tools/wrong_calls.py`.
 
-The work is done in child processes, in a scratch folder, with capped memory and time. The faults are:
+The work is done in child processes, in a scratch folder, with capped memory and time, and with no sockets or further
+processes. It ends with the public names that it did not reach, and its totals. A call is `answered`, is `refused` by a
+check of ours, or ends in Python's or NumPy's own message, which is `raw` unless it is `named` after the call. The
+faults are:
 
     crash       the process died
     hang        the call used up its time
     internal    an exception that can only be a slip of ours, such as a bare `assert` or a RecursionError
     accepted    a result for what has no meaning: text for a tensor, axis 99, an unknown choice
+    broken      a line of scripts.txt fails as it is
     garbage     with --kernels: generated code, run between guard pages on junk-filled buffers, disagrees with NumPy
 
 tests/abuse/ holds the names, the right calls, the wrong values, and in excused.txt the findings that are no faults.
@@ -21,6 +25,8 @@ import resource
 import signal
 import sys
 import tempfile
+import textwrap
+import time
 import traceback
 import warnings
 import zlib
@@ -29,27 +35,66 @@ from pathlib import Path
 TESTS = Path(__file__).resolve().parents[1] / "tests"
 ROOM = 1 << 30
 SLIPS = (NameError, RecursionError, SystemError, StopIteration, ZeroDivisionError)
-FORBIDDEN = ("socket.", "subprocess.", "urllib.", "shutil.", "os.system", "os.exec", "os.fork", "os.posix_spawn")
+ORDINARY = ("refused", "named", "raw", "answered", "excused")
+WAYS = ("eager", "fluid", "script")
+IDLE = 8  # seconds
+PIPE = 200  # far from the small integers that stand in for paths, which `open` takes for descriptors
+AGAIN = 7  # a child's status when it wants a successor
+FORBIDDEN = ("socket.", "subprocess.", "urllib.", "os.system", "os.exec", "os.fork", "os.posix_spawn", "os.kill")
+# By audit event, the positions of each path that it changes and of the descriptor of that path's folder.
+WRITES = {
+    "open": [(0, None)], "os.mkdir": [(0, 2)], "os.remove": [(0, 1)], "os.rmdir": [(0, 1)], "os.chmod": [(0, 2)],
+    "os.rename": [(0, 2), (1, 3)], "os.link": [(1, 3)], "os.symlink": [(1, 2)], "os.truncate": [(0, None)],
+    "os.utime": [(0, 3)], "os.chown": [(0, 3)],
+}  # fmt: skip
+
+
+def trespasses(folder, event, arguments):
+    """Whether an audit event reaches a network, another process, or a file outside the folder to change it."""
+    if event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR | os.O_CREAT):
+        return False
+    for at, under in WRITES.get(event, ()):
+        if not isinstance(path := arguments[at], int):
+            base = "" if under is None or arguments[under] < 0 else f"/proc/self/fd/{arguments[under]}"
+            path = os.path.realpath(os.path.join(base, os.fsdecode(path)))
+            if path != os.devnull and not Path(path).is_relative_to(folder):
+                return True
+    return event.startswith(FORBIDDEN)
 
 
 def confine(folder):
-    """A second line of defence, behind the choice of names."""
+    """A second line of defence, behind the choice of names and values."""
 
     def audit(event, arguments):
-        removes = event in ("os.remove", "os.rmdir") and not str(arguments[0]).startswith(f"{folder}/kernels/")
-        if removes or event.startswith(FORBIDDEN):
-            raise SystemError(f"the sweep must leave out what leads to {event}")
+        if trespasses(folder, event, arguments):
+            raise SystemError(f"the sweep must leave out what leads to {event}{arguments!r:.80}")
 
     size = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize() + ROOM
     resource.setrlimit(resource.RLIMIT_AS, (size, size))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     for stream in (0, 1, 2):
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+    os.closerange(3, PIPE)
+    sys.dont_write_bytecode = True
     sys.addaudithook(audit)
 
 
+def limit(seconds):
+    """Ends the process with SIGPROF once it has used that much more CPU, or has used none for a while."""
+    used = [time.process_time()]
+
+    def end_if_idle(*_):
+        if time.process_time() - used[0] < 0.001:
+            signal.raise_signal(signal.SIGPROF)
+        used[0] = time.process_time()
+
+    signal.signal(signal.SIGALRM, end_if_idle)
+    signal.setitimer(signal.ITIMER_REAL, IDLE, IDLE)
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+
+
 def judge(outcome, wrong):
-    """The verdict and its detail. An exception is "refused" if the library raised it on purpose, or else "raised"."""
+    """The verdict and its detail."""
     error = outcome.get("raises") or outcome.get("backward raises")
     if error is None:
         return "accepted" if wrong.refused else "answered", ""
@@ -58,7 +103,7 @@ def judge(outcome, wrong):
     if "/sampan/" in frame.filename and frame.line.startswith("raise"):
         return "refused", detail
     slipped = isinstance(error, SLIPS) or (isinstance(error, AssertionError) and not error.args)
-    return "internal" if slipped else "raised", detail
+    return "internal" if slipped else "named" if {"_raw", "_op"} & vars(error).keys() else "raw", detail
 
 
 def agree(ours, theirs):
@@ -78,7 +123,7 @@ def attempt(runner, place, wrong, options):
     outcome = runner(place, wrong)
     verdict = judge(outcome, wrong)
     if options.kernels and wrong.addresses and not isinstance(outcome.get("raises"), MemoryError):
-        signal.setitimer(signal.ITIMER_PROF, 10 * options.seconds)  # it may have to compile
+        limit(10 * options.seconds)  # it may have to compile
         from ops.harness import running
 
         with running("generated", guard="end"):
@@ -90,35 +135,51 @@ def attempt(runner, place, wrong, options):
     return verdict
 
 
-def work(lines, start, seen, options, tell):
+def abuse(runner, seen, options, tell):
     """Tells of each call before making it, so that the parent knows where a child died and the next can go on."""
-    from abuse.calls import Runner, pieces
     from abuse.wrongs import wrongs_for
 
+    for place in runner.places:
+        for wrong in wrongs_for(place.name, place.value):
+            call = f"{place.label} {place.name}={wrong.name}"
+            if call not in seen and drawn(call, options.share, options.seed) and re.search(options.only, call):
+                seen.add(call)
+                if not excused("hang", call):
+                    tell("trying", call, runner.line.source)
+                    limit(options.seconds * (2 if runner.line.way == "script" else 1))
+                    tell("verdict", *attempt(runner, place, wrong, options))
+
+
+def work(lines, start, seen, options, tell):
+    """Returns the status to exit with."""
+    from abuse.calls import Runner, pieces
+
     for at, line in enumerate(lines[start:], start):
+        tell("line", at)
+        is_script = line.way == "script"
         for piece, spellings in () if line.guess_at in seen else pieces(line):
-            if (source := f"as it is: {piece.source}") in seen or (spellings <= seen and not line.guess_at):
+            source = f"as it is: {piece.source}"
+            if source in seen or (spellings <= seen and not line.guess_at and not is_script):
                 continue
-            tell("trying", at, source, piece.source)
-            signal.setitimer(signal.ITIMER_PROF, 10 * options.seconds)
-            runner = Runner(piece)
-            if "gives" not in runner():
+            tell("trying", source, piece.source)
+            limit(10 * options.seconds)
+            if "gives" not in (outcome := (runner := Runner(piece))()):
+                if is_script:
+                    tell("verdict", "broken", repr(outcome["raises"]))
                 continue
             seen |= runner.labels
             tell("covers", source, sorted(runner.labels))
-            for place in runner.places:
-                for wrong in wrongs_for(place.name, place.value):
-                    call = f"{place.label} {place.name}={wrong.name}"
-                    drawn = zlib.crc32(f"{options.seed} {call}".encode()) < options.share * 2**32
-                    if call not in seen and drawn and re.search(options.only, call):
-                        seen.add(call)
-                        if excused("hang", call):
-                            continue
-                        tell("trying", at, call, piece.source)
-                        signal.setitimer(signal.ITIMER_PROF, options.seconds)  # whose signal ends the process
-                        tell("verdict", *attempt(runner, place, wrong, options))
+            abuse(runner, seen, options, tell)
             seen |= spellings
             tell("covers", None, sorted(spellings))
+        if is_script:
+            tell("line", at + 1)
+            return AGAIN
+    return 0
+
+
+def drawn(text, fraction, seed):
+    return zlib.crc32(f"{seed} {text}".encode()) < fraction * 2**32
 
 
 _EXCUSES = [line.partition("  #")[0] for line in (TESTS / "abuse" / "excused.txt").read_text().splitlines()]
@@ -129,25 +190,37 @@ def excused(verdict, call):
     return bool(_EXCUSED.fullmatch(f"{verdict} {call}"))
 
 
+def serve(pipe, folder, *arguments):
+    """All that a child does."""
+
+    def tell(*message):
+        os.write(PIPE, f"{json.dumps(message)}\n".encode())
+
+    status = 1
+    try:
+        os.dup2(pipe, PIPE)
+        confine(folder)
+        status = work(*arguments, tell)
+    except BaseException:
+        tell("failed", traceback.format_exc())
+    finally:
+        os._exit(status)
+
+
 def sweep(lines, options, folder, seen):
     """Gives (verdict, call, source, detail) for each wrong call."""
-    start = 0
-    while True:
+    start, status, call, source = 0, AGAIN, "", ""
+    while status:
         reading, writing = os.pipe()
         if not (child := os.fork()):
-            with open(writing, "w", buffering=1) as pipe:
-                try:
-                    confine(folder)
-                    work(lines, start, seen, options, lambda *message: print(json.dumps(message), file=pipe))
-                except BaseException:
-                    print(json.dumps(["broken", traceback.format_exc()]), file=pipe)
-                finally:
-                    os._exit(0)
+            serve(writing, folder, lines, start, seen, options)
         os.close(writing)
         with open(reading) as pipe:
             for kind, *message in map(json.loads, pipe):
-                if kind == "trying":
-                    start, call, source = message
+                if kind == "line":
+                    [start] = message
+                elif kind == "trying":
+                    call, source = message
                     seen.add(call)
                 elif kind == "covers":
                     seen.discard(message[0])
@@ -156,9 +229,29 @@ def sweep(lines, options, folder, seen):
                     yield message[0], call, source, message[1]
                 else:
                     sys.exit(f"The sweep itself failed at {call}:\n{message[0]}")
-        if not (code := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])):
-            return
-        yield "hang" if code == -signal.SIGPROF else "crash", call, source, f"status {code}"
+        if (status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])) not in (0, AGAIN):
+            yield "hang" if status == -signal.SIGPROF else "crash", call, source, f"status {status}"
+
+
+def report_reach(seen):
+    """Lists the public names that no wrong call reached, by reason."""
+    from abuse.surface import LABELS, left_out, parameters
+    from abuse.wrongs import can_be_wrong
+
+    reasons = collections.defaultdict(list)
+    reached = {call.partition(" ")[0].removesuffix("()") for call in seen if "=" in call and "as it is" not in call}
+    for called, label in LABELS.items():
+        if label in reached:
+            reasons["reached"].append(label)
+        elif not any(map(can_be_wrong, parameters(called).values())):
+            reasons["they take nothing, or only flags, names and places"].append(label)
+        else:
+            reasons[left_out(label) or "no line passes them a right argument"].append(label)
+    count = len(reasons.pop("reached", ()))
+    for reason, labels in sorted(reasons.items()):
+        print(f"Not reached, since {reason} ({len(labels)}):")
+        print(textwrap.fill(" ".join(sorted(labels)), 120), end="\n\n")
+    print(f"Reached {count} of {len(LABELS)} public functions, classes and methods.")
 
 
 def run(options, folder):
@@ -166,31 +259,37 @@ def run(options, folder):
     os.environ.update(
         HOME=folder, SAMPAN_CACHE_DIR=f"{folder}/kernels", SAMPAN_KERNELS="reference", OMP_NUM_THREADS="1"
     )
+    tempfile.tempdir = folder
     sys.path.insert(0, str(TESTS))
     warnings.simplefilter("ignore")
-    from abuse import calls, surface
+    from abuse import calls
 
+    began = time.monotonic()
     lines = [line for line in calls.lines() if re.search(options.lines, line.source)]
-    lines = [line for line in lines if zlib.crc32(f"{options.seed} {line.source}".encode()) < options.part * 2**32]
+    lines = [line for line in lines if drawn(line.source, options.part, options.seed)]
+    ways = options.ways or (WAYS[:2] if options.kernels else WAYS)  # a script gives nothing to compare
+    lines = [line for line in lines if line.way in ways]
     gc.freeze()  # or each child would copy the heap as it collects
     counts, seen = collections.Counter(), set()
     for verdict, call, source, detail in sweep(lines, options, folder, seen):
-        fault = verdict not in ("refused", "raised", "answered")
-        counts[verdict := "excused" if fault and excused(verdict, call) else verdict] += 1
-        if options.verbose or (fault and verdict != "excused"):
-            print(verdict, call, " ".join(detail.split()), source.replace("\n", "; "), sep="\t", flush=True)
-    missed = [label for called, label in surface.LABELS.items() if label not in seen and surface.parameters(called)]
-    if options.part == 1 and not options.lines:
-        print("no right call of:", *missed)
+        counts[verdict := "excused" if verdict not in ORDINARY and excused(verdict, call) else verdict] += 1
+        if options.verbose or verdict not in ORDINARY:
+            print(*[re.sub(r"\s*\n\s*", "; ", part) for part in (verdict, call, detail, source)], sep="\t", flush=True)
+    if options.part == options.share == 1 and not (options.lines or options.only or options.ways):
+        report_reach(seen)
+    faults = sum(count for verdict, count in counts.items() if verdict not in ORDINARY)
+    named, raw = (counts[kind] / max(sum(counts[each] for each in ORDINARY[:3]), 1) for kind in ("named", "raw"))
+    print(f"{counts.total()} wrong calls in {time.monotonic() - began:.0f} s: {dict(counts.most_common())}")
     print(
-        f"{counts.total()} wrong calls of {len(seen & {*surface.LABELS.values()})} names: {dict(counts.most_common())}"
+        f"{faults} faults. Of the errors, {named + raw:.1%} are in Python's or NumPy's words; {raw:.1%} name no call."
     )
-    return bool(counts.keys() - {"refused", "raised", "answered", "excused"})
+    return bool(faults)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--kernels", action="store_true", help="also run wrong sizes and indices on generated code")
+    parser.add_argument("--ways", nargs="+", choices=WAYS, help="only the right calls that are run in these ways")
     parser.add_argument("--lines", default="", help="a regular expression that the right call must contain")
     parser.add_argument("--only", default="", help="one that 'name argument=value' must contain")
     parser.add_argument("--part", type=float, default=1, help="the fraction of the right calls to draw")
@@ -201,7 +300,7 @@ def main():
     parser.add_argument("--verbose", action="store_true", help="print every call")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        return run(options, os.path.abspath(options.folder or folder))
+        return run(options, os.path.realpath(options.folder or folder))
 
 
 if __name__ == "__main__":

@@ -1,29 +1,36 @@
 """Right calls of the public names, and a way to run one with a single argument made wrong.
 
-They are the lines of oracle/cases and fluid/cases, those of more_calls.txt, and guesses from the signatures.
-A whole line is run, so a wrong argument of a constructor or of a Program's layer also meets the data. Wrong sizes and
-indices go through the backward pass too.
+They are the lines of oracle/cases and fluid/cases, those of more_calls.txt and scripts.txt, and guesses from the
+signatures. A whole line is run, so a wrong argument of a constructor or of a Program's layer also meets the data.
+Outside scripts, wrong sizes and indices go through the backward pass too.
 """
 
 import ast
 import builtins
+import contextlib
 import inspect
+import os
 import random
+import re
+import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import paddle
-from abuse.surface import LABELS, LEFT_OUT, describe, parameters
+from abuse import props
+from abuse.surface import LABELS, LASTING, OWNERS, describe, left_out, parameters
 from fluid import snippets
 from oracle import calls as oracle
+
+HERE = Path(__file__).parent
 
 
 class Line(NamedTuple):
     source: str
     tags: tuple = ()
-    fluid: bool = False
+    way: str = "eager"  # or "fluid", or "script"
     guess_at: str = ""  # a guess is tried only while no line has called this label
 
 
@@ -39,42 +46,66 @@ class Place(NamedTuple):
 
 
 _GUESSED = {"axis": "1", "dim": "1", "shape": "[4, 4]", "dtype": "'float32'", "perm": "[1, 0]", "value": "0.5"}
+_COUNTS = ("num_", "_size", "channels", "features", "_shape", "_factor", "groups", "padding", "_dim", "step", "_max")
 _TENSORS = ["u(4, 4)", "i(4, 4, lo=1)", "u(2, 2, 4)", "u(2, 2, 4, 4)", "u(1, 2, 4, 4, 4)", "u(4)"]
 
 
-def _guesses(called, label):
-    needed = [p for p in parameters(called).values() if p.default is p.empty and p.kind is not p.VAR_KEYWORD]
-    counts = ("num_", "_size", "channels", "features", "_shape", "_factor", "groups", "padding", "_dim", "step", "_max")
-    for tensor in _TENSORS:
-        given = [_GUESSED.get(p.name, "2" if any(part in p.name for part in counts) else tensor) for p in needed]
-        source = f"paddle.{label}({', '.join(given)})"
-        if label.startswith("Tensor."):
-            source = f"{tensor}{label[6:]}({', '.join(given[1:])})"
-        if inspect.isclass(called) and issubclass(called, paddle.nn.Layer):
-            inputs = list(inspect.signature(called.forward).parameters.values())[1:]
-            source += f"({', '.join(tensor for p in inputs if p.default is p.empty)})"
-        elif label.startswith("distribution."):
-            source = f"d = {source}\nd.log_prob(d.sample([2]))"
-        elif label.startswith("optimizer.lr."):
-            source = f"s = {source.replace(tensor, '0.5')}\ns.step()\ns.step()\ns()"
-        elif label.startswith("optimizer."):
-            made = f"paddle.{label}(0.1, parameters=m.parameters())"
-            source = f"m = nn.Linear(2, 2)\nm(x(1, 2)).backward()\n{made}.step()\nm.weight"
-        elif label.startswith("nn.initializer.") and inspect.isclass(called):
-            source = f"paddle.create_parameter([2, 2, 3, 3], 'float32', default_initializer={source})"
-        elif label.startswith("vision.transforms.") and inspect.isclass(called):
-            source = f"{source.replace(tensor, '0.4' if 'Transform' in label else '2')}(u(3, 6, 6))"
-        yield Line(source, (), label.startswith(("fluid.", "static.")), label)
+def _arguments(called, tensor, skip=0, **known):
+    declared = list(parameters(called).values())[skip:]
+    needed = [p.name for p in declared if p.default is p.empty and p.kind is not p.VAR_KEYWORD]
+    counts = {name: "2" for name in needed if any(part in name for part in _COUNTS)}
+    return ", ".join((counts | _GUESSED | known).get(name, tensor) for name in needed)
+
+
+def _guess(called, tensor):
+    label, owner = LABELS[called], OWNERS.get(called)
+    if owner is paddle.Tensor:
+        return f"{tensor}{label[6:]}({_arguments(called, tensor, 1)})"
+    if owner:
+        made = f"paddle.{LABELS[owner]}({_arguments(owner, tensor)})"
+        return f"{made}.{label.rpartition('.')[2]}({_arguments(called, tensor, 1, other=made, value=tensor)})"
+    source = f"paddle.{label}({_arguments(called, tensor)})"
+    if not inspect.isclass(called):
+        return source
+    if issubclass(called, paddle.nn.Layer):
+        inputs = list(inspect.signature(called.forward).parameters.values())[1:]
+        return f"{source}({', '.join(tensor for p in inputs if p.default is p.empty)})"
+    if issubclass(called, paddle.distribution.Distribution):
+        return f"d = {source}\nd.log_prob(d.sample([2]))"
+    if label.startswith("optimizer.lr."):
+        return f"s = {source.replace(tensor, '0.5')}\ns.step()\ns.step()\ns()"
+    if label.startswith("optimizer."):
+        made = f"paddle.{label}(0.1, parameters=m.parameters())"
+        return f"m = nn.Linear(2, 2)\nm(x(1, 2)).backward()\n{made}.step()\nm.weight"
+    if label.startswith("nn.initializer."):
+        return f"paddle.create_parameter([2, 2, 3, 3], 'float32', default_initializer={source})"
+    if label.startswith("vision.transforms."):
+        return f"{source.replace(tensor, '0.4' if 'Transform' in label else '2')}(u(3, 6, 6))"
+    return source
+
+
+def _scripts():
+    texts = re.split(r"\n(?=\S)", (HERE / "scripts.txt").read_text())
+    found = [snippets.Case(text.strip()) for text in texts if text[0] != "#"]
+    makers = [label for called, label in LABELS.items() if "pretrained" in parameters(called)]
+    made = [Line(f"with paddle.LazyGuard(): paddle.{label}(num_classes=2)\nNone", (), "script") for label in makers]
+    return [Line(case.source, tuple(case.tags), "script") for case in found] + made
 
 
 def lines():
-    own = Path(__file__).with_name("more_calls.txt").read_text().splitlines()
-    cases = [(case.source, case.tags, False) for area in oracle.areas() for case in oracle.cases(area)]
-    cases += [(case.source, tuple(case.tags), True) for area in snippets.areas() for case in snippets.cases(area)]
-    cases += [(text, (), "L." in text or "static." in text) for text in own if text and text[0] != "#"]
-    found = [Line(*case) for case in cases if "script" not in case[1] and "repr(" not in case[0]]
-    found += [line for called, label in LABELS.items() for line in _guesses(called, label)]
-    return [line for line in found if not LEFT_OUT.search(line.source)]
+    """Slow loops and guesses come last, since an argument is made wrong only in the first line that passes it."""
+    own = [text for text in (HERE / "more_calls.txt").read_text().splitlines() if text and text[0] != "#"]
+    found = [Line(case.source, case.tags) for area in oracle.areas() for case in oracle.cases(area)]
+    for area in snippets.areas():
+        found += [Line(case.source, tuple(case.tags), "fluid") for case in snippets.cases(area)]
+    found = [line for line in found if "script" not in line.tags and "repr(" not in line.source]
+    found += [Line(text, (), "fluid" if "static." in text else "eager") for text in own]
+    for called, label in LABELS.items():
+        way = "fluid" if label.startswith(("fluid.", "static.")) else "eager"
+        found += [Line(_guess(called, tensor), (), way, label) for tensor in _TENSORS]
+    found = [line for line in found if not LASTING.search(line.source)]
+    found = [line for line in found + _scripts() if not left_out(line.source)]
+    return sorted(found, key=lambda line: (bool(line.guess_at), line.way != "script" and "for " in line.source))
 
 
 def pieces(line):
@@ -82,7 +113,7 @@ def pieces(line):
     *first, last = ast.parse(line.source).body
     for item in last.value.elts if isinstance(last.value, ast.Tuple) else [last.value]:
         calls = [node for top in (*first, item) for node in ast.walk(top) if isinstance(node, ast.Call)]
-        calls = [(f"{line.fluid} {call.func.attr}", call) for call in calls if isinstance(call.func, ast.Attribute)]
+        calls = [(f"{line.way} {call.func.attr}", call) for call in calls if isinstance(call.func, ast.Attribute)]
         spellings = {
             f"{name} {each}" for name, call in calls for each in (len(call.args), *[k.arg for k in call.keywords])
         }
@@ -95,6 +126,20 @@ class _Diverted(ast.NodeTransformer):
         return ast.Call(ast.Name("_through", ast.Load()), [node.func, *node.args], node.keywords)
 
 
+def _run_script(source):
+    home = os.getcwd()
+    with tempfile.TemporaryDirectory(dir=home) as folder:
+        os.chdir(folder)
+        try:
+            with contextlib.suppress(props.Sent):
+                exec(source, {name: getattr(props, name) for name in props.__all__})
+        except Exception as error:
+            return {"raises": error}
+        finally:
+            os.chdir(home)
+    return {"gives": []}
+
+
 class Runner:
     """Runs a line as it is, which lists its `places`, or with one of them wrong."""
 
@@ -104,7 +149,7 @@ class Runner:
         self._forward, self._both = self._case("nograd"), self._case()
 
     def _case(self, *tags):
-        if not self.line.fluid:
+        if self.line.way == "eager":
             return oracle.Case(self._statements.replace("\n", "; "), self.line.tags + tags)
         case = snippets.Case(f"None  # {' '.join(self.line.tags + tags)}")
         case.source = self._statements
@@ -117,11 +162,16 @@ class Runner:
         for seed in (paddle.seed, np.random.seed, random.seed):
             seed(1)
         case = self._both if wrong and wrong.addresses else self._forward
-        if not self.line.fluid:
+        if self.line.way == "eager":
             return oracle.eagerly(case)
-        paddle.enable_static()
+        is_static = self.line.way == "fluid" or "static" in self.line.tags
+        if is_static:
+            paddle.enable_static()
         try:
-            return snippets.outcome(case)
+            if self.line.way == "fluid":
+                return snippets.outcome(case)
+            with snippets.fresh_programs() if is_static else contextlib.nullcontext():
+                return _run_script(self._statements)
         finally:
             paddle.disable_static()
 
