@@ -81,7 +81,8 @@ EDGES = {
 if not EVERY_CALL:
     EDGES = {edge: EDGES[edge] for edge in ("zeros", "ties", "-inf")}
 # Corners that look smooth along one line, as the middle of several tied values does, and points with no derivative.
-EXCUSED = dict.fromkeys(["kthvalue", "median", "nanmedian", "eigvals", "Laplace"], ("zeros", "some zeros", "ties"))
+AT_A_CORNER = ("zeros", "some zeros", "ties")
+EXCUSED = dict.fromkeys(["kthvalue", "median", "nanmedian", "eigvals", "Laplace"], AT_A_CORNER)
 EXCUSED |= {
     "hsigmoid_loss": ("overflow", "underflow"),  # see `surrogate`
     "margin_ranking_loss": ("zeros", "inf", "-inf"),  # for its label, which is a factor
@@ -89,10 +90,20 @@ EXCUSED |= {
 }
 
 
+def excused(label, call, edge):
+    """Beside `EXCUSED`, the points at which only some calls of a function have no derivative."""
+    return edge in EXCUSED.get(label.rpartition(".")[2], ()) or {
+        "norm": edge == "zeros" and "-2" in call.kind,  # the least singular value, which stays 0 along our direction
+        "linalg.qr": edge in AT_A_CORNER and "'r'" in call.kind,  # Q jumps at a matrix of low rank, so R has a corner
+        "nn.functional.lp_pool2d": "zeros" in edge and "-1" in call.kind,  # a window with two zeros is a corner
+        "nn.functional.rrelu": edge == "some zeros" and "False" in call.kind,  # corners that cancel in the weighted sum
+    }.get(label, False)
+
+
 @pytest.mark.parametrize("label", [label for label in DIFFERENTIABLE if label[-1] != "_"])
 def test_derivatives_at_zeros_ties_and_infinities(label):
     for call, (edge, moved) in itertools.product(differentiable_calls(label), EDGES.items()):
-        if surrogate(label, call) or edge in EXCUSED.get(label.rpartition(".")[2], ()):
+        if surrogate(label, call) or excused(label, call, edge):
             continue
         for count in {
             len(call.arrays) if edge == "ties" else 1,

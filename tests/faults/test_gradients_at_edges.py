@@ -26,6 +26,9 @@ KNOWN = {
     "gammainc at infinity": (lambda x: paddle.gammainc(paddle.full([1], 2.0), x), [[INF]], [[0]]),
     "sinc at zero and infinity": (paddle.sinc, [[0, INF]], [[0, 0]]),
     "median beside infinities": (lambda x: x.median(1), [[[INF, 1, 1], [INF, INF, 0]]], [[[0, 0.5, 0.5], [1, 0, 0]]]),
+    "a harmonic pool with a zero": (lambda x: F.lp_pool1d(x, -1, 2), [[[[0, 3, 1, 1]]]], [[[[1, 0, 0.25, 0.25]]]]),
+    "pinv of equal singular values": (paddle.linalg.pinv, [np.eye(2)], [-np.ones((2, 2))]),
+    "lu with a last pivot of zero": (lambda x: paddle.linalg.lu(x)[0], [[[2, 2], [1, 1]]], [[[1.25, 0.5], [-0.5, 1]]]),
     "the infinity norm of a tie": (lambda x: x.norm(INF), [[1, -1, 0]], [[0.5, -0.5, 0]]),
     "a maximum that leaves out the equal old value": (
         lambda x, v: x.scatter_reduce(0, IDS, v, "amax", include_self=False), [[3], [1, 3, 2]], [[0], [0, 1, 0]],

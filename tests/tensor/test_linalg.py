@@ -202,3 +202,39 @@ def test_shifts_and_integer_signals():
 def test_a_transform_needs_distinct_axes(shape, axes):
     with pytest.raises(ValueError, match="distinct"):
         paddle.fft.fftn(paddle.ones(shape), axes=axes)
+
+
+def low_rank(x):
+    u, s, vh = linalg.svd(x)
+    return (u[:, :1] * s[0]) @ vh[:1]
+
+
+def leading_projector(x):
+    vector = linalg.eigh(x + x.T)[1][:, -1:]
+    return vector @ vector.T
+
+
+@pytest.mark.parametrize(
+    ("function", "matrix"),
+    [
+        (linalg.pinv, np.eye(3, 2)),
+        (linalg.pinv, np.eye(2, 3) * (1 + 1j)),
+        (lambda x: linalg.pinv(x, 0.5), np.eye(4, 3) * [2, 2, 0]),
+        (lambda x: linalg.pinv(x, 0.5), np.diag([2, 2j, 0.3, 0.3])),
+        (lambda x: linalg.pinv(x + x.T, 0.5, True), np.diag([2.0, -2, 2, 0.3])),
+        (lambda x: linalg.lstsq(x, paddle.to_tensor(drawn(3, 2)))[0], np.eye(3, 2)),
+        (low_rank, np.eye(4, 3) * [2, 0, 0]),
+        (leading_projector, np.diag([1.0, 1, 2])),
+    ],
+)
+def test_repeated_values_that_the_result_does_not_tell_apart_have_a_gradient(function, matrix):
+    way = drawn(*matrix.shape, dtype=matrix.dtype.name, seed=1)
+
+    def loss(x):
+        y = function(x)
+        y = y * paddle.to_tensor(drawn(*y.shape, dtype=matrix.dtype.name, seed=2))
+        return (y.real() if y.is_complex() else y).sum()
+
+    x = paddle.to_tensor(matrix, stop_gradient=False)
+    up, down = (float(loss(paddle.to_tensor(matrix + step * way))) for step in (1e-6, -1e-6))
+    assert np.vdot(paddle.grad(loss(x), x)[0].numpy(), way).real == pytest.approx((up - down) / 2e-6, rel=1e-6)

@@ -10,16 +10,19 @@ from typing import TYPE_CHECKING, Any
 from sampan._checks import Arguments
 from sampan._engine.core import dtypes, errors
 from sampan._engine.core.tensor import Tensor as EngineTensor
-from sampan._engine.core.types import UNKNOWN, same_extent, same_shape
+from sampan._engine.core.tensor import scalar
+from sampan._engine.core.types import UNKNOWN, common_dtype, same_extent, same_shape
 from sampan._engine.ops import factorizations, matrices, solvers
-from sampan._engine.ops.basic import where
+from sampan._engine.ops.basic import stop_gradient, where
+from sampan._engine.ops.complex import part_of
 from sampan._engine.ops.matrices import adjoint
 from sampan._engine.ops.products import swapped
+from sampan._engine.ops.pseudoinverse import pseudo_inverse, reciprocals
 from sampan.tensor._arguments import as_int, as_tensors, check_choice, known_extent, known_shape
 from sampan.tensor._calling import api, unmixed
 from sampan.tensor._conversion import to_tensor
 from sampan.tensor._creation import eye, zeros
-from sampan.tensor._decompositions import check_matrices, eigh, svd
+from sampan.tensor._decompositions import check_matrices, svd
 from sampan.tensor._promotion import converted, like
 
 if TYPE_CHECKING:
@@ -82,25 +85,14 @@ def lu_solve(b: Tensor, lu: Tensor, pivots: Tensor, trans: str = "N", name: str 
     return factorizations.swap_rows(solvers.triangular_solve(turned, half, upper=True, unit=True), pivots, undo=True)
 
 
-def _reciprocals(call: str, values: Tensor, rcond: float | Tensor) -> tuple[Tensor, Tensor]:
-    """1 / values, or 0 for those at most `rcond` times the largest; and which those are."""
-    size = values.detach().abs()
-    largest = size.max(-1, keepdim=True) if known_extent(size, -1) else size
-    dropped = size <= like(call, rcond, size) * largest
-    return values.masked_fill(dropped, 1).reciprocal().masked_fill(dropped, 0), dropped
-
-
 @unmixed
 @api
 def pinv(x: Tensor, rcond: float | Tensor = 1e-15, hermitian: bool = False, name: str | None = None) -> Tensor:
     """The Moore-Penrose inverse. Singular values of at most `rcond` times the largest count as zero."""
-    if hermitian:
-        values, left = eigh(x)
-        right = left
-    else:
-        left, values, vh = svd(x)
-        right = adjoint(vh)
-    return (right * _reciprocals("pinv", values, rcond)[0][..., None, :]) @ adjoint(left)
+    check_matrices("pinv", "x", x)
+    common_dtype("pinv", dtypes.INEXACT, x._type)
+    limit = like("pinv", rcond, scalar(0, part_of(x.dtype)))
+    return pseudo_inverse(x, limit, hermitian=bool(hermitian))
 
 
 @unmixed
@@ -122,8 +114,13 @@ def lstsq(
     if rcond is None:
         rcond = (1e-7 if x.dtype is dtypes.float32 else 1e-15) * max(rows, columns)
     u, values, vh = svd(x)
-    reciprocals, dropped = _reciprocals("lstsq", values, 0.0 if driver == "gels" else rcond)
-    solution = swapped(vh) @ (reciprocals[..., None] * (swapped(u) @ y))
+    limit = like("lstsq", 0.0 if driver == "gels" else rcond, x)
+    inverted, dropped = reciprocals(values, limit)
+    if x.stop_gradient:
+        solution = swapped(vh) @ (inverted[..., None] * (swapped(u) @ y))
+    else:  # the same value, with the gradient of the whole inverse: that of the factors fails where values repeat
+        u, inverted, vh, whole = *map(stop_gradient, (u, inverted, vh)), pseudo_inverse(x, limit, hermitian=False)
+        solution = swapped(vh) @ (inverted[..., None] * (swapped(u) @ y)) + (whole - stop_gradient(whole)) @ y
     pivoted, plain = driver in (None, "gelsy"), driver == "gels"
     has_residuals = rows > columns and not pivoted and (plain or not dropped.any())
     residuals = (x @ solution - y).square().sum(-2) if has_residuals else zeros([0], x.dtype)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ops.case import Call, Fixed, Numbers, OpCase
 from sampan._engine.core import dtypes as dt
-from sampan._engine.ops import checks, factorizations, matrices, solvers, spectra
+from sampan._engine.ops import checks, factorizations, matrices, pseudoinverse, solvers, spectra
 
 WIDE = (dt.float64, dt.complex128)
 SHAPES = [(2, 4, 3), (3, 5), (3, 3)]
@@ -71,6 +71,12 @@ CASES = [
     case(factorizations.qr, [Call(shape, complete=False) for shape in SHAPES] + [Call((2, 4), complete=True)]),
     case(factorizations.svd, [Call(shape, full=False) for shape in SHAPES], (dt.float64,)),
     case(factorizations.singular_values, [Call(shape) for shape in SHAPES]),
+    case(
+        pseudoinverse.pseudo_inverse,
+        [Call(shape, np.array(0.4), hermitian=False) for shape in SHAPES],
+        (dt.float64,),
+        oracle=lambda x, rcond, hermitian: np.linalg.pinv(x, rcond),
+    ),
     case(factorizations.eigh, [Call((2, 3, 3), triangle="L")], order=0),
     case(factorizations.eigvalsh, [Call((2, 3, 3), triangle="U")], order=0),
     case(factorizations.eig, [Call((2, 3, 3))], order=0),

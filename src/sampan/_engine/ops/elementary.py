@@ -14,7 +14,7 @@ from sampan._engine.core.op import Op, composite, elementwise
 from sampan._engine.dsl import V, vmath
 from sampan._engine.ops.arithmetic import abs_, maximum, minimum, sign
 from sampan._engine.ops.basic import cast_like, scalar_like, select, stop_gradient, where
-from sampan._engine.ops.complex import conjugate
+from sampan._engine.ops.complex import conjugate, modulus
 from sampan._engine.ops.logic import equal, not_equal
 from sampan._engine.ops.transcendental import log, sin, sqrt, tanh
 
@@ -29,10 +29,17 @@ def _from_libm(name: str, reference: np.ufunc, slope: Callable[[Any], Any]) -> O
     return op
 
 
+def _atan_slope(x: Any) -> Any:
+    if x.dtype.kind != "c":
+        return 1 / (1 + x * x)
+    far = modulus(x) >= math.inf  # whose square would be NaN
+    return where(far, 0, 1 / (1 + where(far, 0, x) * where(far, 0, x)))
+
+
 tan: Op = _from_libm("tan", np.tan, lambda x: 1 + tan(x) ** 2)
 asin = _from_libm("asin", np.arcsin, lambda x: 1 / sqrt(1 - x * x))
 acos = _from_libm("acos", np.arccos, lambda x: -1 / sqrt(1 - x * x))
-atan = _from_libm("atan", np.arctan, lambda x: 1 / (1 + x * x))
+atan = _from_libm("atan", np.arctan, _atan_slope)
 sinh: Op = _from_libm("sinh", np.sinh, lambda x: cosh(x))
 cosh: Op = _from_libm("cosh", np.cosh, sinh)
 asinh = _from_libm("asinh", np.arcsinh, lambda x: 1 / sqrt(x * x + 1))

@@ -14,12 +14,13 @@ from sampan._engine.core import blas, dtypes, errors, types
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.op import primitive
 from sampan._engine.core.types import STAND_INS, UNKNOWN, Array, TensorType
-from sampan._engine.ops.basic import cast_like, positions, where
+from sampan._engine.ops.basic import cast_like, positions, scalar_like, where
 from sampan._engine.ops.complex import conjugate, part_of
 from sampan._engine.ops.filling import triangle
 from sampan._engine.ops.logic import equal
 from sampan._engine.ops.matrices import adjoint, appended, diagonal, lapack, resized, square, times
 from sampan._engine.ops.products import swapped
+from sampan._engine.ops.reductions import count
 from sampan._engine.ops.shapes import full_like
 from sampan._engine.ops.solvers import over_adjoint, solve, triangular_solve
 
@@ -58,25 +59,31 @@ def _on_diagonal(x: Any) -> Any:
     return equal(*[positions(x, axis=x.ndim - back, dtype=dtypes.int64) for back in (2, 1)])
 
 
-def _as_row(vector: Any, like: Any) -> Any:
+def as_row(vector: Any, like: Any) -> Any:
     return swapped(appended(cast_like(vector, like), 1))
+
+
+def _over(x: Any, y: Any) -> Any:
+    """x / y, where 0 / 0 is 0: a vector that the loss does not use adds nothing, even if it has no derivative."""
+    zero = scalar_like(x, value=0)
+    return x / where(equal(x, zero) & equal(y, zero), 1, y)
 
 
 def _over_gaps(x: Any, row: Any) -> Any:
     """x[i, j] / (row[j] - row[i]), with zeros on the diagonal."""
     same = _on_diagonal(x)
-    return where(same, 0, x / where(same, 1, row - swapped(row)))
+    return where(same, 0, _over(x, where(same, 1, row - swapped(row))))
 
 
 def _plus_diagonal(x: Any, vector: Any) -> Any:
-    return x if vector is None else x + where(_on_diagonal(x), _as_row(vector, x), 0)
+    return x if vector is None else x + where(_on_diagonal(x), as_row(vector, x), 0)
 
 
 def _skew(x: Any) -> Any:
     return x - adjoint(x)
 
 
-def _mirrored(x: Any) -> Any:
+def mirrored(x: Any) -> Any:
     """The Hermitian matrix that has x's lower triangle."""
     lower = triangle(x, diagonal=0, lower=True)
     return where(_on_diagonal(x), (lower + adjoint(lower)) * 0.5, lower + adjoint(lower))
@@ -106,7 +113,7 @@ lapack(cholesky, "a matrix is not positive definite. Adding a little to its diag
 
 @cholesky.derivative
 def _(dy: Any, *, out: Any) -> Any:
-    half = over_adjoint(out, _mirrored(times(adjoint(out), dy)) * 0.5, upper=False)
+    half = over_adjoint(out, mirrored(times(adjoint(out), dy)) * 0.5, upper=False)
     return over_adjoint(out, adjoint(half), upper=False)
 
 
@@ -131,7 +138,7 @@ def _(dq: Any, dr: Any, *, q: Any, r: Any, complete: bool) -> Any:
     d_rest = dr - resized(d_lead, r, axes=_COLUMNS) if _may_exceed(r.shape[-1], q.shape[-2]) else None
     if d_rest is not None:  # the columns beyond the leading square are only rotated by q
         dq = dq + times(q, times(r, adjoint(d_rest)))
-    inner = _mirrored(times(lead, adjoint(d_lead)) - times(adjoint(dq), q))
+    inner = mirrored(times(lead, adjoint(d_lead)) - times(adjoint(dq), q))
     dx = _times_inverse_adjoint(dq + times(q, inner), lead)
     return dx if d_rest is None else resized(dx, r, axes=_COLUMNS) + times(q, d_rest)
 
@@ -152,17 +159,17 @@ def _(du: Any, ds: Any, dvh: Any, *, u: Any, s: Any, vh: Any, full: bool) -> Any
     if full:
         (u, du), (v, dv) = _thinned(u, du, s), _thinned(v, dv, s)
     if du is None and dv is None:
-        return times(u * _as_row(ds, u), adjoint(v))
+        return times(u * as_row(ds, u), adjoint(v))
     du, dv = (full_like(factor, value=0) if d is None else d for factor, d in ((u, du), (v, dv)))
-    row, left, right = _as_row(s, u), times(adjoint(u), du), times(adjoint(v), dv)
+    row, left, right = as_row(s, u), times(adjoint(u), du), times(adjoint(v), dv)
     inner = _plus_diagonal(_over_gaps(_skew(left) * row + swapped(row) * _skew(right), row * row), ds)
     if u.dtype in dtypes.COMPLEX:  # the phase between a left vector and its right one
-        inner = inner + where(_on_diagonal(inner), (_skew(left) - _skew(right)) / (4 * row), 0)
+        inner = inner + where(_on_diagonal(inner), _over(_skew(left) - _skew(right), 4 * row), 0)
     leading = times(u, inner)
     if _may_exceed(u.shape[-2], v.shape[-2]):
-        leading = leading + (du - times(u, left)) / row
+        leading = leading + _over(du - times(u, left), row)
     dx = times(leading, adjoint(v))
-    return dx + times(u, adjoint((dv - times(v, right)) / row)) if _may_exceed(v.shape[-2], u.shape[-2]) else dx
+    return dx + times(u, adjoint(_over(dv - times(v, right), row))) if _may_exceed(v.shape[-2], u.shape[-2]) else dx
 
 
 @primitive()
@@ -178,7 +185,7 @@ lapack(singular_values, _DIVERGED)(lambda x: _where_finite(lambda x: [np.linalg.
 @singular_values.derivative
 def _(dy: Any, *, x: Any) -> Any:
     u, _, vh = svd(x, full=False)
-    return times(u * _as_row(dy, u), vh)
+    return times(u * as_row(dy, u), vh)
 
 
 @primitive(outputs=["w", "v"])
@@ -209,8 +216,8 @@ def _(x: Array, *, triangle: Any) -> Array:
 @eigh.derivative
 def _eigh_gradient(dw: Any, dv: Any, *, w: Any, v: Any) -> Any:
     if dv is None:
-        return times(v * _as_row(dw, v), adjoint(v))
-    return times(v, _plus_diagonal(_over_gaps(_skew(times(adjoint(v), dv)) * 0.5, _as_row(w, v)), dw), adjoint(v))
+        return times(v * as_row(dw, v), adjoint(v))
+    return times(v, _plus_diagonal(_over_gaps(_skew(times(adjoint(v), dv)) * 0.5, as_row(w, v)), dw), adjoint(v))
 
 
 eigvalsh.derivative(lambda dy, *, x, triangle: _eigh_gradient(dy, None, w=None, v=eigh(x, triangle=triangle)[1]))
@@ -242,8 +249,8 @@ def _(dw: Any, dv: Any, *, x: Any, w: Any, v: Any) -> Any:
     inner = full_like(v, value=0)
     if dv is not None:
         projected = times(adjoint(v), dv)
-        stretch = _as_row(diagonal(projected + conjugate(projected), offset=0) * 0.5, v)  # which the unit norm forbids
-        inner = _over_gaps(projected - times(adjoint(v), v * stretch), conjugate(_as_row(w, v)))
+        stretch = as_row(diagonal(projected + conjugate(projected), offset=0) * 0.5, v)  # which the unit norm forbids
+        inner = _over_gaps(projected - times(adjoint(v), v * stretch), conjugate(as_row(w, v)))
     return cast_like(solve(adjoint(v), times(_plus_diagonal(inner, dw), adjoint(v))), x)
 
 
@@ -295,6 +302,10 @@ def _(dy: Any, *, out: Any, pivots: Any) -> Any:
         below = resized(dy, pivots, axes=left) - resized(d_lead, out, axes=_ROWS)
         rest.append(_times_inverse_adjoint(below, lead))
         d_upper = d_lead - times(adjoint(resized(out, pivots, axes=left)), rest[-1])
+    # Nothing is divided by the last pivot, so the gradient does not depend on it, and a zero there can be replaced.
+    row = positions(lead, axis=lead.ndim - 2, dtype=dtypes.int64)
+    last = equal(row + 1, count(row, axes=(lead.ndim - 2,))) & _on_diagonal(lead)
+    lead = where(last & equal(lead, scalar_like(lead, value=0)), 1, lead)
     lower, upper = unpacked(lead)
     inner = triangle(times(adjoint(lower), d_lower), diagonal=-1, lower=True)
     inner = inner + triangle(times(d_upper, adjoint(upper)), diagonal=0, lower=False)
@@ -318,12 +329,12 @@ def swap_rows(x: TensorType, pivots: TensorType, *, undo: bool) -> TensorType:
 
 @swap_rows.reference
 def _(x: Array, pivots: Array, *, undo: bool) -> Array:
-    rows, steps, count = x.shape[-2], pivots.shape[-1], types.product(pivots.shape[:-1])
+    rows, steps, batch = x.shape[-2], pivots.shape[-1], types.product(pivots.shape[:-1])
     if steps > rows or ((pivots < 1) | (pivots > rows)).any():
         problem = f"{rows} rows take at most as many pivots, from 1 to {rows}. Pass the pivots that lu() gave."
         raise errors.invalid_argument("pivots", problem)
-    order, each = np.tile(np.arange(rows), (count, 1)), np.arange(count)
-    for step, other in enumerate(pivots.reshape(count, steps).T - 1):
+    order, each = np.tile(np.arange(rows), (batch, 1)), np.arange(batch)
+    for step, other in enumerate(pivots.reshape(batch, steps).T - 1):
         order[each, other], order[:, step] = order[:, step].copy(), order[each, other]
     order = (np.argsort(order) if undo else order).reshape(*pivots.shape[:-1], rows, 1)
     return np.take_along_axis(x[(None,) * (order.ndim - x.ndim)], order[(None,) * (x.ndim - order.ndim)], -2)

@@ -17,12 +17,29 @@ from sampan._engine.ops.normalization import widened
 from sampan._engine.ops.pooling import Sliding, Summing, avg_pool, by_channel, max_pool
 
 
+def _harmonic(x: Any, window: Summing, p: float) -> Any:
+    """For a negative p, the power of 0 is infinite. So a window's zeros are taken out of its sum as a factor."""
+    zero = equal(x, scalar_like(x, value=0))
+    others, zeros, hits = (
+        avg_pool(terms, window=window)
+        for terms in (where(zero, 0, where(zero, 1, x) ** p), where(zero, x, 0), cast_like(zero, x))
+    )
+    factor = zeros / where(hits > 0, hits, 1)
+    weight = factor**-p if p <= -1 else 0  # otherwise its slope is infinite, and there is no second derivative
+    total = where(hits > 0, hits + others * weight, others)
+    empty = equal(total, scalar_like(total, value=0))
+    return where(hits > 0, factor, 1) * where(empty, 0, where(empty, 1, total) ** (1 / p))
+
+
 @composite()
 def lp_pool(x: Any, *, window: Sliding, p: float) -> Any:
     """As in Paddle, no absolute values are taken. A window of zeros has a gradient of zero."""
     if p == math.inf:
         return max_pool(x, window=window)[0]
-    total = avg_pool(widened(floating("lp_pool", x)) ** p, window=Summing(window))
+    wide = widened(floating("lp_pool", x))
+    if p < 0:
+        return cast_like(_harmonic(wide, Summing(window), p), x)
+    total = avg_pool(wide**p, window=Summing(window))
     empty = equal(total, scalar_like(total, value=0))
     return cast_like(total if p == 1 else where(empty, 0, where(empty, 1, total) ** (1 / p)), x)
 
