@@ -44,17 +44,10 @@ def _whole(builder: BaseBuilder, ref: Ref, taken: set[Buffer]) -> Ref:
     return ref.buffer.whole()
 
 
-def _has_unused_indices(node: Node) -> bool:
-    """No kernel runs for empty results, so it is left to the reference to refuse an index that is out of range."""
-    if node.op.evaluate is None or any(value and value.type.size for value in node.outputs):
-        return False
-    return any(name in ("ids", "indices") and value.type.size for name, value in zip(node.op.inputs, node.inputs))
-
-
 def _stage(builder: BaseBuilder, node: Node, inputs: list[Any]) -> tuple[list[Any], list[Any]]:
     """The steps and results of a node that does not fuse."""
     results = [value and allocate(value.type.shape, value.type.dtype) for value in node.outputs]
-    if (lowering := builder.lowerings.find(node)) is None or _has_unused_indices(node):
+    if (lowering := builder.lowerings.find(node)) is None:
         function = reference.evaluator(node)
         run = (lambda *arrays: [function(*arrays)]) if node.op.single else function
         origins = [placed and placed.origin for placed in inputs]
