@@ -95,6 +95,10 @@ def has_own_kernels(case):
     return found is not None and found.function.__module__.rpartition(".")[2] in _WITH_KERNELS
 
 
+def calls_a_library(case):
+    return case.op in Builder.lowerings._own and not has_own_kernels(case)
+
+
 @contextlib.contextmanager
 def planning(planned=None, *, by_value=True):
     """Ops run as a GPU's kernels. Each plan's steps are added to the list `planned`."""

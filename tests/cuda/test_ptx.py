@@ -1,5 +1,6 @@
 """PTX: what the workloads' kernels come to under ptxas, the disk cache, and what can go wrong on the way."""
 
+import contextlib
 import importlib.metadata
 import importlib.util
 import re
@@ -9,12 +10,14 @@ from unittest import mock
 
 import pytest
 
-from cuda import assembler
+from cuda import assembler, hosted
 from cuda.simulation import simulated
+from ops import harness
 from sampan._engine.backends.building import PythonStep
 from sampan._engine.backends.cuda import assemble, ptx
 from sampan._engine.backends.cuda.kernel import kernel
-from sampan._engine.backends.cuda.steps import Launch
+from sampan._engine.backends.cuda.steps import Launch, LibraryCall
+from sampan._engine.core import devices
 from sampan._engine.core.dtypes import bfloat16, float16, float32, float64
 from sampan._engine.dsl import vmath
 from sampan._engine.runtime import cache
@@ -25,8 +28,9 @@ _spec.loader.exec_module(workloads)
 _assembled = set()
 
 
-def steps_of(name, amp):
-    """Every step of some eager and compiled training at full size. None is run."""
+@contextlib.contextmanager
+def planning():
+    """Yields a list that gets every step that the simulated GPU is given. None is run."""
     found = []
 
     def launcher(session, layout, steps):
@@ -34,11 +38,30 @@ def steps_of(name, amp):
         return lambda *_: None
 
     with simulated(memory=8 << 30), mock.patch.object(assemble, "Launcher", launcher):
+        yield found
+
+
+def steps_of(name, amp):
+    """Of some eager and compiled training at full size."""
+    with planning() as found:
         training = workloads.Training(name, device="gpu")
         step = training.stepper("step", amp)
         for number in range(4):  # the first calls run eagerly
             step(*training.batches[number % 2])
     return found
+
+
+@assembler.needs_ptxas
+@harness.each_case(hosted.calls_a_library)
+def test_the_kernels_around_a_librarys_calls_assemble(case, batches):
+    """The bare grid has no libraries, so test_grid_records.py does not see these."""
+    runs = [(call, harness.main_dtype(case)) for call in case.calls]
+    runs += [(case.calls[0], dtype) for dtype in harness.sorted_dtypes(case) if dtype.kind != "c"]
+    with planning() as steps, devices.using(0):
+        for call, dtype in runs:
+            harness.run(case, call, harness.draw(call, dtype), gradients=True)
+    assert any(isinstance(step, LibraryCall) for step in steps)
+    batches.add(step.kernel for step in steps if isinstance(step, Launch))
 
 
 @assembler.needs_ptxas
