@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sampan._engine.core import dtypes, graph
-from sampan._engine.core.types import Array
+from sampan._engine.core.types import Array, product
 from sampan._engine.ops.basic import cast, in_range, iota, scalar_like, where
 from sampan._engine.ops.logic import equal
 from sampan._engine.ops.products import matmul, swapped
@@ -80,7 +80,7 @@ def _packed(call: str, x: Any, weight: Any, lengths: Any, offsets: Any) -> tuple
         offsets = checked(offsets, x, call=call)
     else:
         rows, offsets = indices.packing(lengths, x, call=call)
-        x = take_rows(reshape(x, shape=(x.shape[0] * x.shape[1], count)), rows)
+        x = take_rows(reshape(x, shape=(product(x.shape[:2]), count)), rows)
     near, outside = windows(offsets, x, first=-1, count=3), scalar_like(offsets, value=x.shape[0])
     for side, at in enumerate((0, 2)):
         x = x + where(equal(columns_of(near, at, at + 1), outside), rows_of(weight, side, side + 1), 0)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sampan._engine.core import dtypes, errors
-from sampan._engine.core.types import Array, TensorType
+from sampan._engine.core.types import UNKNOWN, Array, TensorType, product
 from sampan._engine.ops.basic import scalar_like
 from sampan._engine.ops.shapes import concat, expand, reshape, subscript
 from sampan.fluid._sequences.table import on_numpy
@@ -101,7 +101,11 @@ def longest_first(offsets: Array) -> Any:
     return offsets[order], lengths[order], order, np.argsort(order)
 
 
-@on_numpy(lambda _, like, **__: (integers(like.shape[0] * like.shape[1]), integers(like.shape[0] + 1)), "rows offsets")
+def _packed_types(_: TensorType, like: TensorType, **__: Any) -> tuple[TensorType, TensorType]:
+    return integers(product(like.shape[:2])), integers(UNKNOWN if like.shape[0] == UNKNOWN else like.shape[0] + 1)
+
+
+@on_numpy(_packed_types, "rows offsets")
 def packing(lengths: Array, like: Array, *, call: str) -> Any:
     """For padded sequences: the real rows, then slack up to the same count, and the offsets."""
     batch, steps = like.shape[:2]

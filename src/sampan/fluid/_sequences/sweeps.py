@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from sampan._engine.core import dtypes, types
+from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.op import Op
 from sampan._engine.core.types import Array, TensorType
 from sampan._engine.ops.products import matmul_arrays
@@ -48,7 +48,16 @@ class Script:
 
 
 sweep = Op("sweep", ["starts", "lengths", "*operands"], ["*results"])
-sweep.differentiable = False
+
+
+@sweep.derivative
+def _(*_: Any) -> Any:
+    """Each op over a sweep has a rule of its own, so only the derivative of such a rule comes here."""
+    raise errors.unimplemented(
+        "backward",
+        "dynamic_lstm, dynamic_lstmp, dynamic_gru and linear_chain_crf have no second derivative. A recurrence has "
+        "one if it is built with DynamicRNN or layers.rnn.",
+    )
 
 
 @sweep.type_rule

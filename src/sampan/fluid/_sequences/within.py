@@ -8,6 +8,7 @@ from typing import Any
 from sampan._engine.core import dtypes, errors
 from sampan._engine.ops.arithmetic import maximum, minimum
 from sampan._engine.ops.basic import cast, cast_like, in_range, positions, scalar_like, stop_gradient, where
+from sampan._engine.ops.logic import equal
 from sampan._engine.ops.products import matmul
 from sampan._engine.ops.recurrent import check_shape
 from sampan._engine.ops.reductions import drop_axes, reduce_sum
@@ -15,7 +16,7 @@ from sampan._engine.ops.rows import add_rows, take_rows
 from sampan._engine.ops.segments import extreme_rows
 from sampan._engine.ops.shapes import reshape
 from sampan._engine.ops.transcendental import exp, sqrt
-from sampan._op_names.stored_rare import _accuracy
+from sampan._op_names.stored.rare import _accuracy
 from sampan.fluid._sequences import indices
 from sampan.fluid._sequences.indices import checked, column, ends, filled, owners, rows_of, windows, with_row
 from sampan.fluid._sequences.sweeps import Step, Units, walk
@@ -60,11 +61,23 @@ def _peaks(x: Any, offsets: Any) -> Any:
     return take_rows(found["peak"], rank), found["winner"]
 
 
-@_peaks.derivative
-def _(dy: Any, *, x: Any, offsets: Any, winner: Any) -> Any:
+@with_rule("out")
+def _at_peaks(dy: Any, x: Any, offsets: Any, winner: Any) -> Any:
+    """Rows like those of `x` that hold `dy` where the peaks were, and else 0."""
     starts, lengths, order, _ = indices.longest_first(offsets)
     states, rows = {"winner": winner, "dy": take_rows(dy, order)}, {"x": x}
     return walk(_peak_step_back, None, starts, lengths, rows=rows, states=states, results={"dx": x.shape[1]})["dx"]
+
+
+_peaks.derivative(lambda dy, *, x, offsets, winner: _at_peaks(dy, x, offsets, winner))
+
+
+@_at_peaks.derivative
+def _(dy: Any, *, offsets: Any, winner: Any) -> Any:
+    starts, _, _, rank = indices.longest_first(offsets)
+    rows = take_rows(cast(winner, dtype=starts.dtype) + column(starts), rank)
+    won = equal(take_rows(with_row(rows, -1), owners(offsets, dy)), positions(dy, axis=0, dtype=rows.dtype))
+    return totals(where(won, dy, 0), offsets)
 
 
 @sequence_op("sequence_pool", "X XLoD -> Out", lambda X: X[:-1], roomy="X ->", spare="MaxIndex")
