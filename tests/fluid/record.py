@@ -3,15 +3,20 @@
 Run it with a Python that has that release:  python tests/fluid/record.py AREA... [--all]
 """
 
+import base64
 import json
 import os
 import signal
 import sys
+import tempfile
 import warnings
+import zlib
+from pathlib import Path
 
 from snippets import HERE, cases, outcome
 
 import paddle
+from paddle import fluid
 
 
 def reason(error):
@@ -19,8 +24,22 @@ def reason(error):
     return " ".join(str(error).split("Error Message Summary:")[-1].replace("--", "").split())[:200]
 
 
+def export_of(main, feed, results, scope):
+    """The files of the program and of the weights, packed as text."""
+    with tempfile.TemporaryDirectory() as folder, fluid.scope_guard(scope):
+        fluid.io.save_inference_model(folder, list(feed), results, fluid.Executor(fluid.CPUPlace()), main, "a", "b")
+        model, weights = (path.read_bytes() if path.exists() else b"" for path in (Path(folder, x) for x in "ab"))
+    stored = fluid.proto.framework_pb2.ProgramDesc.FromString(model)
+    for op in [op for block in stored.blocks for op in block.ops]:
+        for attr in [attr for attr in op.attrs if attr.name == "op_callstack"]:  # the paths of whoever ran this
+            op.attrs.remove(attr)
+    return [base64.b64encode(zlib.compress(data, 9)).decode() for data in (stored.SerializeToString(), weights)]
+
+
 def line_for(case):
     found = outcome(case)
+    if "run" in found:
+        found["export"] = export_of(*found.pop("run"))
     if "backward raises" in found:
         print(f"no gradient: {case.source}: {reason(found.pop('backward raises'))}", file=sys.stderr)
     if "raises" in found:

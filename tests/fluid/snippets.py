@@ -18,6 +18,7 @@ A comment after two spaces on the first line may hold tags:
     dygraph      it runs under `dygraph.guard` instead
     script       it builds and runs by itself, in fresh Programs and a fresh scope, and gives arrays and plain values
     static       Sampan does not also run it in dygraph, as it does any snippet without LoD or persistable variables
+    exported     the inference model that 1.8.5 made of it is recorded too, and must load and give the same results
     known        the inputs' first extents are declared
     initial      parameters keep the values of their initializers
     undeclared   1.8.5 declares a wrong shape
@@ -173,6 +174,8 @@ def in_a_program(case, found):
         fetched = executor.run(main, feed, variables, return_numpy=False)
         values = iter(fetched)
         found["gives"] = [summary(next(values) if isinstance(each, fluid.Variable) else each) for each in results]
+        if "exported" in case.tags:
+            found["run"] = main, dict(feed), variables, fluid.global_scope()
         found["declared"] = [list(variable.shape or ()) for variable in variables]
         lasting = sorted(variable.name for variable in startup.list_vars() if variable.persistable)
         found["keeps"] = [leaf for name in lasting for leaf in (name, summary(np.array(held(name))))]

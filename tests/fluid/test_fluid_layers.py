@@ -95,6 +95,21 @@ def test_results_that_1_8_gets_wrong(guarded):
     assert [round(float(cell(gates, state)[0])) for cell in (plain, original)] == [1, -1]
 
 
+def test_a_warm_up_resumes_the_decay_that_follows_it(guarded, tmp_path):
+    def trained(steps, state=None):
+        rate = dygraph.LinearLrWarmup(dygraph.ExponentialDecay(1.0, 1, 0.5), 2, 0.0, 1.0)
+        weight = layers.create_parameter([1], "float32")
+        optimizer = fluid.optimizer.SGD(rate, [weight])
+        optimizer.set_dict(state or {})
+        for _ in range(steps):
+            (loss := weight * 2).backward()
+            optimizer.minimize(loss)
+        return optimizer
+
+    fluid.save_dygraph(trained(3).state_dict(), tmp_path / "state")
+    assert trained(1, fluid.load_dygraph(tmp_path / "state")[1]).current_step_lr() == trained(4).current_step_lr()
+
+
 def test_gradients_that_1_8_gets_wrong(guarded):
     np.testing.assert_allclose(gradient(lambda x: layers.soft_relu(x, 1.0), [0.0, 2.0]), [0.5, 0])
     assert gradient(lambda x: layers.reduce_sum(x, keep_dim=True), [[1.0, 2.0]]).tolist() == [[1, 1]]

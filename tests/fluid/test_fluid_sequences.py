@@ -62,31 +62,6 @@ def test_kernels_agree_with_the_reference_on_any_number_of_threads():
         np.testing.assert_array_equal(one, three)
 
 
-@pytest.mark.parametrize(
-    "layer",
-    [
-        lambda x: L.dynamic_lstm(x, 32, dtype="float64")[0],  # 1.8.5 loses most of it with a multiple of 8 units
-        lambda x: L.dynamic_lstm(x, 32, dtype="float64")[1],  # and all of it through the cells
-        lambda x: L.dynamic_lstmp(x, 32, 3, dtype="float64", cell_clip=0.4, proj_clip=0.1)[0],
-        lambda x: L.gru_unit(x[:, :24], x[:, 24:], 24, activation="identity", gate_activation="tanh")[2],
-        lambda x: L.sequence_conv(x, 2, padding_start=-3),
-        lambda x: L.sequence_pool(x, "last"),
-    ],
-)
-def test_a_gradient_is_the_slope(layer):
-    x = rows(32, dtype="float64")
-    loss = L.reduce_sum(L.sin(layer(x)))
-    (gradient,), executor, lengths = fluid.gradients(loss, x), started(), [3, 0, 2]
-    values, way = np.array(sequences(32, lengths, "float64")), np.cos(np.arange(5 * 32)).reshape(5, 32)
-
-    def at(step):
-        return executor.run(
-            feed={"x": fluid.create_lod_tensor(values + step * way, [lengths], None)}, fetch_list=[loss, gradient]
-        )
-
-    np.testing.assert_allclose((at(1e-6)[0] - at(-1e-6)[0]) / 2e-6, (at(0)[1] * way).sum(), rtol=1e-5)
-
-
 def test_a_unit_takes_its_activations():
     x, hidden = fluid.data("x", [1, 3]), fluid.data("h", [1, 1])
     attr = fluid.ParamAttr(initializer=fluid.initializer.Constant(1))
@@ -348,6 +323,12 @@ def test_an_export_that_needs_the_lod_of_fed_boxes_is_refused(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_an_export_of_warpctc_of_sequences_is_refused_in_fluids_words(tmp_path):
+    loss = L.warpctc(rows(4), rows(1, "label", "int32"))
+    with pytest.raises(NotImplementedError, match="as warpctc of sequences does"):
+        fluid.io.save_inference_model(tmp_path, ["x", "label"], [loss], started())
+
+
 def test_a_stored_op_takes_the_lod_of_its_boxes(tmp_path):
     """As in a file of 1.8.5's, where the feed has a level and the op has no counts."""
     image, boxes = fluid.data("image", [1, 1, 2, 2]), fluid.data("boxes", [None, 4])
@@ -361,15 +342,6 @@ def test_a_stored_op_takes_the_lod_of_its_boxes(tmp_path):
     whole = fluid.create_lod_tensor(np.array([[0, 0, 1, 1]] * 3, "float32"), [[1, 2]], fluid.CPUPlace())
     feed = {"image": np.arange(8, dtype="float32").reshape(2, 1, 2, 2), "boxes": whole}
     assert executor.run(program, feed, fetches)[0].ravel().tolist() == [3, 7, 7]
-
-
-def test_an_old_file_with_an_op_that_has_changed_warns(tmp_path):
-    fluid.io.save_inference_model(tmp_path, ["x"], [L.tanh(fluid.data("x", [2]))], executor := started())
-    desc = program_desc.decode((tmp_path / "__model__").read_bytes())
-    desc.blocks[0].ops[1].type, desc.version = "round", 1008005
-    (tmp_path / "__model__").write_bytes(program_desc.encode(desc))
-    with pytest.warns(UserWarning, match="round takes a tie to the even number"):
-        fluid.io.load_inference_model(tmp_path, executor)
 
 
 def test_the_old_predictor_takes_sequences():

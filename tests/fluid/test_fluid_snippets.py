@@ -3,16 +3,19 @@
 The op records test the kernels, so these run on the reference. SAMPAN_KERNELS=generated runs them on kernels.
 """
 
+import base64
 import builtins
 import functools
 import json
+import zlib
 
 import numpy as np
 import pytest
 
 import sampan as paddle
-from fluid.snippets import HERE, areas, cases, in_dygraph, outcome
+from fluid.snippets import HERE, areas, cases, fresh_programs, in_dygraph, outcome, summary
 from ops.harness import running
+from sampan import fluid
 from sampan._engine.core import settings
 
 CASES = [
@@ -60,6 +63,18 @@ def assert_agrees(case, found, expected, mode):
         assert_same(case, found.get("gradients", []), expected["gradients"], f"{mode} gradient")
 
 
+def loaded(expected):
+    model, weights = (zlib.decompress(base64.b64decode(text)) for text in expected["export"])
+    return fluid.io.load_inference_model(None, fluid.Executor(), model, weights)
+
+
+def assert_export_agrees(case, feed, expected):
+    with fresh_programs():
+        program, names, fetches = loaded(expected)
+        found = fluid.Executor().run(program, {name: feed[name] for name in names}, fetches, return_numpy=False)
+    assert_same(case, list(map(summary, found)), expected["gives"], "the export's result")
+
+
 @pytest.mark.parametrize(("area", "case"), CASES)
 def test_a_snippet_gives_what_paddle_1_8_gave(area, case):
     expected, found = recorded(area)[case.key], outcome(case)
@@ -68,6 +83,8 @@ def test_a_snippet_gives_what_paddle_1_8_gave(area, case):
         assert not isinstance(found["raises"], AttributeError | NameError), found
         return
     assert_agrees(case, found, expected, "the")
+    if "exported" in case.tags:
+        assert_export_agrees(case, found["run"][1], expected)
     for ours, theirs in zip(
         found.get("declared", []), [] if "undeclared" in case.tags else expected.get("declared", [])
     ):

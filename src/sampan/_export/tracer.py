@@ -164,6 +164,14 @@ class Exporter(tracing.Tracer):
             tensor._value if isinstance(tensor, Traced) and not tensor._value.name else self.value(tensor)
         )
 
+    def publicly(self, body: Callable[..., Any], *operands: Any) -> Any:
+        """Calls an op's body that is written with public functions, and so needs the handles that a model gets."""
+        depth, self._depth = self._depth, 0
+        try:
+            return body(*[None if x is None else self.own(x) for x in operands])
+        finally:
+            self._depth = depth
+
     def renamed(self, tensor: Any, name: str) -> str:
         """Names the only result of the latest op."""
         self.writer.block.vars[-1].name = tensor._value.name = name

@@ -14,17 +14,10 @@ from sampan.base._desc import OpRole, names_in
 from sampan.base._program import Program
 from sampan.base._pruning import _needed
 from sampan.base._scope import Scope
-from sampan.fluid.lod_tensor import LoDTensor
+from sampan.fluid.lod_tensor import LoDTensor, _holder
 
 _Feed = Mapping[str, Any]
 _Run = Callable[[Program, _Feed, list[str], Scope], list[Any]]
-
-
-def holder(array: Any, lengths: Sequence[Sequence[int]] = ()) -> LoDTensor:
-    tensor = LoDTensor()
-    tensor.set(array)
-    tensor.set_recursive_sequence_lengths(lengths)
-    return tensor
 
 
 def _part(array: Any, offsets: list[list[int]], start: int, end: int) -> LoDTensor:
@@ -33,7 +26,7 @@ def _part(array: Any, offsets: list[list[int]], start: int, end: int) -> LoDTens
         bounds = level[start : end + 1]
         lengths.append(np.diff(bounds).tolist())
         start, end = bounds[0], bounds[-1]
-    return holder(array[start:end], lengths)
+    return _holder(array[start:end], lengths)
 
 
 def split(program: Program, feed: _Feed, count: int) -> list[_Feed]:
@@ -55,7 +48,7 @@ def split(program: Program, feed: _Feed, count: int) -> list[_Feed]:
 def merged(results: Sequence[Any]) -> LoDTensor:
     """The places' values of one variable, one after another."""
     levels = zip(*[result.recursive_sequence_lengths() for result in results])
-    return holder(np.concatenate(list(map(np.asarray, results))), [list(itertools.chain(*each)) for each in levels])
+    return _holder(np.concatenate(list(map(np.asarray, results))), [list(itertools.chain(*each)) for each in levels])
 
 
 class Stages:

@@ -12,7 +12,7 @@ from sampan._checks import Arguments
 from sampan._engine.core import errors, tracing
 from sampan.base._scope import Scope
 from sampan.fluid.executor import Executor
-from sampan.fluid.lod_tensor import LoDTensor
+from sampan.fluid.lod_tensor import LoDTensor, _holder
 from sampan.framework import _mode
 from sampan.inference import Config as AnalysisConfig
 from sampan.inference import DataType as PaddleDType
@@ -112,9 +112,7 @@ class ZeroCopyTensor:
 
 
 def _as_feed(array: Any, lod: Sequence[Sequence[int]]) -> LoDTensor:
-    tensor = LoDTensor()
-    tensor.set(array)
-    tensor.set_lod(lod)
+    (tensor := _holder(array)).set_lod(lod)
     return tensor
 
 
@@ -122,7 +120,7 @@ class AnalysisPredictor:
     """Give each thread a `clone()`."""
 
     def __init__(self, config: AnalysisConfig) -> None:
-        from sampan.fluid._sequences.files import loading
+        from sampan.fluid._files.loading import loading
 
         with tracing.using(None), loading():
             self._model, self._scope = _model_of(config), Scope()

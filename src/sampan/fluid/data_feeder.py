@@ -11,8 +11,7 @@ from sampan._checks import Arguments
 from sampan.base._program import Program, default_main_program
 from sampan.base._variable import Variable
 from sampan.base.data_feeder import check_dtype, check_type, check_variable_and_dtype, convert_dtype
-from sampan.fluid._places import holder
-from sampan.fluid.lod_tensor import LoDTensor
+from sampan.fluid.lod_tensor import LoDTensor, _holder
 from sampan.framework._places import as_place
 from sampan.reader._batch import batch
 from sampan.static import cpu_places
@@ -36,7 +35,7 @@ def _stacked(variable: Variable, lod_level: int, items: Sequence[Any]) -> LoDTen
             f"DataFeeder: the samples do not fit {variable.name}, which is {variable._type} with "
             f"lod_level={lod_level}: {error}"
         ) from None
-    return holder(array, lengths)
+    return _holder(array, lengths)
 
 
 class DataFeeder:

@@ -12,7 +12,6 @@ from sampan._formats import atomic, exports, program_desc, tensor_stream
 from sampan.base._program import Program, default_main_program
 from sampan.base._variable import Parameter, Variable
 from sampan.fluid import _mode
-from sampan.fluid._spelling import for_1_8
 from sampan.fluid.executor import _fetch_var
 from sampan.fluid.reader import DataLoader, PyReader, default_collate_fn
 from sampan.io import BatchSampler, Dataset
@@ -142,7 +141,8 @@ def save_inference_model(
 
     The program goes to `__model__` and each weight to a file of its own, unless other names are given.
     """
-    from sampan.fluid._sequences.files import exported
+    from sampan.fluid._files.exporting import exported
+    from sampan.fluid._files.spelling import for_1_8
 
     _mode.building(call := "save_inference_model")
     check, folder = Arguments(call).require, os.fsdecode(dirname)
@@ -176,16 +176,16 @@ def load_inference_model(
 
     Without `dirname`, the two names are the bytes of the files.
     """
+    from sampan.fluid._files.loading import loading
+
     _mode.prefer_static()
     check = Arguments("load_inference_model").require
     check(not pserver_endpoints, "pserver_endpoints", pserver_endpoints, "None", NotImplementedError)
     if dirname is not None:
         check(os.path.isdir(dirname), "dirname", dirname, "a folder that exists")
         model_filename, params_filename = (
-            name and os.path.basename(name) for name in (model_filename, params_filename)
+            os.path.basename(name) if name else None for name in (model_filename, params_filename)
         )
-    names = {"model_filename": model_filename or None, "params_filename": params_filename or None}
-    from sampan.fluid._sequences.files import loading
-
+    names = {"model_filename": model_filename, "params_filename": params_filename}
     with loading():
         return static.load_inference_model(None if dirname is None else os.fsdecode(dirname), executor, **names)

@@ -90,6 +90,13 @@ def _holding(tensor: Any, offsets: Levels) -> LoDTensor:
     return holder
 
 
+def _holder(array: Any, lengths: Sequence[Sequence[int]] = ()) -> LoDTensor:
+    tensor = LoDTensor()
+    tensor.set(array)
+    tensor.set_recursive_sequence_lengths(lengths)
+    return tensor
+
+
 def create_lod_tensor(data: Any, recursive_seq_lens: Sequence[Sequence[int]], place: Any) -> LoDTensor:
     """From an array of all the rows, or from a list of sequences, whose elements each get an axis of extent 1."""
     if isinstance(data, list):

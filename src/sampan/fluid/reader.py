@@ -12,10 +12,10 @@ from sampan import io
 from sampan._checks import Arguments
 from sampan.base._scope import DenseTensor
 from sampan.base._variable import Variable
-from sampan.fluid._places import holder
 from sampan.fluid.compiler import _count_places
 from sampan.fluid.core import EOFException
 from sampan.fluid.data_feeder import DataFeeder
+from sampan.fluid.lod_tensor import _holder
 from sampan.io.dataloader.collate import default_collate_fn
 from sampan.reader import buffered
 from sampan.reader._batch import batch
@@ -94,7 +94,7 @@ class GeneratorLoader:
         fields = [fields[name] for name in names] if isinstance(fields, Mapping) else list(fields)
         if len(fields) != len(names):
             raise ValueError(f"DataLoader: a batch has {len(fields)} fields, but there are {names}.")
-        return [field if isinstance(field, DenseTensor) else holder(_array(field)) for field in fields]
+        return [field if isinstance(field, DenseTensor) else _holder(_array(field)) for field in fields]
 
     def _batches(self) -> Generator[list[Any], None, None]:
         if (source := self._source) is None:

@@ -2,7 +2,6 @@
 
 from sampan.fluid._sequences import chains as chains
 from sampan.fluid._sequences import decoding as decoding
-from sampan.fluid._sequences import files as files
 from sampan.fluid._sequences import kernels as kernels
 from sampan.fluid._sequences import recurrent as recurrent
 from sampan.fluid._sequences import regrouping as regrouping

@@ -219,8 +219,7 @@ def _(
 @on_numpy(lambda *offsets: integers(sum(max(each.shape[0] - 1, 0) for each in offsets) + 1))
 def _end_to_end(*offsets: Array) -> Array:
     """If one operand was fed no sequences, the result's do not fit its rows, and whatever needs them says so."""
-    lengths = np.concatenate([np.diff(each) for each in offsets])
-    return running(lengths)
+    return running(np.concatenate([np.diff(each) for each in offsets]))
 
 
 sequence_op("joined_offsets", "X* -> Out", differentiable=False)(lambda *offsets: _end_to_end(*offsets))

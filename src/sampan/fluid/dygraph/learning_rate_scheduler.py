@@ -187,6 +187,15 @@ class LinearLrWarmup(LearningRateDecay):
             self.learning_rate()  # it moves on during the warm-up too
         return rate
 
+    def set_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """The decay that follows is not in the state, but has made as many steps."""
+        before, later = self.step_num, self.learning_rate
+        super().set_dict(state_dict)
+        if hasattr(later, "step_num") and self.step_size:
+            later.step_num += (self.step_num - before) // self.step_size * later.step_size
+
+    set_state_dict = set_dict
+
     def step(self, *_: Any) -> Any:
         if self.step_num < self.warmup_steps:
             return self.start_lr + (self.end_lr - self.start_lr) * self.step_num / self.warmup_steps
@@ -224,11 +233,8 @@ class ReduceLROnPlateau(_Held):
         eps: float = 1e-08, dtype: Any = "float32",
     ) -> None:  # fmt: skip
         super().__init__(learning_rate, dtype)
-        self.mode, self.threshold_mode, self.decay_rate = (
-            mode.lower(),
-            threshold_mode.lower(),
-            self._decaying(decay_rate),
-        )
+        self.mode, self.threshold_mode = mode.lower(), threshold_mode.lower()
+        self.decay_rate = self._decaying(decay_rate)
         Arguments(self).choice("mode", self.mode, "min", "max")
         Arguments(self).choice("threshold_mode", self.threshold_mode, "rel", "abs")
         self.patience, self.verbose, self.threshold = patience, verbose, threshold

@@ -16,7 +16,7 @@ from sampan.fluid import _lod
 from sampan.fluid.layers._activations import softmax
 from sampan.fluid.layers._calls import constant, layer, legacy, operands
 from sampan.fluid.layers._images import _counts
-from sampan.fluid.layers._shapes import flatten, reshape, shape
+from sampan.fluid.layers._shapes import extent, flatten, reshape, shape
 from sampan.fluid.layers._windows import conv2d
 from sampan.fluid.layers.tensor import range as counting
 from sampan.nn import functional
@@ -71,6 +71,24 @@ def prior_box(
     )  # fmt: skip
 
 
+def dense_priors(
+    grid: Sequence[int], sides: Sequence[int], densities: Any, fixed_sizes: Any, fixed_ratios: Any, clip: bool,
+    steps: Sequence[float], offset: float,
+) -> Any:  # fmt: skip
+    """The boxes of `density_prior_box`, as an array."""
+    (rows, columns), (height, width) = grid, sides
+    step = np.array(steps if all(steps) else [width / columns, height / rows])
+    cell, around = int(step.mean()), []
+    for size, density in zip(fixed_sizes, map(int, densities)):
+        shifts = (np.arange(density) + 0.5) * (cell // density) - cell / 2
+        for ratio in fixed_ratios:
+            w, h = size * math.sqrt(ratio) / 2, size / math.sqrt(ratio) / 2
+            around += [[x - w, y - h, x + w, y + h] for y in shifts for x in shifts]
+    centres = (np.stack(np.meshgrid(range(columns), range(rows)), -1) + offset) * step
+    boxes = (np.tile(centres, 2)[:, :, None] + around) / [width, height, width, height]
+    return boxes.clip(*((0, 1) if clip else ([0, 0, -np.inf, -np.inf], [np.inf, np.inf, 1, 1])))
+
+
 @layer
 def density_prior_box(
     input: Tensor, image: Tensor, densities: Any = None, fixed_sizes: Any = None, fixed_ratios: Any = None,
@@ -85,16 +103,7 @@ def density_prior_box(
     Arguments(call).require(min(rows, columns, height, width) > 0, "the sides", (input, image), "known")
     amounts = [*densities, *fixed_sizes, *fixed_ratios]
     Arguments(call).require(all(n > 0 for n in amounts), "densities, fixed_sizes and fixed_ratios", amounts, "positive")
-    step = np.array(steps if all(steps) else [width / columns, height / rows])
-    cell, around = int(step.mean()), []
-    for size, density in zip(fixed_sizes, map(int, densities)):
-        shifts = (np.arange(density) + 0.5) * (cell // density) - cell / 2
-        for ratio in fixed_ratios:
-            w, h = size * math.sqrt(ratio) / 2, size / math.sqrt(ratio) / 2
-            around += [[x - w, y - h, x + w, y + h] for y in shifts for x in shifts]
-    centres = (np.stack(np.meshgrid(range(columns), range(rows)), -1) + offset) * step
-    boxes = (np.tile(centres, 2)[:, :, None] + around) / [width, height, width, height]
-    boxes = boxes.clip(*((0, 1) if clip else ([0, 0, -np.inf, -np.inf], [np.inf, np.inf, 1, 1])))
+    boxes = dense_priors((rows, columns), (height, width), densities, fixed_sizes, fixed_ratios, clip, steps, offset)
     boxes = boxes.reshape(-1, 4) if flatten_to_2d else boxes
     return tensor.to_tensor(boxes, input.dtype), tensor.to_tensor(np.broadcast_to(variance, boxes.shape), input.dtype)
 
@@ -192,16 +201,20 @@ def box_decoder_and_assign(
 @layer
 def box_clip(input: Tensor, im_info: Tensor, name: str | None = None) -> Tensor:
     """Boxes held within their image as it was before scaling. A row of `im_info` is a height, a width and a scale."""
-    limits = (im_info[:, :2] / im_info[:, 2:] + 0.5).floor().flip(1) - 1
-    limits = tensor.gather(tensor.concat([limits, limits], 1), _owners(input))
-    limits = limits.unsqueeze(list(range(1, input.ndim - 1))) if input.ndim > 2 else limits
-    return _lod.share(input, constant(tensor.minimum(input, limits).clip(min=0)))
+    return _lod.share(input, constant(clipped_to_images(input, im_info, _owners(input))))
+
+
+def clipped_to_images(boxes: Tensor, infos: Tensor, owners: Tensor) -> Tensor:
+    limits = (infos[:, :2] / infos[:, 2:] + 0.5).floor().flip(1) - 1
+    limits = tensor.gather(tensor.concat([limits, limits], 1), owners)
+    limits = limits.unsqueeze(list(range(1, boxes.ndim - 1))) if boxes.ndim > 2 else limits
+    return tensor.minimum(boxes, limits).clip(min=0)
 
 
 @layer
 def polygon_box_transform(input: Tensor, name: str | None = None) -> Tensor:
     """EAST's geometry: 4 times each pixel's column less the even channels, and 4 times its row less the odd ones."""
-    channels, rows, columns = (counting(0, shape(input)[axis], 1, input.dtype) for axis in (1, 2, 3))
+    channels, rows, columns = (counting(0, extent(input, axis), 1, input.dtype) for axis in (1, 2, 3))
     return constant(4 * tensor.where(channels[:, None, None] % 2 == 0, columns, rows[:, None]) - input)
 
 
@@ -305,11 +318,21 @@ def collect_fpn_proposals(
 ) -> Tensor:  # fmt: skip
     """The `post_nms_top_n` best regions of all the levels and all the images, image by image."""
     levels = operands("collect_fpn_proposals", "multi_rois", multi_rois)[: max_level - min_level + 1]
-    scores, owners = tensor.concat(multi_scores[: len(levels)]).flatten(), tensor.concat(list(map(_owners, levels)))
-    best = tensor.argsort(scores, descending=True, stable=True)[:post_nms_top_n]
-    best = tensor.gather(best, tensor.argsort(tensor.gather(owners, best), stable=True))
-    rois = tensor.gather(tensor.concat(levels), best)
+    rois, owners = best_of_levels(levels, multi_scores[: len(levels)], list(map(_owners, levels)), post_nms_top_n)
     if (counts := _counts(levels[0])) is None:
         return constant(rois)
-    owners = tensor.gather(owners, best)
-    return divided(tensor.zeros_like(counts).index_add(owners, 0, tensor.ones_like(owners, "int32")), rois)
+    return divided(counted_by_image(owners, counts), rois)
+
+
+def best_of_levels(
+    levels: Sequence[Tensor], scores: Sequence[Tensor], owners: Sequence[Tensor], count: int
+) -> tuple[Tensor, Tensor]:
+    """So many regions, image by image, and the image of each."""
+    best = tensor.argsort(tensor.concat(scores).flatten(), descending=True, stable=True)[:count]
+    images = tensor.concat(owners)
+    best = tensor.gather(best, tensor.argsort(tensor.gather(images, best), stable=True))
+    return tensor.gather(tensor.concat(levels), best), tensor.gather(images, best)
+
+
+def counted_by_image(owners: Tensor, like: Tensor) -> Tensor:
+    return tensor.zeros_like(like).index_add(owners, 0, tensor.ones_like(owners, like.dtype))

@@ -168,6 +168,12 @@ def swap_batch_and_time(x: Tensor) -> Tensor:
     return x.transpose([1, 0, *range(2, x.ndim)])
 
 
+def running_at(lengths: Tensor, by_steps: Tensor) -> Tensor:
+    """[steps, batch]: 1 where a step is within the length."""
+    steps = tensor.shape(by_steps)[0] if by_steps.shape[0] < 0 else by_steps.shape[0]
+    return functional.sequence_mask(lengths.flatten(), steps, "int32").t()
+
+
 def chosen(condition: Tensor, yes: Tensor, no: Tensor) -> Tensor:
     """`where`, for a condition on the leading axes."""
     return tensor.where(condition[(..., *[None] * (yes.ndim - condition.ndim))], yes, no)
@@ -199,8 +205,7 @@ def rnn(
         initial_states = cell.get_initial_states(batch_ref=inputs, batch_dim_idx=int(time_major))
     sequences = sequences if time_major else list(map(swap_batch_and_time, sequences))
     if sequence_length is not None:
-        steps = tensor.shape(sequences[0])[0] if sequences[0].shape[0] < 0 else sequences[0].shape[0]
-        sequences.append(functional.sequence_mask(sequence_length.flatten(), steps, "int32").t())
+        sequences.append(running_at(sequence_length, sequences[0]))
 
     def step(items: Sequence[Tensor], states: Sequence[Tensor]) -> list[Tensor]:
         outputs, new = cell(rebuilt(inputs, iter(items)), rebuilt(initial_states, iter(states)), **kwargs)

@@ -22,6 +22,11 @@ from sampan.fluid.layers.tensor import fill_constant_batch_size_like
 __all__ = ["DynamicRNN"]
 
 
+def unsorted(rows: Any, lengths: Any) -> Any:
+    """From rows for the sequences in the order of falling length, to rows in the batch's own order."""
+    return tensor.gather(rows, (-lengths).argsort(stable=True).argsort())
+
+
 class DynamicRNN:
     """Build one step inside `with rnn.block():`. Calling it then gives the outputs, as sequences like the inputs."""
 
@@ -86,7 +91,7 @@ class DynamicRNN:
         def first() -> Any:
             if init is None:
                 return fill_constant_batch_size_like(self._lengths, [-1, *(shape or ())], dtype, value)
-            return init if need_reorder else tensor.gather(init, (-self._lengths).argsort(stable=True).argsort())
+            return init if need_reorder else unsorted(init, self._lengths)
 
         return self._loop.memory(self._loop._before(first))
 

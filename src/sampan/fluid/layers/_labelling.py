@@ -116,10 +116,14 @@ def row_conv(input: Tensor, future_context_size: int, param_attr: Any = None, ac
     """A weighted sum of each step and those after it, feature by feature, in sequences or in [batch, steps, ...]."""
     helper = LayerHelper("row_conv", param_attr=param_attr, act=act)
     weight = helper.create_parameter(helper.param_attr, [future_context_size + 1, input.shape[-1]], input.dtype)
-    if input.ndim != 3:
-        return helper.append_activation(_add(helper, "row_conv", {"X": input, "Filter": weight}))
-    padded, filters = functional.pad(input, [0, 0, 0, future_context_size, 0, 0]), weight.t().unsqueeze(1)
-    return helper.append_activation(functional.conv1d(padded, filters, groups=input.shape[-1], data_format="NLC"))
+    if input.ndim == 3:
+        return helper.append_activation(padded_row_conv(input, weight))
+    return helper.append_activation(_add(helper, "row_conv", {"X": input, "Filter": weight}))
+
+
+def padded_row_conv(x: Tensor, weight: Tensor) -> Tensor:
+    padded = functional.pad(x, [0, 0, 0, weight.shape[0] - 1, 0, 0])
+    return functional.conv1d(padded, weight.t().unsqueeze(1), groups=x.shape[-1], data_format="NLC")
 
 
 def lod_reset(x: Tensor, y: Tensor | None = None, target_lod: Sequence[int] | None = None) -> Tensor:

@@ -102,6 +102,7 @@ def spectral_norm(
     """`weight` over its largest singular value, as power iterations from two fixed random vectors estimate it."""
     with weighted("spectral_norm", name, weight) as made:
         rows, size = weight.shape[dim], math.prod(made.extents(range(weight.ndim)))
+        Arguments("spectral_norm").require(size, "weight's shape", weight.shape, "of positive extents")
         u, v = (constant(made.weight(None, [n], Normal(0.0, 1.0))) for n in (rows, size // rows))
         return _over_spectral_norm(weight, u, v, dim, power_iters, eps)
 
@@ -129,6 +130,10 @@ def affine_channel(
     return activated("affine_channel", out, act)
 
 
+def by_totals(x: Tensor, count: Tensor, total: Tensor, squares: Tensor) -> Tensor:
+    return (x - total / count) * tensor.sqrt(count / squares)
+
+
 @layer
 def data_norm(
     input: Tensor, act: str | None = None, epsilon: float = 1e-05, param_attr: Any = None, data_layout: str = "NCHW",
@@ -153,5 +158,5 @@ def data_norm(
 
         affine = (stored("scale_w", "scale_w", 1), stored("bias", "bias", 0)) if enable_scale_and_shift else None
         count, total = constant(stored("batch_size", "batch_size", 1e4)), constant(stored("batch_sum", "batch_sum", 0))
-        out = (input - total / count) * tensor.sqrt(count / constant(stored("batch_square_sum", "batch_square", 1e4)))
+        out = by_totals(input, count, total, constant(stored("batch_square_sum", "batch_square", 1e4)))
         return activated("data_norm", out if affine is None else out * affine[0] + affine[1], act)

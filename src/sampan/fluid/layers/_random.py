@@ -111,8 +111,11 @@ def randperm(
 def sampling_id(x: Tensor, min: float = 0.0, max: float = 1.0, seed: int = 0, dtype: Any = "float32") -> Tensor:
     """For each row of probabilities, the first column at which their sum passes a number drawn from `min` to `max`."""
     Arguments("sampling_id").require(x.ndim == 2, "the shape of x", list(x.shape), "[rows, classes]")
-    draws = uniform_random_batch_size_like(x, [-1, 1], x.dtype, min=min, max=max, seed=seed)
-    return (x[:, :-1].cumsum(1) <= draws).astype("int64").sum(1)
+    return passed_at(x, uniform_random_batch_size_like(x, [-1, 1], x.dtype, min=min, max=max, seed=seed))
+
+
+def passed_at(chances: Tensor, draws: Tensor) -> Tensor:
+    return (chances[:, :-1].cumsum(1) <= draws).astype("int64").sum(1)
 
 
 @layer

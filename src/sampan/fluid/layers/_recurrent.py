@@ -121,6 +121,13 @@ def gru_unit(
     return gru_step(input, hidden, *weights, gate_activation, activation, origin_mode)
 
 
+def lstm_step(sums: Tensor, cell: Tensor, forget_bias: float) -> tuple[Tensor, Tensor]:
+    """The new hidden state and the new cell."""
+    admit, keep, show, candidate = sums.split(4, 1)
+    cell = (keep + forget_bias).sigmoid() * cell + admit.sigmoid() * candidate.tanh()
+    return show.sigmoid() * cell.tanh(), cell
+
+
 @layer
 def lstm_unit(
     x_t: Tensor, hidden_t_prev: Tensor, cell_t_prev: Tensor, forget_bias: float = 0.0, param_attr: Any = None,
@@ -131,9 +138,7 @@ def lstm_unit(
     ok = all(len(shape) == 2 and shape[0] == shapes[0][0] for shape in shapes) and shapes[1] == shapes[2]
     Arguments("lstm_unit").require(ok, "the shapes", shapes, "[batch, features] and twice [batch, size]")
     sums = fc(tensor.concat([x_t, hidden_t_prev], 1), 4 * shapes[2][1], param_attr=param_attr, bias_attr=bias_attr)
-    admit, keep, show, candidate = sums.split(4, 1)
-    cell = (keep + forget_bias).sigmoid() * cell_t_prev + admit.sigmoid() * candidate.tanh()
-    return show.sigmoid() * cell.tanh(), cell
+    return lstm_step(sums, cell_t_prev, forget_bias)
 
 
 @layer

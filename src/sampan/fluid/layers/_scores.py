@@ -7,7 +7,7 @@ from typing import Any
 from sampan import tensor
 from sampan._checks import Arguments
 from sampan.fluid.layers._calls import constant, layer
-from sampan.fluid.layers._shapes import shape
+from sampan.fluid.layers._shapes import extent
 from sampan.fluid.layers.sequence_lod import _as_padded
 from sampan.fluid.layers.tensor import range as counting
 from sampan.nn import functional
@@ -27,6 +27,7 @@ def smooth_l1(
     paired = (inside_weight is None) == (outside_weight is None)
     Arguments("smooth_l1").require(paired, "inside_weight and outside_weight", "just one", "given together")
     gaps = x - y if inside_weight is None else (x - y) * inside_weight.detach()
+    Arguments("smooth_l1").require(sigma != 0, "sigma", sigma, "other than 0")
     knee = 1.0 if sigma is None else 1 / sigma**2
     terms = tensor.where(gaps.abs() < knee, gaps * gaps * (0.5 / knee), gaps.abs() - 0.5 * knee)
     terms = terms if outside_weight is None else terms * outside_weight.detach()
@@ -79,7 +80,7 @@ def add_position_encoding(input: Tensor, alpha: float, beta: float, name: str | 
     fits = input.ndim == 3 and width > 0 and width % 2 == 0
     Arguments("add_position_encoding").require(fits, "the shape", list(input.shape), "[batch, steps, an even number]")
     periods = 10000.0 ** (tensor.arange(width // 2, dtype="float64") / max(width // 2 - 1, 1))
-    steps = counting(0, input.shape[1] if input.shape[1] >= 0 else shape(input)[1], 1, "float64")
+    steps = counting(0, extent(input, 1), 1, "float64")
     angles = steps.unsqueeze(1) / (periods if width > 2 else 10000.0)
     return input * alpha + tensor.concat([angles.sin(), angles.cos()], 1).astype(input.dtype) * beta
 

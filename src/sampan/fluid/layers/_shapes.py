@@ -26,6 +26,11 @@ def shape(input: Tensor) -> Tensor:
     return legacy("shape", {"Input": input})
 
 
+def extent(x: Tensor, axis: int) -> Any:
+    """A number if it is known before a run, and else a variable."""
+    return x.shape[axis] if x.shape[axis] >= 0 else shape(x)[axis]
+
+
 @layer
 def size(input: Tensor) -> Tensor:
     """The number of elements."""

@@ -20,10 +20,9 @@ from sampan.tensor import Tensor
 from sampan.tensor._calling import named
 
 __all__ = [
-    "DynamicRNN",
-    "IfElse", "Print", "StaticRNN", "Switch", "While", "array_length", "array_read", "array_write", "case", "cond",
-    "create_array", "equal", "greater_equal", "greater_than", "increment", "is_empty", "less_equal", "less_than",
-    "not_equal", "switch_case", "while_loop",
+    "DynamicRNN", "IfElse", "Print", "StaticRNN", "Switch", "While", "array_length", "array_read", "array_write",
+    "case", "cond", "create_array", "equal", "greater_equal", "greater_than", "increment", "is_empty", "less_equal",
+    "less_than", "not_equal", "switch_case", "while_loop",
 ]  # fmt: skip
 
 __getattr__ = _missing.getter(__name__)

@@ -12,7 +12,7 @@ from sampan import tensor
 from sampan._checks import Arguments
 from sampan.fluid.layers._calls import widened
 from sampan.fluid.layers._random import _drawn
-from sampan.fluid.layers._shapes import shape as shape_of
+from sampan.fluid.layers._shapes import extent
 from sampan.nn import functional
 from sampan.tensor import Tensor
 
@@ -34,7 +34,7 @@ class Distribution:
     def _noise(self, call: str, shape: Sequence[int], like: Tensor, seed: int, **attrs: Any) -> Tensor:
         if self._of_numbers:
             return _drawn(call, shape, like.dtype, seed=seed, **attrs)
-        extents = [n if n >= 0 else shape_of(like)[axis] for axis, n in enumerate(like.shape)]
+        extents = [extent(like, axis) for axis in range(like.ndim)]
         return _drawn(call, [*shape, *extents], like.dtype, seed=seed, **attrs)
 
     def _same_kind(self, other: Any) -> Any:

@@ -41,5 +41,3 @@ __all__ += _windows.__all__
 __all__ += _labelling.__all__
 
 __getattr__ = _missing.getter(__name__)
-
-__getattr__ = _missing.getter(__name__)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sampan import tensor
-from sampan.fluid.layers._cells import Activation, BasicGRUUnit, BasicLSTMUnit, RNNCell, rnn, suffixed
+from sampan.fluid.layers._cells import Activation, BasicGRUUnit, BasicLSTMUnit, RNNCell, rnn, running_at, suffixed
 from sampan.nn import functional
 from sampan.tensor import Tensor
 
@@ -37,8 +37,7 @@ def _stacked(
 ) -> Any:  # fmt: skip
     """Each direction has a stack of its own, and only their last outputs are joined."""
     x, outputs, lasts = x.transpose([1, 0, 2]) if batch_first else x, list[Any](), list[Any]()
-    steps = tensor.shape(x)[0] if x.shape[0] < 0 else x.shape[0]
-    inputs = [x] if lengths is None else [x, functional.sequence_mask(lengths.flatten(), steps, "int32").t()[..., None]]
+    inputs = [x] if lengths is None else [x, running_at(lengths, x)[..., None]]
     for way, (label, mark) in enumerate([("", "fw"), ("_reverse", "bw")][:ways]):
         own = [[suffixed(attr, f"_{mark}_{kind}_{at}") for attr, kind in zip(attrs, "wb")] for at in range(layers)]
         units = [unit(f"{name}{label}_layers_{at}", size, *own[at]) for at in range(layers)]

@@ -14,7 +14,7 @@ from typing import Any
 from sampan._engine.core import dtypes
 from sampan._formats.program_desc import Attr, AttrType, BlockDesc, OpDesc, ProgramDesc, VarDesc
 from sampan._op_names.rows import CODES
-from sampan.fluid._stored_boxes import drop_counts
+from sampan.fluid._files.boxes import drop_counts
 
 _BOOL, _INT = CODES[dtypes.bool_], CODES[dtypes.int32]
 _MIRRORS = {"less_than": "greater_than", "less_equal": "greater_equal", "equal": "equal", "not_equal": "not_equal"}
