@@ -5,7 +5,7 @@ import types as _types
 import typing as _typing
 
 from sampan.tensor import _conversion
-from sampan.tensor._methods import softmax as softmax
+from sampan.tensor._idioms import softmax as softmax
 from sampan.tensor._shapes import diagonal as diagonal
 from sampan.tensor._signals import istft as istft
 from sampan.tensor._signals import stft as stft

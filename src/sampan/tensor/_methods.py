@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from sampan._engine.core import devices, dtypes
+from sampan._engine.core import dtypes
 from sampan._engine.core import tensor as engine
-from sampan._engine.ops import activations
-from sampan.framework._places import PlaceLike
 from sampan.tensor import (
     _attributes,
     _binary,
+    _chances,
     _combining,
     _constructors,
     _creation,
@@ -27,8 +25,8 @@ from sampan.tensor import (
     _numbers,
     _products,
     _reductions,
+    _refilling,
     _running,
-    _sampling,
     _scattering,
     _searching,
     _shapes,
@@ -42,46 +40,10 @@ from sampan.tensor import (
     _unary,
     _writing,
 )
-from sampan.tensor._arguments import DTypeLike, Ints, as_axis, as_dtype
-from sampan.tensor._calling import api, named, spread
-from sampan.tensor._promotion import converted
+from sampan.tensor._idioms import caster, maker, new_full, softmax
 
 if TYPE_CHECKING:
-    from sampan.tensor import Tensor
-
-
-def _caster(name: str, dtype: dtypes.DType) -> Callable[[Any], Tensor]:
-    return named(lambda self: converted(self, dtype), name, f"`astype('{dtype.label}')`.")
-
-
-def _maker(name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def method(
-        var: Tensor, size: Ints, *, dtype: DTypeLike | None = None, device: PlaceLike | None = None,
-        requires_grad: bool = False, pin_memory: bool = False,
-    ) -> Tensor:  # fmt: skip
-        with devices.at(var._type.device):
-            return function(size, dtype or var.dtype)
-
-    return spread(1)(api(named(method, name, f"`{function.__name__}`, by default with this tensor's dtype.")))
-
-
-@api
-def _new_full(
-    var: Tensor, size: Ints, fill_value: float | Tensor, *, dtype: DTypeLike | None = None,
-    device: PlaceLike | None = None, requires_grad: bool = False, pin_memory: bool = False,
-) -> Tensor:  # fmt: skip
-    """`full`, by default with this tensor's dtype."""
-    with devices.at(var._type.device):
-        return _creation.full(size, fill_value, dtype or var.dtype)
-
-
-@api
-def softmax(
-    input: Tensor, dim: int | None = None, dtype: DTypeLike | None = None, *, out: Tensor | None = None
-) -> Tensor:
-    """exp(x) over its sum along an axis. As in PyTorch, the default axis is 0 for ranks 0, 1 and 3, or else 1."""
-    axis = as_axis("softmax", int(input.ndim not in (0, 1, 3)) if dim is None else dim, input.ndim)
-    return activations.softmax(converted(input, as_dtype("softmax", dtype, input.dtype)), axis=axis)
+    pass
 
 
 class Methods(engine.Tensor):
@@ -408,16 +370,16 @@ class Methods(engine.Tensor):
     take = _gathering.take
     take_along_axis = _gathering.take_along_axis
 
-    bernoulli_ = _sampling.bernoulli_
-    cauchy_ = _sampling.cauchy_
-    exponential_ = _sampling.exponential_
-    geometric_ = _sampling.geometric_
-    log_normal_ = _sampling.log_normal_
-    multinomial = _sampling.multinomial
-    normal_ = _sampling.normal_
-    random_ = _sampling.random_
-    top_p_sampling = _sampling.top_p_sampling
-    uniform_ = _sampling.uniform_
+    bernoulli_ = _refilling.bernoulli_
+    cauchy_ = _refilling.cauchy_
+    exponential_ = _refilling.exponential_
+    geometric_ = _refilling.geometric_
+    log_normal_ = _refilling.log_normal_
+    multinomial = _chances.multinomial
+    normal_ = _refilling.normal_
+    random_ = _refilling.random_
+    top_p_sampling = _chances.top_p_sampling
+    uniform_ = _refilling.uniform_
 
     as_complex = _attributes.as_complex
     as_real = _attributes.as_real
@@ -539,22 +501,22 @@ class Methods(engine.Tensor):
     reverse = _joining.flip
     softmax = softmax
     take_along_dim = _gathering.take_along_axis
-    new_empty = _maker("new_empty", _creation.empty)
-    new_full = _new_full
-    new_ones = _maker("new_ones", _creation.ones)
-    new_zeros = _maker("new_zeros", _creation.zeros)
+    new_empty = maker("new_empty", _creation.empty)
+    new_full = new_full
+    new_ones = maker("new_ones", _creation.ones)
+    new_zeros = maker("new_zeros", _creation.zeros)
 
-    bool = _caster("bool", dtypes.bool_)
-    byte = _caster("byte", dtypes.uint8)
-    char = _caster("char", dtypes.int8)
-    short = _caster("short", dtypes.int16)
-    int = _caster("int", dtypes.int32)
-    long = _caster("long", dtypes.int64)
-    half = _caster("half", dtypes.float16)
-    bfloat16 = _caster("bfloat16", dtypes.bfloat16)
-    float = _caster("float", dtypes.float32)
-    double = _caster("double", dtypes.float64)
-    cfloat = _caster("cfloat", dtypes.complex64)
-    cdouble = _caster("cdouble", dtypes.complex128)
+    bool = caster("bool", dtypes.bool_)
+    byte = caster("byte", dtypes.uint8)
+    char = caster("char", dtypes.int8)
+    short = caster("short", dtypes.int16)
+    int = caster("int", dtypes.int32)
+    long = caster("long", dtypes.int64)
+    half = caster("half", dtypes.float16)
+    bfloat16 = caster("bfloat16", dtypes.bfloat16)
+    float = caster("float", dtypes.float32)
+    double = caster("double", dtypes.float64)
+    cfloat = caster("cfloat", dtypes.complex64)
+    cdouble = caster("cdouble", dtypes.complex128)
     uint8, int8, int16, int32, int64 = byte, char, short, int, long
     float16, float32, float64, complex64, complex128 = half, float, double, cfloat, cdouble

@@ -22,8 +22,8 @@ from sampan.tensor._constructors import create_tensor as create_tensor
 from sampan.tensor._creation import *
 from sampan.tensor._ranges import *
 from sampan.tensor._ranges import fill_constant as fill_constant
-from sampan.tensor._sampling import cauchy_ as cauchy_
-from sampan.tensor._sampling import geometric_ as geometric_
+from sampan.tensor._refilling import cauchy_ as cauchy_
+from sampan.tensor._refilling import geometric_ as geometric_
 from sampan.tensor._scattering import diag_embed as diag_embed
 from sampan.tensor._scattering import diagflat as diagflat
 from sampan.tensor._stacking import split_with_sizes as split_with_sizes

@@ -1,7 +1,7 @@
 """Sorting, and finding elements."""
 
+from sampan.tensor._chances import top_p_sampling
 from sampan.tensor._gathering import index_sample, index_select
-from sampan.tensor._sampling import top_p_sampling
 from sampan.tensor._searching import argwhere, bucketize, kthvalue, mode, msort, searchsorted
 from sampan.tensor._sorting import TopKRetType as TopKRetType
 from sampan.tensor._sorting import argmax, argmin, argsort, masked_select, nonzero, sort, topk, where, where_

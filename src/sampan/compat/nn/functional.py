@@ -10,7 +10,7 @@ from sampan.nn import functional as F
 from sampan.tensor import Tensor
 from sampan.tensor._arguments import as_ints
 from sampan.tensor._calling import api
-from sampan.tensor._methods import softmax
+from sampan.tensor._idioms import softmax
 
 __all__ = ["linear", "pad", "scaled_dot_product_attention", "softmax", "unfold"]
 
