@@ -10,6 +10,7 @@ import pytest
 
 import sampan as paddle
 from ops.harness import running
+from sampan import distribution as D
 from sampan import nn, static
 from sampan.framework import _tracebacks
 from sampan.nn import functional as F
@@ -279,3 +280,28 @@ def test_the_command_says_what_is_wrong(tmp_path, monkeypatch, capfd, arguments,
     assert (1 if isinstance(ending, str) else ending) == status
     assert message in f"{ending} {capfd.readouterr().err}"
     assert not list(tmp_path.iterdir())
+
+
+def too_long_a_label(x):
+    labels, logits = paddle.to_tensor([[1, 1, 1], [1, 0, 0]]), x * paddle.ones([3, 2, 2])
+    return paddle.nn.functional.ctc_loss(logits, labels, paddle.to_tensor([3, 3]), paddle.to_tensor([3, 1]))
+
+
+def masked_classes(x):
+    logits = paddle.concat([x, paddle.full([1], -np.inf)])
+    return D.Categorical(logits).kl_divergence(D.Categorical(logits * 2)) + D.Categorical(x - x).entropy()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: D.StudentT(x + 3, x, x).mean + D.StudentT(x + 3, x, x).variance,
+        lambda x: D.Binomial(paddle.to_tensor([2, 5]), x).kl_divergence(D.Binomial(paddle.to_tensor([2, 5]), x / 2)),
+        too_long_a_label,
+        masked_classes,
+    ],
+)
+def test_a_finite_result_of_valid_input_passes(checking, function):
+    x = paddle.to_tensor([0.25, 0.5], stop_gradient=False)
+    function(x).sum().backward()
+    assert x.grad.isfinite().all()

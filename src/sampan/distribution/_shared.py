@@ -32,11 +32,14 @@ def require_all(call: object, valid: Tensor, x: Tensor, problem: str) -> Tensor:
 
 
 def parameters(call: object, **given: float | Tensor) -> list[Tensor]:
-    """Numbers or tensors, as tensors of one shape. A number takes the dtype of the first tensor."""
+    """As tensors of one shape. Numbers, and integer tensors that are not alone, take the first floating dtype."""
     for name, value in given.items():
         check_kind(call, name, value, Real, EngineTensor)
-    dtype = next((value.dtype for value in given.values() if not isinstance(value, int | float | Real)), None)
-    tensors: Any = [paddle.full([], value, dtype) if isinstance(value, Real) else value for value in given.values()]
+    values: list[Any] = list(given.values())
+    dtype = next((x.dtype for x in values if not isinstance(x, Real) and x.dtype.inexact), paddle.get_default_dtype())
+    tensors: Any = [paddle.full([], x, dtype) if isinstance(x, Real) else x for x in values]
+    if len(tensors) > 1:
+        tensors = [x if x.dtype.inexact else x.astype(dtype) for x in tensors]
     return list(tensors if len({each._type.shape for each in tensors}) == 1 else paddle.broadcast_tensors(tensors))
 
 
@@ -88,6 +91,11 @@ def counts_up_to(highest: Tensor, like: Tensor) -> Tensor:
     return paddle.arange(highest.detach() + 1, dtype=like.dtype).reshape([-1] + [1] * like.ndim)
 
 
-def expectation(log_probs: Tensor, values: Tensor) -> Tensor:
-    """The weighted sum along the first axis, to which what is impossible adds nothing."""
-    return (log_probs.exp() * where(log_probs > -math.inf, values, 0)).sum(0)
+def expectation(log_probs: Tensor, values: Tensor, axis: int = 0) -> Tensor:
+    """The weighted sum along an axis, to which what is impossible adds nothing."""
+    return (log_probs.exp() * where(log_probs > -math.inf, values, 0)).sum(axis)
+
+
+def divergence(own: Tensor, others: Tensor, axis: int = 0) -> Tensor:
+    """KL from two tables of log-probabilities. What both rule out gives no NaN, even on the way."""
+    return expectation(own, where(own > -math.inf, own, 0) - others, axis)

@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING
 
 import sampan as paddle
 from sampan._engine.ops.basic import where
-from sampan.distribution._shared import check_kind, counts_up_to, expectation, inside_unit, label, parameters, repeated
+from sampan.distribution._shared import (
+    check_kind,
+    counts_up_to,
+    divergence,
+    expectation,
+    inside_unit,
+    label,
+    parameters,
+    repeated,
+)
 from sampan.distribution.distribution import Distribution
 from sampan.tensor._promotion import converted
 
@@ -53,5 +62,5 @@ class Binomial(Distribution):
         """Infinite where this one has more trials."""
         check_kind(self, "other", other, Binomial)
         counts = counts_up_to(self.total_count.max(), self.probs + other.probs)
-        own = self.log_prob(counts)
-        return where(self.total_count > other.total_count, math.inf, expectation(own, own - other.log_prob(counts)))
+        total = divergence(self.log_prob(counts), other.log_prob(counts.minimum(other.total_count)))
+        return where(self.total_count > other.total_count, math.inf, total)

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import sampan as paddle
 from sampan._engine.core.tensor import Tensor as EngineTensor
-from sampan._engine.ops.basic import where
-from sampan.distribution._shared import check_kind, label, repeated
+from sampan.distribution._shared import check_kind, divergence, expectation, label, repeated
 from sampan.distribution.distribution import Distribution
 from sampan.nn import functional as F
 from sampan.tensor._arguments import known_shape
@@ -39,7 +38,7 @@ class Categorical(Distribution):
 
     def __init__(self, logits: Any, name: str | None = None) -> None:
         self.name, self.logits = name or "Categorical", self._tensors(logits)[0]
-        self.dtype, self._prob = label(self.logits), self.logits / self.logits.sum(-1, keepdim=True)
+        self.dtype = label(self.logits)
         super().__init__(self.logits.shape[:-1])
 
     def sample(self, shape: Sequence[int] = []) -> Tensor:
@@ -48,19 +47,19 @@ class Categorical(Distribution):
     def kl_divergence(self, other: Categorical) -> Tensor:
         """It keeps the axis of the classes."""
         check_kind(self, "other", other, Categorical)
-        own = F.log_softmax(self.logits)
-        return (own.exp() * where(own > -math.inf, own - F.log_softmax(other.logits), 0)).sum(-1, keepdim=True)
+        return divergence(F.log_softmax(self.logits), F.log_softmax(other.logits), -1).unsqueeze(-1)
 
     def entropy(self) -> Tensor:
         own = F.log_softmax(self.logits)
-        return -(own.exp() * where(own > -math.inf, own, 0)).sum(-1)
+        return -expectation(own, own, -1)
 
     def probs(self, value: Tensor) -> Tensor:
         """The shares of the classes in `value`. A vector of classes is looked up in every row."""
         check_kind(self, "value", value, EngineTensor)
-        if self._prob.ndim == 1:
-            return self._prob[value]
-        return self._prob.index_select(value, -1) if value.ndim == 1 else self._prob.take_along_axis(value, -1)
+        shares = self.logits / self.logits.sum(-1, keepdim=True)  # not kept, since true logits may add up to 0
+        if shares.ndim == 1:
+            return shares[value]
+        return shares.index_select(value, -1) if value.ndim == 1 else shares.take_along_axis(value, -1)
 
     def log_prob(self, value: Tensor) -> Tensor:
         return self.probs(value).log()

@@ -29,12 +29,18 @@ class StudentT(Distribution):
 
     @property
     def mean(self) -> Tensor:
-        return where(self.df > 1, self.loc, math.nan)
+        return self._if_defined(self.loc)
 
     @property
     def variance(self) -> Tensor:
         finite = self.scale.square() * self.df / where(self.df > 2, self.df - 2, 1)
-        return where(self.df > 1, where(self.df > 2, finite, math.inf), math.nan)
+        return self._if_defined(where(self.df > 2, finite, math.inf))
+
+    def _if_defined(self, moment: Tensor) -> Tensor:
+        """NaN where df is at most 1. A NaN constant would stop FLAGS_check_nan_inf even where none is chosen."""
+        defined = self.df > 1
+        ones = defined.astype(moment.dtype)
+        return where(defined, moment, ones / ones)
 
     def sample(self, shape: Sequence[int] = []) -> Tensor:
         half = self.df * 0.5

@@ -63,13 +63,11 @@ def ctc_loss(
     """
     given = {"labels": labels, "input_lengths": input_lengths, "label_lengths": label_lengths}
     ids, lengths, counts, blank = _operands("ctc_loss", "steps, batch, classes", log_probs, blank, reduction, **given)
-    loss = -lattices.path_sum(lattices.ctc_arcs(log_probs, ids, lengths, counts, blank=blank), 2 * counts)[0]
-    if zero_infinity:
-        dropped = loss == math.inf
-    else:
-        repeats = (ids[:, 1:] == ids[:, :-1]) & (positions(ids, axis=1, dtype=dtypes.int64)[:, 1:] < counts[:, None])
-        dropped = counts + repeats.sum(axis=1) > lengths
-    loss = where(dropped, 0, loss)
+    repeats = (ids[:, 1:] == ids[:, :-1]) & (positions(ids, axis=1, dtype=dtypes.int64)[:, 1:] < counts[:, None])
+    too_long = counts + repeats.sum(axis=1) > lengths
+    ends = where(too_long, 0, 2 * counts)  # an end that can be reached, so that FLAGS_check_nan_inf sees no infinity
+    loss = -lattices.path_sum(lattices.ctc_arcs(log_probs, ids, lengths, counts, blank=blank), ends)[0]
+    loss = where(too_long | (loss == math.inf) if zero_infinity else too_long, 0, loss)
     if norm_by_times:
         loss = divide_gradient(loss, _at_least_one(lengths, loss))
     if reduction != "none":
