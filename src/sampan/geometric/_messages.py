@@ -41,6 +41,8 @@ def _check_counts(call: str, *operands: Any) -> None:
 def _reduced(call: str, rows: Any, ids: Any, height: int, how: str) -> Tensor:
     check_choice(call, "reduce_op", how, "sum", "mean", "max", "min")
     _check_counts(call, rows, ids)
+    if how == "mean" and rows.dtype in dtypes.HALVES:  # too narrow for a sum, or a count
+        return converted(_reduced(call, converted(rows, dtypes.float32), ids, height, how), rows.dtype)
     ids, zero = _ids(call, ids, height), scalar(0, types.common_dtype(call, dtypes.REALS, rows._type))
     table = ops.expand(zero, shape=(height, *rows._type.shape[1:]))
     if how in ("max", "min"):

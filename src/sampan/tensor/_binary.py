@@ -118,17 +118,27 @@ def clip(
     out: Tensor | None = None,
 ) -> Tensor:  # fmt: skip
     """x held between two bounds, either of which may be absent."""
-    if isinstance(min, (int, float)) and isinstance(max, (int, float)) and min > max:
+    if isinstance(min, _REALS) and isinstance(max, _REALS) and min > max:
         raise errors.invalid_argument("clip", f"max must be at least min, but they are {max} and {min}.")
-    if isinstance(min, float) or isinstance(max, float):
+    if not x._type.dtype.inexact and (_is_fractional(min) or _is_fractional(max)):
         x = floating(x)
     return elementary.clip(x, _bound(x, min), _bound(x, max))
 
 
+_REALS = (int, float, np.integer, np.floating)
+
+
+def _is_fractional(bound: Any) -> bool:
+    return isinstance(bound, float) or (isinstance(bound, EngineTensor) and bound.dtype.inexact)
+
+
 def _bound(x: Tensor, bound: Any) -> Any:
-    if isinstance(bound, int) and x.dtype in dtypes.INTEGERS:  # one beyond the dtype must not wrap round
+    if bound is not None and x._type.dtype in dtypes.INTEGERS:  # one beyond the dtype must not wrap round
         limits = np.iinfo(x.dtype.numpy)
-        bound = sorted((limits.min, bound, limits.max))[1]
+        if isinstance(bound, (int, np.integer)):
+            bound = sorted((limits.min, int(bound), limits.max))[1]
+        elif isinstance(bound, EngineTensor) and bound.dtype is not x.dtype:
+            bound = clip(converted(bound, dtypes.int64), limits.min, limits.max)
     return None if bound is None else like("clip", bound, x)
 
 

@@ -16,7 +16,7 @@ from sampan._engine.ops import basic, products, scans, shapes
 from sampan.tensor._arguments import as_int, as_number, as_tensors, known_extent, known_shape
 from sampan.tensor._calling import api, inplace
 from sampan.tensor._points import check_index, fitted, picked
-from sampan.tensor._products import product
+from sampan.tensor._products import plus_scaled, product
 from sampan.tensor._shapes import shaped
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def baddbmm(
         raise errors.invalid_argument("baddbmm", f"input must be 2-D or 3-D, and x and y 3-D, but they are {listed}.")
     term = product(x, y).scale(alpha)
     addend = fitted("baddbmm", input[:, None] if input.ndim == 2 else input, known_shape(term))
-    return term + addend.scale(beta) if as_number("baddbmm", "beta", beta) else term
+    return plus_scaled(term, addend, as_number("baddbmm", "beta", beta))
 
 
 baddbmm_ = inplace(baddbmm)

@@ -17,7 +17,7 @@ from sampan.framework._mode import exporter
 from sampan.tensor._arguments import Ints, as_axis, as_shape, check_choice, known_extent, known_shape
 from sampan.tensor._calling import api, inplace, overloaded
 from sampan.tensor._points import check_index, exceeds, grid, picked, placed
-from sampan.tensor._promotion import like
+from sampan.tensor._promotion import converted, like
 from sampan.tensor._shapes import asserted_axis, moved, shaped
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ _COMBINERS = {
     "assign": "assign", "add": "add", "mean": "add", "mul": "multiply", "multiply": "multiply", "amax": "max",
     "amin": "min",
 }  # fmt: skip
+_NEUTRAL = {"add": 0, "multiply": 1, "max": -math.inf, "min": math.inf}
 
 
 def _vector(call: str, index: Tensor) -> Tensor:
@@ -74,27 +75,20 @@ def _taken_along(x: Tensor, index: Tensor, *, axis: int, broadcast: bool) -> Ten
 
 
 def _along(call: str, x: Tensor, index: Tensor, axis: int, broadcast: bool) -> tuple[Tensor, list[Any]]:
+    """x, expanded where the indices ask for that, and an index for each of its axes."""
     axis, extents = asserted_axis(call, axis, x.ndim), index._type.shape if broadcast else known_shape(index)
-    if (
-        not broadcast
-        and index.ndim == x.ndim
-        and any(exceeds(n, x.shape[at]) for at, n in enumerate(extents) if at != axis)
-    ):
-        raise RuntimeError(f"{call}: indices of shape {list(extents)} exceed {list(x.shape)} apart from axis {axis}.")
-    if (
-        broadcast
-        and len(extents) == x.ndim
-        and all(n in (1, x.shape[at]) for at, n in enumerate(extents) if at != axis)
-    ):
+    if len(extents) != x.ndim:
+        return x, grid(call, x, index, axis, extents)  # which refuses them
+    others = [(n, x.shape[at]) for at, n in enumerate(extents) if at != axis]
+    if not broadcast:
+        if any(exceeds(n, room) for n, room in others):
+            problem = f"indices of shape {list(extents)} exceed {list(x.shape)} apart from axis {axis}."
+            raise RuntimeError(f"{call}: {problem}")
+    elif all(n in (1, room) for n, room in others):
         extents = x._type.shape
-    elif (
-        broadcast and len(extents) == x.ndim and any(n > 1 == x.shape[at] for at, n in enumerate(extents) if at != axis)
-    ):
-        x = ops.expand(
-            x,
-            shape=tuple(n if at != axis and room == 1 else room for at, (n, room) in enumerate(zip(extents, x.shape))),
-        )
-        return _along(call, x, index, axis, broadcast)
+    elif any(n > 1 == room for n, room in others):
+        shape = tuple(n if at != axis and room == 1 else room for at, (n, room) in enumerate(zip(extents, x.shape)))
+        return _along(call, ops.expand(x, shape=shape), index, axis, broadcast)
     return x, grid(call, x, index, axis, extents)
 
 
@@ -169,6 +163,10 @@ def put_along_axis(
     """A copy with values combined into the elements that `take_along_axis` would read."""
     call = "put_along_axis"
     check_choice(call, "reduce", reduce, *_COMBINERS)
+    if reduce == "mean" and arr.dtype.itemsize < 4 and arr.dtype.kind != "b":  # too narrow for a sum, or a count
+        wide = converted(arr, dtypes.float32 if arr.dtype.inexact else dtypes.int64)
+        means = put_along_axis(wide, indices, like(call, values, arr), axis, reduce, include_self, broadcast)
+        return converted(means, arr.dtype)
     target, index = _along(call, arr, indices, axis, broadcast)
     if target is not arr:
         raise errors.invalid_argument(call, f"indices of shape {list(indices.shape)} exceed shape {list(arr.shape)}.")
@@ -180,11 +178,8 @@ def put_along_axis(
             )
         given = given[tuple(slice(extent) for extent in indices.shape)]
     if not include_self and combine != "assign":  # start from what changes nothing
-        start = scalar({"max": -math.inf, "min": math.inf}.get(combine, 0) if arr.dtype.inexact else 0, arr.dtype)
-        if combine == "multiply":
-            start = scalar(1, arr.dtype)
-        elif combine != "add" and not arr.dtype.inexact:  # among floats, a copy would tie and take half the gradient
-            start = given
+        # Integers have no infinity. Among floats, a copy of the values would tie and take half the gradient.
+        start = scalar(_NEUTRAL[combine], arr.dtype) if arr.dtype.inexact or combine in ("add", "multiply") else given
         target = placed(call, arr, index, start)
     result = placed(call, target, index, given, combine)
     if reduce != "mean":

@@ -16,6 +16,7 @@ from sampan._engine.core.modes import mode
 from sampan._engine.core.tensor import from_array
 from sampan._engine.ops.basic import where
 from sampan._engine.ops.checks import checked, ensured
+from sampan.framework.dtype import finfo
 from sampan.tensor._arguments import as_int, as_number, known_shape
 from sampan.tensor._calling import api
 from sampan.tensor._conversion import as_tensor
@@ -90,10 +91,12 @@ def histogram(
     low, high = (full([], limit if input.dtype.inexact else int(limit), x.dtype) for limit in limits)
     if (limits[0] == limits[1] if input.dtype.inexact else int(limits[0]) == int(limits[1])) and 0 not in shape:
         low, high = where(x.isnan(), math.inf, x).min(), where(x.isnan(), -math.inf, x).max()
-        margin = converted(low == high, x.dtype)
+        margin = where(low == high, (low.abs() * finfo(x.dtype).eps).floor().clip(min=1), 0)  # 1, unless that is lost
         problem = "the range of the data is not finite. Give min and max."
         low, high = checked(low - margin, (high - low).isfinite(), call="histogram", problem=problem), high + margin
-    places = where((x >= low) & (x <= high), ((x - low) * bins / (high - low)).clip(max=bins - 1), bins)
+    unit = where(high - low > 1e20, 2.0**-64, full([], 1, x.dtype))  # against overflow, and with no effect on rounding
+    places = ((x - low) * (unit * bins) / ((high - low) * unit)).clip(max=bins - 1)
+    places = where((x >= low) & (x <= high), places, bins)
     counts = _tally(converted(places, dtypes.int64), weight, bins + 1)[:bins]
     if density:
         counts = converted(counts, dtypes.float64)

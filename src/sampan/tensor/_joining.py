@@ -12,6 +12,7 @@ from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.fusing import fused
 from sampan._engine.core.modes import mode
+from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.core.tensor import from_array
 from sampan._engine.ops import filling, shapes
 from sampan._engine.ops.extents import fill_like
@@ -164,6 +165,16 @@ def repeat(input: Tensor, repeats: Ints) -> Tensor:
     return tile(input, repeats)
 
 
+def _counts(repeats: Any) -> tuple[Any, int]:
+    """The counts and their sum. A long tensor of sound ones stays an array, since Python would take long over it."""
+    if isinstance(repeats, EngineTensor) and repeats.ndim == 1 and repeats._type.size > 64 and mode.tracer is None:
+        array = repeats._read()
+        if repeats.dtype in dtypes.INDICES and 0 <= array.min() <= array.max() < 1 << 31:
+            return array, int(array.sum(dtype=np.int64))
+    counts = as_shape("repeat_interleave", repeats)
+    return counts, sum(counts)
+
+
 @api
 def repeat_interleave(
     x: Tensor, repeats: int | Tensor, axis: int | None = None, name: str | None = None, *,
@@ -172,9 +183,9 @@ def repeat_interleave(
     """Repeats each position along an axis, or each element of the flattened tensor, its own number of times."""
     if axis is None or x.ndim == 0:
         x, axis = shaped(x, (-1,)), axis or 0
-    axis, counts = as_axis("repeat_interleave", axis, x.ndim), as_shape("repeat_interleave", repeats)
+    axis, (counts, total) = as_axis("repeat_interleave", axis, x.ndim), _counts(repeats)
     extent = x._type.shape[axis]
-    total = counts[0] * extent if len(counts) == 1 else sum(counts)
+    total = total * extent if len(counts) == 1 else total
     if len(counts) not in (1, extent) or output_size not in (None, -1, total):
         raise errors.invalid_argument(
             "repeat_interleave",

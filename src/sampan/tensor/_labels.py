@@ -9,8 +9,9 @@ import numpy as np
 from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.tensor import from_array, scalar
 from sampan._engine.ops import basic
-from sampan.tensor._arguments import DTypeLike, as_axis, as_dtype, as_int
+from sampan.tensor._arguments import DTypeLike, as_axis, as_int
 from sampan.tensor._calling import api
+from sampan.tensor._sorting import index_dtype
 
 if TYPE_CHECKING:
     from sampan.tensor import Tensor
@@ -41,9 +42,7 @@ def unique_consecutive(
 
     On request, also the run that each element belongs to, and the length of each run.
     """
-    kind = as_dtype("unique_consecutive", dtype)
-    if kind not in dtypes.INDICES:
-        raise errors.invalid_argument("unique_consecutive", f"dtype must be int32 or int64, but is {kind.label}.")
+    kind = index_dtype("unique_consecutive", dtype)
     at = 0 if axis is None else as_axis("unique_consecutive", axis, x.ndim)
     values = x._read().reshape(-1) if axis is None or not x.ndim else np.moveaxis(x._read(), at, 0)
     begins = np.ones(len(values), bool)

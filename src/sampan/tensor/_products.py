@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from sampan._engine.core import errors
+from sampan._engine.core import dtypes, errors
 from sampan._engine.core.dispatch import apply
+from sampan._engine.core.tensor import scalar
 from sampan._engine.core.types import same_shape
 from sampan._engine.ops import factorizations, matrices, products, summaries
+from sampan._engine.ops.basic import where
 from sampan.tensor._arguments import DTypeLike, Ints, as_axis, as_dtype, as_ints, as_number, known_shape
 from sampan.tensor._calling import api, inplace
 from sampan.tensor._points import fitted
@@ -71,6 +73,13 @@ def mv(x: Tensor, vec: Tensor, name: str | None = None) -> Tensor:
     return product(x, vec)
 
 
+def plus_scaled(term: Tensor, addend: Tensor, factor: Any) -> Tensor:
+    """With a factor of 0, the addend's NaNs stay out, and its gradient is zeros."""
+    if factor:
+        return term + addend.scale(factor)
+    return term if addend.stop_gradient else where(scalar(False, dtypes.bool_), converted(addend, term.dtype), term)
+
+
 @api
 def addmm(
     input: Tensor, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0, name: str | None = None
@@ -78,7 +87,7 @@ def addmm(
     """beta * input + alpha * (x @ y)."""
     _require("addmm", x.ndim == y.ndim == 2, "x and y must be matrices", x, y)
     term = product(x, y).scale(alpha)
-    return term + fitted("addmm", input, term._type.shape).scale(beta) if beta else term
+    return plus_scaled(term, fitted("addmm", input, term._type.shape), beta)
 
 
 addmm_ = inplace(addmm)
@@ -103,21 +112,17 @@ def kron(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
     """The Kronecker product."""
     rank = max(x.ndim, y.ndim)
     left, right = ((1,) * (rank - each.ndim) + known_shape(each) for each in (x, y))
-    blocks = shaped(x, [n for extent in left for n in (extent, 1)]) * shaped(
-        y, [n for extent in right for n in (1, extent)]
-    )
-    return shaped(blocks, [a * b for a, b in zip(left, right)])
+    coarse, fine = [n for extent in left for n in (extent, 1)], [n for extent in right for n in (1, extent)]
+    return shaped(shaped(x, coarse) * shaped(y, fine), [a * b for a, b in zip(left, right)])
 
 
 @api
 def cross(x: Tensor, y: Tensor, axis: int = 9, name: str | None = None) -> Tensor:
     """The vector product along an axis, by default the first of extent 3."""
     shape = x._type.shape
-    at = (
-        shape.index(3)
-        if axis in (9, None) and 3 in shape
-        else as_axis("cross", 0 if axis in (9, None) else axis, x.ndim)
-    )
+    if axis in (9, None):
+        axis = shape.index(3) if 3 in shape else 0
+    at = as_axis("cross", axis, x.ndim)
     _require("cross", shape == y._type.shape and shape[at : at + 1] == (3,), "both need an axis of extent 3", x, y)
     return x.roll(-1, at) * y.roll(1, at) - x.roll(1, at) * y.roll(-1, at)
 

@@ -36,9 +36,7 @@ if TYPE_CHECKING:
     from sampan.tensor import Tensor
     from sampan.tensor import Tensor as TypedTensor
 
-__all__ = [
-    "mean", "median", "nanmedian", "nanquantile", "numel", "quantile", "std", "var",
-]  # fmt: skip
+__all__ = ["mean", "median", "nanmedian", "nanquantile", "numel", "quantile", "std", "var"]
 
 
 @api
@@ -65,9 +63,11 @@ def var(
     x: Tensor, axis: Ints | None = None, unbiased: bool | None = None, keepdim: bool = False,
     name: str | None = None, *, correction: float = 1, out: Tensor | None = None,
 ) -> Tensor:  # fmt: skip
-    """The sum of squared deviations from the mean, over the count less `correction`."""
+    """The sum of squared deviations from the mean, over the count less `correction`. That of integers is truncated."""
     if unbiased is not None and correction != 1:
         raise errors.invalid_argument("var", "give only one of unbiased and correction.")
+    if x._type.dtype in dtypes.INTEGERS:
+        return converted(var(converted(x, dtypes.float64), axis, unbiased, keepdim, correction=correction), x.dtype)
     lost = float(correction if unbiased is None else bool(unbiased))
     return reduced(summaries.variance, "var", x, axis, keepdim, ("correction", lost))
 
@@ -77,6 +77,8 @@ def std(
     x: Tensor, axis: Ints | None = None, unbiased: bool = True, keepdim: bool = False, name: str | None = None
 ) -> Tensor:
     """The square root of `var`. Like a norm, it has a gradient of zero where it is zero."""
+    if x._type.dtype in dtypes.INTEGERS:
+        return converted(std(converted(x, dtypes.float64), axis, unbiased, keepdim), dtypes.float32)
     variance = var(x, axis, unbiased, keepdim)
     if variance.stop_gradient:
         return transcendental.sqrt(variance)
@@ -111,6 +113,9 @@ def _shares(call: str, q: Any, dtype: dtypes.DType) -> Tensor:
     return checks.ensured(call, shaped(shares, (-1,)), shaped((shares >= 0) & (shares <= 1), (-1,)), problem)
 
 
+_ROUNDINGS = {"lower": arithmetic.floor, "higher": arithmetic.ceil, "nearest": arithmetic.round_}
+
+
 def _quantiles(call: str, x: Tensor, q: Any, axis: Any, keepdim: bool, interpolation: str) -> Tensor:
     check_choice(call, "interpolation", interpolation, "linear", "lower", "higher", "midpoint", "nearest")
     lines = _lines(call, floating(x), axis, keepdim)
@@ -125,20 +130,26 @@ def _quantiles(call: str, x: Tensor, q: Any, axis: Any, keepdim: bool, interpola
         places = values_at(order, converted(whole, dtypes.int64), call=call, axis=along)
         return values_at(lines, places, call=call, axis=along)
 
-    if rounding := {"lower": arithmetic.floor, "higher": arithmetic.ceil, "nearest": arithmetic.round_}.get(
-        interpolation
-    ):
-        result = at(rounding(rank))
+    if interpolation in _ROUNDINGS:
+        result = at(_ROUNDINGS[interpolation](rank))
     else:
         low, high = at(rank.floor()), at(rank.ceil())
-        between = low.lerp(high, rank.frac()) if interpolation == "linear" else _halfway(low, high)
+        between = _part_way(low, high, rank.frac()) if interpolation == "linear" else _halfway(low, high)
         result = basic.select(rank.frac() > 0, between, low)
     return ops.copy(result[..., 0] if result.shape[-1] == 1 else moved(result, along, 0))
 
 
+def _part_way(low: Tensor, high: Tensor, share: Tensor) -> Tensor:
+    """An infinite end is the result, where `lerp` would give NaN."""
+    endless = elementary.isinf(low) | elementary.isinf(high)
+    start, end = (basic.where(endless, 0, each) for each in (low, high))
+    return basic.select(endless, _halfway(low, high), start.lerp(end, share))
+
+
 def _halfway(low: Tensor, high: Tensor) -> Tensor:
-    if not low.dtype.inexact:
-        return (low + high).divide(2, rounding_mode="trunc")
+    if not low.dtype.inexact:  # truncated, and without the sum, which may overflow
+        floored = low // 2 + high // 2 + (low & high & 1)
+        return floored + basic.where(floored < 0, (low ^ high) & 1, 0)
     total = low + high
     return basic.select(elementary.isinf(total), low * 0.5 + high * 0.5, total * 0.5)
 

@@ -9,16 +9,4 @@ from sampan.tensor._shapes import transpose as swapaxes
 from sampan.tensor._shapes import transpose as swapdims
 from sampan.tensor.math import outer as ger
 
-__all__ = [
-    "as_tensor",
-    "cat",
-    "check_shape",
-    "concatenate",
-    "diagonal",
-    "ger",
-    "permute",
-    "swapaxes",
-    "swapdims",
-
-
-]  # fmt: skip
+__all__ = ["as_tensor", "cat", "check_shape", "concatenate", "diagonal", "ger", "permute", "swapaxes", "swapdims"]

@@ -10,6 +10,7 @@ from sampan._checks import Arguments
 from sampan._engine import ops
 from sampan._engine.core import dtypes
 from sampan._engine.core.dispatch import apply
+from sampan._engine.core.fusing import fused
 from sampan._engine.core.op import Op
 from sampan._engine.ops import arithmetic, basic, elementary, special, transcendental
 from sampan._engine.ops import complex as parts
@@ -130,9 +131,17 @@ def round(x: Tensor, decimals: int = 0, name: str | None = None, *, out: Tensor 
     if decimals == 0 or (decimals > 0 and not x.dtype.inexact):
         return _whole(arithmetic.round_)(x)
     Arguments("round").require(-308 <= decimals <= 308, "decimals", decimals, "between -308 and 308")
-    wide, unit = x if x.dtype is dtypes.float32 else converted(x, dtypes.float64), 10.0 ** math.fabs(decimals)
-    rounded = arithmetic.round_(wide * unit) / unit if decimals > 0 else arithmetic.round_(wide / unit) * unit
-    return converted(rounded, x.dtype)
+    return _to_decimals(x, decimals=decimals)
+
+
+@fused("round")
+def _to_decimals(x: Tensor, *, decimals: int) -> Tensor:
+    wide = x if x.dtype is dtypes.float32 and -38 <= decimals <= 38 else converted(x, dtypes.float64)
+    unit = 10.0 ** math.fabs(decimals)
+    if decimals < 0:
+        return converted(arithmetic.round_(wide / unit) * unit, x.dtype)
+    scaled = arithmetic.round_(wide * unit)  # a number that overflows here has no such decimals to lose
+    return converted(basic.select(elementary.isinf(scaled), basic.stop_gradient(wide), scaled / unit), x.dtype)
 
 
 @api
@@ -140,12 +149,10 @@ def nan_to_num(
     x: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None, name: str | None = None
 ) -> Tensor:
     """Replaces NaN and the infinities, these by default with the dtype's limits."""
+    if x.dtype.kind == "c":
+        return parts.complex_(*[nan_to_num(part(x), nan, posinf, neginf) for part in (parts.real, parts.imag)])
     if x.dtype.kind != "f":
-        return (
-            ops.copy(x)
-            if x.dtype.kind != "c"
-            else parts.complex_(*[nan_to_num(part(x), nan, posinf, neginf) for part in (parts.real, parts.imag)])
-        )
+        return ops.copy(x)
     limit = finfo(x.dtype).max
     result = x.masked_fill(isnan(x), nan)  # first, or FLAGS_check_nan_inf would stop at the steps before it
     result = result.masked_fill(x == math.inf, limit if posinf is None else posinf)
