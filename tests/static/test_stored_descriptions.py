@@ -1,5 +1,7 @@
 """The codec of `.pdmodel` files, and what loading makes of descriptions that are odd or malformed."""
 
+import importlib
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ import paddle
 from ops.harness import running
 from sampan._formats import program_desc
 from sampan._formats.program_desc import Attr, AttrType, BlockDesc, OpDesc, ProgramDesc, VarDesc, VarKind
+from sampan.base._loading import ON_SEQUENCES
 
 pytestmark = pytest.mark.usefixtures("programs")
 
@@ -182,3 +185,67 @@ def test_an_array_that_a_loop_declares_starts_empty_in_each_turn(run):
     desc = program(*start, loop("c", 1), blocks=[turn, append], variables=variables)
     desc.blocks[1].vars.append(VarDesc("a", 5, [-1, 3], VarKind.ARRAY))
     np.testing.assert_array_equal(run(desc), X)
+
+
+def typed(**dtypes):
+    return [VarDesc(name, code, [-1, 3]) for name, code in dtypes.items()]
+
+
+INTEGERS, SQUARE = X.astype("int32"), np.float32([[2, 1, 0], [1, 3, 1], [0, 1, 4]])
+# The ops, the dtypes that are not float32, the input and the result.
+MEANINGS = {
+    "maxout from the end": ([op("maxout", groups=3, axis=-1)], {}, X, X.max(1, keepdims=True)),
+    "unbind from the end": ([op("unbind", outputs="Out=z,c,y", axis=-1)], {}, X, X[:, 2]),
+    "conj of real numbers": ([op("conj")], {}, X, X),
+    "floor of integers": ([op("floor")], {"x": 2, "y": 2}, INTEGERS, INTEGERS),
+    "sum of int32": ([op("reduce_sum", dim=[1])], {"x": 2, "y": 3}, INTEGERS + 2**30, np.int64([3, 12]) + 3 * 2**30),
+    "sum of booleans": ([op("reduce_sum", dim=[1])], {"x": 0, "y": 3}, X > 0, np.int64([2, 3])),
+    "axis of a 0-D tensor": ([op("mean", outputs="Out=z"), op("reduce_sum", "X=z", dim=[0])], {}, X, X.mean()),
+    "reshape of nothing": ([op("reshape2", shape=[3, 0])], {}, X[:0], X[:0].T),
+    "solve for a vector": (
+        [op("reduce_sum", outputs="Out=z", dim=[1]), op("solve", "X=x Y=z")], {}, SQUARE, np.ones(3, "float32"),
+    ),
+    "fractions among integers": (
+        [op("cast", outputs="Out=z", out_dtype=5), op("scale", "X=z", "Out=z", bias=0.5),
+         op("searchsorted", "SortedSequence=x Values=z")], {"x": 2, "y": 3}, INTEGERS, np.int64([[1, 2, 3]] * 2),
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", MEANINGS)
+def test_an_op_takes_what_paddles_kernel_takes(name, run):
+    ops, dtypes, x, wanted = MEANINGS[name]
+    got = run(program(*ops, variables=typed(**dtypes)), x)
+    assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
+    np.testing.assert_allclose(got, wanted, rtol=1e-6)
+
+
+def test_an_array_can_be_written_past_its_end(run):
+    """As the beam search that Paddle 2.6 exports does."""
+    ops = op("fill_constant", "", "Out=i", shape=[1], dtype=3, value=2.0), op("write_to_array", "X=x I=i", "Out=a")
+    variables = VarDesc("i", 3, [1]), VarDesc("a", 5, [-1, 3], VarKind.ARRAY)
+    np.testing.assert_array_equal(run(program(*ops, op("read_from_array", "X=a I=i"), variables=variables)), X)
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        paddle.jit.load,
+        lambda prefix: paddle.static.load_inference_model(prefix, paddle.static.Executor()),
+        lambda prefix: paddle.inference.create_predictor(paddle.inference.Config(prefix + ".pdmodel", "")),
+    ],
+)
+def test_a_model_of_sequences_is_sent_to_fluid(load, tmp_path):
+    (tmp_path / "odd.pdmodel").write_bytes(program_desc.encode(program(op("lstm"), op("sequence_pool"))))
+    paddle.disable_static()
+    with pytest.raises(NotImplementedError, match=r"lstm, sequence_pool\. .*fluid\.io\.load_inference_model"):
+        load(str(tmp_path / "odd"))
+
+
+def test_the_ops_that_are_sent_to_fluid_are_those_that_it_has():
+    importlib.import_module("sampan.fluid.io")
+    from sampan.fluid._sequences.table import KINDS, PREFIX
+
+    added = {type_.removeprefix(PREFIX) for type_ in KINDS}
+    assert added >= ON_SEQUENCES
+    assert {type_ for type_ in added if type_.startswith("sequence_")} <= ON_SEQUENCES

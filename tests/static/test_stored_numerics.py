@@ -29,7 +29,16 @@ def scans(x):
     ]  # fmt: skip
 
 
-@pytest.mark.parametrize("function", [matrices, spectra, scans])
+def distinct(x):
+    table = (x > 0.5).astype("float32")[:, [0, 1, 0]][[0, 1, 2, 3, 1, 0]]
+    return [each for axis in (None, 0, -1) for each in paddle.unique(table, True, True, True, axis)]
+
+
+def signed_zero(x):
+    return [paddle.copysign(x, -0.0), x]
+
+
+@pytest.mark.parametrize("function", [matrices, spectra, scans, distinct, signed_zero])
 def test_an_export_loads_again(tmp_path, function):
     x, prefix = paddle.to_tensor(np.random.RandomState(0).rand(4, 4).astype("float32")), str(tmp_path / "model")
     paddle.jit.save(function, prefix, [paddle.static.InputSpec([4, 4])])

@@ -127,7 +127,10 @@ def rows_for(description: Description) -> tuple[Sequence[Row], int]:
     if candidates and candidates[0].type in rows.STORED and (own := rows.rows_of(candidates[0].type)):
         slots = {slot.partition(GRAD)[0] for slot in (*description.inputs, *description.outputs)}
         attrs = description.attrs.keys() - {_MASKS, _RESULTS, "use_fp16"}  # the last is the mark of `fp16_guard`
-        if slots <= {slot.rstrip("*") for slot in own[0].inputs + own[0].outputs} and attrs == rows.names_of(own[0]):
+        alike = slots <= {slot.rstrip("*") for slot in own[0].inputs + own[0].outputs}
+        axis = description.attrs.get("axis")
+        from_the_end = isinstance(axis, int) and axis < 0  # which the engine never writes
+        if alike and attrs == rows.names_of(own[0]) and not from_the_end:
             return own, order
     return candidates, order
 

@@ -39,6 +39,11 @@ def _axis(axis: int, rank: int) -> int:
     return axis + rank if axis < 0 else axis
 
 
+def _axes(x: Any, axes: Shape, everything: bool) -> Shape:
+    """Those of a reduction, where none means all."""
+    return tuple(range(x.ndim) if everything or not axes or not x.ndim else sorted(_axis(at, x.ndim) for at in axes))
+
+
 def _number(value: Any, dtype: dtypes.DType) -> Any:
     return graph.emit(basic.constant, value=value, dtype=dtype)
 
@@ -159,8 +164,7 @@ means("mean", "X -> Out")(lambda x: reductions.mean(x, axes=tuple(range(x.ndim))
 def _reduction(type_: str, op: Op) -> None:
     @means(type_, "X -> Out", saves="" if type_ in ("reduce_sum", "reduce_mean") else "Out")
     def _(x: Any, *, dim: Shape = (0,), keep_dim: bool = False, reduce_all: bool = False, out_dtype: Any = -1) -> Any:
-        everything = reduce_all or not dim or not x.ndim
-        axes = tuple(range(x.ndim) if everything else sorted(_axis(axis, x.ndim) for axis in dim))
+        axes = _axes(x, dim, reduce_all)
         x = x if out_dtype == -1 else cast(x, dtype=dtype_of(out_dtype))
         kept = op(x, axes=axes) if op.reduction else op(x, axes=axes, keepdim=True)
         return kept if keep_dim else reductions.drop_axes(kept, axes)
@@ -191,13 +195,20 @@ def _cumsum(x: Any, *, axis: int = -1, flatten: bool = False, exclusive: bool = 
     return ordering.cumsum(x, axis=axis, reverse=reverse)
 
 
+def _chosen(type_: str, x: Any, axis: int, find: Any, keepdim: bool = True) -> tuple[Any, Any]:
+    """The elements at the places that `find` gives along the last axis, and those places."""
+    axis, last = _axis(axis, x.ndim), x.ndim - 1
+    places = find(x := _moved(x, axis, last))
+    values = picked(type_, x, [*(basic.positions(places, axis=at, dtype=dtypes.int64) for at in range(last)), places])
+    values, places = (
+        _moved(each, last, axis) if keepdim else subscript(each, index=along(last, 0)) for each in (values, places)
+    )
+    return values, places
+
+
 @means("top_k_v2", "X -> Out ~Indices", saves="Indices")
 def _top_k_v2(x: Any, *, k: int = 1, axis: int = -1, largest: bool = True) -> Any:
-    axis, last = _axis(axis, x.ndim), x.ndim - 1
-    x = _moved(x, axis, last)
-    order = ordering.ranking(x, count=k, descending=largest)
-    others = [basic.positions(order, axis=at, dtype=dtypes.int64) for at in range(last)]
-    return _moved(picked("top_k_v2", x, [*others, order]), last, axis), _moved(order, last, axis)
+    return _chosen("top_k_v2", x, axis, lambda rows: ordering.ranking(rows, count=k, descending=largest))
 
 
 # Shapes
@@ -215,7 +226,9 @@ def _split(x: Any, *, sections: Shape = (), num: int = 0, axis: int = 0) -> Any:
 
 @means("reshape2", "X -> Out", saves="XShape")
 def _reshape2(x: Any, *, shape: Shape) -> Any:
-    return reshape(x, shape=tuple(extent or x.shape[axis] for axis, extent in enumerate(shape)))
+    """A 0 keeps the input's extent, unless the input is empty and only a real 0 would fit."""
+    kept = tuple(x.shape[axis] if extent == 0 and axis < x.ndim else extent for axis, extent in enumerate(shape))
+    return reshape(x, shape=shape if 0 in x.shape and 0 not in kept and -1 not in shape else kept)
 
 
 @means("squeeze2", "X -> Out", saves="XShape")
@@ -335,12 +348,16 @@ def _range(start: Any, end: Any, step: Any) -> Any:
 # Layers
 
 
-def _channels_first(x: Any, layout: str) -> Any:
-    return _moved(x, x.ndim - 1, 1) if layout == "NHWC" else x
+CHANNELS_LAST = ("NHWC", "NDHWC", "NWC", "NLC")
 
 
-def _channels_back(x: Any, layout: str) -> Any:
-    return _moved(x, 1, x.ndim - 1) if layout == "NHWC" else x
+def _first(x: Any, layout: str) -> Any:
+    """With its channels first."""
+    return _moved(x, x.ndim - 1, 1) if layout in CHANNELS_LAST else x
+
+
+def _back(x: Any, layout: str) -> Any:
+    return _moved(x, 1, x.ndim - 1) if layout in CHANNELS_LAST else x
 
 
 @means("conv2d", "Input Filter Bias? -> Output")
@@ -348,9 +365,9 @@ def _conv2d(
     x: Any, w: Any, bias: Any, *, strides: Shape = (1, 1), paddings: Shape = (0, 0), dilations: Shape = (1, 1),
     padding_algorithm: str = "EXPLICIT", groups: int = 1, data_format: str = "NCHW",
 ) -> Any:  # fmt: skip
-    x, pads = _channels_first(x, data_format), read_pads(paddings, padding_algorithm)
+    x, pads = _first(x, data_format), read_pads(paddings, padding_algorithm, x.ndim - 2)
     out = convolution.conv(x, w, bias, strides=strides, pads=pads, dilations=dilations, groups=groups)
-    return _channels_back(out, data_format)
+    return _back(out, data_format)
 
 
 @means("pool2d", "X -> Out", saves="Out")
@@ -360,15 +377,15 @@ def _pool2d(
     global_pooling: bool = False, data_format: str = "NCHW",
 ) -> Any:  # fmt: skip
     if pooling_type not in ("max", "avg"):
-        raise errors.invalid_argument("pool2d", f"pooling_type must be max or avg, not {pooling_type!r}.")
+        raise errors.invalid_argument(f"pool{x.ndim - 2}d", f"pooling_type must be max or avg, not {pooling_type!r}.")
     window: pooling.Window = pooling.Sliding(
-        ksize, strides, read_pads(paddings, padding_algorithm), ceil_mode, exclusive
+        ksize, strides, read_pads(paddings, padding_algorithm, x.ndim - 2), ceil_mode, exclusive
     )
     if adaptive or global_pooling:
-        window = pooling.Adaptive((1, 1) if global_pooling else ksize)
-    x = _channels_first(x, data_format)
+        window = pooling.Adaptive((1,) * (x.ndim - 2) if global_pooling else ksize)
+    x = _first(x, data_format)
     out = pooling.max_pool(x, window=window)[0] if pooling_type == "max" else pooling.avg_pool(x, window=window)
-    return _channels_back(out, data_format)
+    return _back(out, data_format)
 
 
 @means(

@@ -237,17 +237,17 @@ def all_ops() -> dict[str, Op]:
     return OPS
 
 
-_DTYPES = {
+DTYPES = {
     0: dtypes.bool_, 1: dtypes.int16, 2: dtypes.int32, 3: dtypes.int64, 4: dtypes.float16, 5: dtypes.float32,
     6: dtypes.float64, 20: dtypes.uint8, 21: dtypes.int8, 22: dtypes.bfloat16, 23: dtypes.complex64,
     24: dtypes.complex128,
 }  # fmt: skip
-CODES = {dtype: code for code, dtype in _DTYPES.items()}
+CODES = {dtype: code for code, dtype in DTYPES.items()}
 
 
 def dtype_of(code: Any) -> DType:
     """The element type that an attribute names, by Paddle's number for it or in any other way."""
-    return (isinstance(code, int) and _DTYPES.get(code)) or as_dtype("append_op", code)
+    return (isinstance(code, int) and DTYPES.get(code)) or as_dtype("append_op", code)
 
 
 def index_dtype(code: Any) -> DType:

@@ -103,6 +103,8 @@ def _reduction(type_: str, op: Op, *, keeps: bool = False, shares: bool = False)
     ) -> dict[str, Any] | None:  # fmt: skip
         if reduce_all or not dim or out_dtype != -1 or share_ties != shares or (keeps and not keep_dim):
             return None
+        if x.rank("X") == 0:  # Paddle lets a 0-D tensor name an axis, which the other row passes over
+            return None
         return {"axes": tuple(sorted(map(x.axis, dim)))} | ({} if keeps else {"keepdim": keep_dim})
 
     twin(type_, op, "X -> Out", write, read, saves="X" if type_ in ("reduce_sum", "reduce_mean") else "X Out")
@@ -239,10 +241,10 @@ def _write_pads(pads: Pads) -> dict[str, Any]:
     return {"paddings": [n for pair in pads for n in pair[: 2 - even]], "padding_algorithm": "EXPLICIT"}
 
 
-def read_pads(paddings: tuple[int, ...], algorithm: str) -> Pads:
+def read_pads(paddings: tuple[int, ...], algorithm: str, rank: int = 2) -> Pads:
     if algorithm != "EXPLICIT":
-        return "same" if algorithm == "SAME" else ((0, 0), (0, 0))
-    return tuple(zip(paddings, paddings) if len(paddings) == 2 else zip(paddings[::2], paddings[1::2]))
+        return "same" if algorithm == "SAME" else ((0, 0),) * rank
+    return tuple(zip(paddings, paddings) if len(paddings) == rank else zip(paddings[::2], paddings[1::2]))
 
 
 def _write_conv(*, strides: Any, pads: Pads, dilations: Any, groups: int) -> dict[str, Any] | None:

@@ -14,29 +14,31 @@ from sampan._formats import program_desc as stored
 from sampan._formats.program_desc import AttrType, VarKind
 from sampan._formats.source import FormatError
 from sampan._op_names import Description
-from sampan._op_names.rows import CODES
+from sampan._op_names.rows import CODES, DTYPES
 from sampan.base import _arrays, _meaning
 from sampan.base._desc import names_in
 from sampan.base._program import Block, Program
 from sampan.base._variable import Parameter, Variable
 
-_DTYPES = {code: dtype for dtype, code in CODES.items()}
-_COMPLEX = {CODES[dtype] for dtype in dtypes.COMPLEX}
 _BRANCHES = ("conditional_block", "conditional_block_infer")
 _FLOW = {*_BRANCHES, "while", "select_input"}
 _ON_ARRAYS = {"write_to_array", "read_from_array", "lod_array_length", "tensor_array_to_tensor"}
-_OURS = {
-    *_FLOW,
-    *_ON_ARRAYS,
-    *_meaning.ENDS,
-    _meaning.VALUES,
-    "print",
-}  # what the table of op names leaves to this file
+# What the table of op names leaves to this file.
+_OURS = {*_FLOW, *_ON_ARRAYS, *_meaning.ENDS, _meaning.VALUES, "print"}
 _NOTES = ("op_role", "op_role_var", "op_namescope", "op_device", "with_quant_attr")
 # Before Paddle 2.5 these gave shape [1] where they now give [], and what follows them relies on that.
 _ONCE_1D = frozenset(
     "slice strided_slice squeeze2 squeeze mean size arg_max arg_min p_norm logsumexp dot frobenius_norm reduce_sum "  # noqa: SIM905
     "reduce_mean reduce_max reduce_min reduce_prod reduce_all reduce_any reduce_amax reduce_amin".split()
+)
+# Paddle's kernels take integers for these, and the engine's ops do not.
+_ROUNDING = frozenset({"ceil", "floor", "round", "trunc"})
+# The ops on LoD that fluid's loaders add to the table.
+ON_SEQUENCES = frozenset(
+    "beam_search beam_search_decode chunk_eval crf_decoding ctc_align edit_distance gru im2sequence "  # noqa: SIM905
+    "linear_chain_crf lod_reset lstm lstmp sequence_concat sequence_conv sequence_enumerate sequence_erase "
+    "sequence_expand sequence_expand_as sequence_pad sequence_pool sequence_reshape sequence_reverse sequence_scatter "
+    "sequence_slice sequence_softmax sequence_unpad".split()
 )
 
 
@@ -57,7 +59,14 @@ def to_program(desc: stored.ProgramDesc, origin: str = "a stored program") -> Pr
     stored.check(desc)
     if unknown := unknown_ops(desc):
         listed = ", ".join(f"{type_} ({count})" if count > 1 else type_ for type_, count in unknown.items())
-        raise UnknownOps(f"it uses ops that Sampan does not have: {listed}")
+        telling = unknown.keys() - {"row_conv"}  # which also comes without LoD
+        if telling and telling <= ON_SEQUENCES:
+            raise UnknownOps(
+                f"it uses fluid's ops on sequences (LoD): {listed}. Load it with paddle.fluid.io.load_inference_model "
+                "or paddle.fluid.core.create_paddle_predictor"
+            )
+        hint = ". Paddle 1.x wrote it, and paddle.fluid.io.load_inference_model reads more of those"
+        raise UnknownOps(f"it uses ops that Sampan does not have: {listed}{hint * (0 < desc.version < 2_000_000)}")
     return _Loader(desc, origin).program
 
 
@@ -125,7 +134,7 @@ class _Loader:
     def _declare(self, block: Block, var: stored.VarDesc) -> None:
         if var.kind not in (VarKind.TENSOR, VarKind.ARRAY):
             return
-        if (dtype := _DTYPES.get(-1 if var.dtype is None else var.dtype)) is None and var.persistable:
+        if (dtype := DTYPES.get(-1 if var.dtype is None else var.dtype)) is None and var.persistable:
             raise FormatError(f"the tensor {var.name!r} has element type number {var.dtype}, which Sampan lacks")
         inexact = dtype is None or dtype.inexact
         lasting = var.persistable and var.kind == VarKind.TENSOR
@@ -194,15 +203,30 @@ class _Loader:
             _only(op, op.outputs, "Out")
         elif fault := _op_names.fault_in(op):
             raise _damaged(op.type, fault)
-        if op.type == "abs" and getattr(self.declared.get(op.inputs["X"][0]), "dtype", None) in _COMPLEX:
-            op.type = "modulus"
+        self._suit_dtypes(op)
         out = self.declared.get(op.outputs.get("Out", [""])[0])
         keeps = op.attrs.get("keep_dim") or op.attrs.get("keepdims") or op.attrs.get("decrease_axis") == []
         if op.type not in _ONCE_1D or keeps or out is None or out.shape != [1]:
             return self._add(block, op)
-        op.outputs["Out"] = [self._temporary(block, op.type, TensorType(None, _DTYPES.get(out.dtype or 0)))]
+        op.outputs["Out"] = [self._temporary(block, op.type, TensorType(None, DTYPES.get(out.dtype or 0)))]
         self._add(block, op)
         return self._add(block, Description("reshape2", {"X": op.outputs["Out"]}, {"Out": [out.name]}, {"shape": [-1]}))
+
+    def _dtype(self, names: list[str] | None) -> dtypes.DType | None:
+        var = self.declared.get(names[0]) if names else None
+        return None if var is None or var.dtype is None else DTYPES.get(var.dtype)
+
+    def _suit_dtypes(self, op: Description) -> None:
+        """Respells an op whose meaning in Paddle depends on its operand's dtype."""
+        given, wanted = self._dtype(op.inputs.get("X")), self._dtype(op.outputs.get("Out"))
+        if given is None:
+            return
+        if op.type == "abs" and given in dtypes.COMPLEX:
+            op.type = "modulus"
+        elif (op.type == "conj" and given not in dtypes.COMPLEX) or (op.type in _ROUNDING and not given.inexact):
+            op.type, op.attrs = "assign", {}
+        elif op.type == "reduce_sum" and wanted is dtypes.int64 and given in (dtypes.bool_, dtypes.int32):
+            op.attrs["out_dtype"] = CODES[wanted]
 
     def _on_arrays(self, block: Block, op: Description) -> None:
         out = _only(op, op.outputs, "Out")
@@ -212,7 +236,7 @@ class _Loader:
         if op.type not in _arrays.RUN:
             raise _damaged(op.type, "an input is a tensor array")
         if op.type == "write_to_array":
-            op.inputs["Array"] = [out]
+            op.inputs["Array"], op.attrs["leaves_gaps"] = [out], True
         names = [_only(op, op.inputs, slot) for slot in parameters(_arrays.RUN[op.type])[1]]
         if not self._is_array(array := names[-1] if op.type == "write_to_array" else names[0]):
             raise _damaged(op.type, f"{array!r} is not a tensor array")
@@ -229,7 +253,7 @@ class _Loader:
         if self._is_array(name):
             return self._add(block, Description("create_array", {}, {"Out": [name]}))
         var = self.declared.get(name) or stored.VarDesc(name)
-        attrs = {"shape": [0] * len(var.shape), "value": 0.0, "dtype": var.dtype if var.dtype in _DTYPES else 5}
+        attrs = {"shape": [0] * len(var.shape), "value": 0.0, "dtype": var.dtype if var.dtype in DTYPES else 5}
         return self._add(block, Description("fill_constant", {}, {"Out": [name]}, attrs))
 
     def _child(self, block: Block) -> Block:

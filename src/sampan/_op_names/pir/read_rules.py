@@ -107,7 +107,7 @@ def _full(r: Reader, op: Operation) -> None:
         raise Unsupported("with a complex value")
     if result.type.dtype in INTEGERS:  # the greatest int64 is stored as a double, which rounds it up
         value = min(int(value), 2**63 - 1)
-    attrs = {"shape": attribute("L", shape), "value": attribute("f", value), "str_value": attribute("s", value + 0)}
+    attrs = {"shape": attribute("L", shape), "value": attribute("f", value), "str_value": attribute("s", +value)}
     r.emit("fill_constant", {}, {"Out": [r.made(result)]}, dtype=attribute("t", result.type.dtype), **attrs)
     _remember(r, result, [value] * math.prod(shape) if 0 <= math.prod(shape) <= MAX_RANK else None)
 
@@ -145,7 +145,7 @@ def _full_with_tensor(r: Reader, op: Operation) -> None:
     r.plain(op)
     if (numbers := r.constants.get(op.operands[0])) is not None:
         del (written := r.block.ops[-1]).inputs["ValueTensor"]
-        written.attrs |= {"value": attribute("f", numbers[0]), "str_value": attribute("s", numbers[0] + 0)}
+        written.attrs |= {"value": attribute("f", numbers[0]), "str_value": attribute("s", +numbers[0])}
 
 
 @_rule("full_like fill zeros_like ones_like empty_like")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -23,7 +24,7 @@ _CONVERSIONS: dict[str, Any] = {"b": bool, "i": int, "l": int, "t": int, "k": in
 
 
 def attribute(wire: str, value: Any) -> Attr:
-    convert = _CONVERSIONS.get(wire.lower(), lambda number: number + 0)
+    convert = _CONVERSIONS.get(wire.lower(), operator.pos)
     items = [convert(item) for item in (value if wire.isupper() else [value])]
     if wire in "iI":
         items = [min(max(item, -rows.INT_MAX - 1), rows.INT_MAX) for item in items]

@@ -9,6 +9,7 @@ from typing import Any
 
 from sampan._formats.pir_json import ARRAY, Block, Type, Value
 from sampan._formats.program_desc import OpDesc
+from sampan._op_names.legacy import exact_value
 from sampan._op_names.pir import rows
 from sampan._op_names.pir.rows import BOOL, FLOAT64, INT64, INTEGERS, UINT8, Unsupported
 from sampan._op_names.pir.writing import Results, Rule, Use, Writer
@@ -40,8 +41,7 @@ def _padded(w: Writer, value: Value, count: int) -> Value:
 
 @_rule("fill_constant")
 def _fill_constant(w: Writer, use: Use) -> Results:
-    dtype, text = use.outputs["Out"][0].dtype, use.attrs.get("str_value")
-    value = use.attrs.get("value", 0.0) if not text else int(text) if text.lstrip("-").isdigit() else float(text)
+    dtype, value = use.outputs["Out"][0].dtype, exact_value(use.attrs.get("value", 0.0), use.attrs.get("str_value", ""))
     if not use.inputs:
         return {"Out": [w.full(int(value) if dtype in INTEGERS else value, dtype, use.attrs["shape"])]}
     if "ValueTensor" not in use.inputs:

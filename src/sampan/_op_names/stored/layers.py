@@ -22,26 +22,9 @@ from sampan._engine.ops import (
     warping,
 )
 from sampan._engine.ops.shapes import reshape, subscript
-from sampan._engine.ops.windows import Pads
-from sampan._op_names.legacy import _moved
+from sampan._op_names.legacy import CHANNELS_LAST, _back, _conv2d, _first, _pool2d
 from sampan._op_names.rows import alias, stored
-
-_LAST = ("NHWC", "NDHWC", "NWC", "NLC")
-
-
-def _first(x: Any, layout: str) -> Any:
-    return _moved(x, x.ndim - 1, 1) if layout in _LAST else x
-
-
-def _back(x: Any, layout: str) -> Any:
-    return _moved(x, 1, x.ndim - 1) if layout in _LAST else x
-
-
-def _pads(paddings: Shape, algorithm: str, rank: int) -> Pads:
-    if algorithm != "EXPLICIT":
-        return "same" if algorithm == "SAME" else ((0, 0),) * rank
-    return tuple(zip(paddings, paddings) if len(paddings) == rank else zip(paddings[::2], paddings[1::2]))
-
+from sampan._op_names.twins import read_pads
 
 # Convolutions and pools
 
@@ -54,10 +37,10 @@ def _conv3d(
     x: Any, w: Any, bias: Any, *, strides: Shape = (1, 1, 1), paddings: Shape = (0, 0, 0), dilations: Shape = (1, 1, 1),
     padding_algorithm: str = "EXPLICIT", groups: int = 1, data_format: str = "NCDHW",
 ) -> Any:  # fmt: skip
-    x, pads = _first(x, data_format), _pads(paddings, padding_algorithm, 3)
-    return _back(
-        convolution.conv(x, w, bias, strides=strides, pads=pads, dilations=dilations, groups=groups), data_format
-    )
+    return _conv2d(
+        x, w, bias, strides=strides, paddings=paddings, dilations=dilations, padding_algorithm=padding_algorithm,
+        groups=groups, data_format=data_format,
+    )  # fmt: skip
 
 
 @stored("conv2d_transpose", "Input Filter Bias? -> Output")
@@ -68,7 +51,7 @@ def _conv_transpose(
     x, rank = _first(x, data_format), x.ndim - 2
     window = {
         "strides": strides,
-        "pads": _pads(paddings, padding_algorithm, rank),
+        "pads": read_pads(paddings, padding_algorithm, rank),
         "dilations": dilations or (1,) * rank,
     }
     if output_size:
@@ -100,16 +83,11 @@ def _pool3d(
     padding_algorithm: str = "EXPLICIT", ceil_mode: bool = False, exclusive: bool = True, adaptive: bool = False,
     global_pooling: bool = False, data_format: str = "NCDHW",
 ) -> Any:  # fmt: skip
-    if pooling_type not in ("max", "avg"):
-        raise errors.invalid_argument("pool3d", f"pooling_type must be max or avg, not {pooling_type!r}.")
-    window: pooling.Window = pooling.Sliding(
-        ksize, strides, _pads(paddings, padding_algorithm, 3), ceil_mode, exclusive
-    )
-    if adaptive or global_pooling:
-        window = pooling.Adaptive((1, 1, 1) if global_pooling else ksize)
-    x = _first(x, data_format)
-    out = pooling.max_pool(x, window=window)[0] if pooling_type == "max" else pooling.avg_pool(x, window=window)
-    return _back(out, data_format)
+    return _pool2d(
+        x, pooling_type=pooling_type, ksize=ksize, strides=strides, paddings=paddings,
+        padding_algorithm=padding_algorithm, ceil_mode=ceil_mode, exclusive=exclusive, adaptive=adaptive,
+        global_pooling=global_pooling, data_format=data_format,
+    )  # fmt: skip
 
 
 @stored("max_pool2d_with_index", "X -> Out ~Mask")
@@ -117,7 +95,7 @@ def _max_pool_with_index(
     x: Any, *, ksize: Shape, strides: Shape, paddings: Shape, adaptive: bool = False, global_pooling: bool = False,
     ceil_mode: bool = False,
 ) -> Any:  # fmt: skip
-    window: pooling.Window = pooling.Sliding(ksize, strides, _pads(paddings, "EXPLICIT", x.ndim - 2), ceil_mode)
+    window: pooling.Window = pooling.Sliding(ksize, strides, read_pads(paddings, "EXPLICIT", x.ndim - 2), ceil_mode)
     if adaptive or global_pooling:
         window = pooling.Adaptive((1,) * (x.ndim - 2) if global_pooling else ksize)
     return pooling.max_pool(x, window=window)
@@ -132,7 +110,7 @@ alias("max_pool3d_with_index", "max_pool2d_with_index")
 def _group_norm(
     x: Any, weight: Any, bias: Any, *, groups: int, epsilon: float = 1e-5, data_layout: str = "NCHW"
 ) -> Any:
-    axis = x.ndim - 1 if data_layout in _LAST else 1
+    axis = x.ndim - 1 if data_layout in CHANNELS_LAST else 1
     return normalization.group_norm(x, weight, bias, axis=axis, groups=groups, epsilon=epsilon)[0]
 
 
@@ -143,14 +121,14 @@ def _instance_norm(x: Any, weight: Any, bias: Any, *, epsilon: float = 1e-5) -> 
 
 @stored("affine_channel", "X Scale Bias -> Out")
 def _affine_channel(x: Any, weight: Any, bias: Any, *, data_layout: str = "NCHW") -> Any:
-    shape = (-1,) if data_layout in _LAST else (-1,) + (1,) * (x.ndim - 2)
+    shape = (-1,) if data_layout in CHANNELS_LAST else (-1,) + (1,) * (x.ndim - 2)
     return x * reshape(weight, shape=shape) + reshape(bias, shape=shape)
 
 
 @stored("lrn", "X -> Out")
 def _lrn(x: Any, *, n: int = 5, k: float = 2.0, alpha: float = 1e-4, beta: float = 0.75, data_format: str = "") -> Any:
     """Here alpha weighs the sum of the squares, not their mean."""
-    axis = x.ndim - 1 if data_format in _LAST else 1
+    axis = x.ndim - 1 if data_format in CHANNELS_LAST else 1
     return channels.local_response_norm(x, axis=axis, size=n, alpha=alpha * n, beta=beta, k=k)
 
 
@@ -191,7 +169,7 @@ def _affine_grid(theta: Any, *, output_shape: Shape, align_corners: bool = True)
 
 
 def _padded(x: Any, pairs: list[Any], mode: str, value: float, layout: str) -> Any:
-    widths = ((0, 0), *pairs, (0, 0)) if layout in _LAST else ((0, 0), (0, 0), *pairs)
+    widths = ((0, 0), *pairs, (0, 0)) if layout in CHANNELS_LAST else ((0, 0), (0, 0), *pairs)
     return padding.pad(x, widths=widths, mode="replicate" if mode == "edge" else mode, value=value)
 
 

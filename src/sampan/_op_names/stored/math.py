@@ -24,7 +24,7 @@ from sampan._engine.ops import (
 )
 from sampan._engine.ops.basic import cast, scalar_like
 from sampan._engine.ops.shapes import reshape
-from sampan._op_names.legacy import _axis, _product
+from sampan._op_names.legacy import _axes, _axis, _product
 from sampan._op_names.rows import alias, stored
 from sampan.tensor import _einsum
 
@@ -115,10 +115,6 @@ def _label_smooth(x: Any, prior: Any, *, epsilon: float = 0.0) -> Any:
 
 
 # Reductions
-
-
-def _axes(x: Any, axes: Shape, everything: bool) -> Shape:
-    return tuple(range(x.ndim) if everything or not axes or not x.ndim else sorted(_axis(at, x.ndim) for at in axes))
 
 
 def _reduction(type_: str, op: Op, differentiable: bool = True, **attrs: Any) -> None:

@@ -7,7 +7,6 @@ from typing import Any
 from sampan._engine.core import dtypes, errors
 from sampan._engine.core.types import Shape
 from sampan._engine.ops import (
-    basic,
     factorizations,
     ordering,
     pairwise,
@@ -22,19 +21,25 @@ from sampan._engine.ops.basic import cast
 from sampan._engine.ops.complex import complex_
 from sampan._engine.ops.products import swapped
 from sampan._engine.ops.shapes import along, reshape, subscript, transpose
-from sampan._op_names.legacy import _axis, _moved
+from sampan._op_names.legacy import _axis, _chosen
 from sampan._op_names.rows import dtype_of, stored
-from sampan.tensor._points import picked
 
 # Matrices
 
-stored("solve", "X Y -> Out")(lambda x, y: solvers.solve(x, y))
 stored("svd", "X -> U S VH")(lambda x, *, full_matrices=False: factorizations.svd(x, full=full_matrices))
 stored("eig", "X -> Eigenvalues Eigenvectors")(lambda x: factorizations.eig(x))
 stored("eigvals", "X -> Out")(lambda x: factorizations.eigvals(x))
 stored("eigh", "X -> Eigenvalues Eigenvectors")(lambda x, *, UPLO="L": factorizations.eigh(x, triangle=UPLO))
 stored("qr", "X -> Q R")(lambda x, *, mode="reduced": factorizations.qr(x, complete=mode == "complete"))
 stored("slogdeterminant", "Input -> Out")(lambda x: shapes.stack(*solvers.slogdet(x)[::-1], axis=0))
+
+
+@stored("solve", "X Y -> Out")
+def _solve(x: Any, y: Any) -> Any:
+    if y.ndim > 1 and y.shape != x.shape[:-1]:
+        return solvers.solve(x, y)
+    columns = solvers.solve(x, subscript(y, index=along(y.ndim, None)))  # the right-hand sides are vectors
+    return subscript(columns, index=along(columns.ndim - 1, 0))
 
 
 @stored("cholesky", "X -> Out")
@@ -98,17 +103,6 @@ def _overlap_add(x: Any, *, hop_length: int, axis: int = -1) -> Any:
 
 
 # Along an axis
-
-
-def _chosen(type_: str, x: Any, axis: int, find: Any, keepdim: bool = True) -> tuple[Any, Any]:
-    """The elements at the places that `find` gives along the last axis, and those places."""
-    axis, last = _axis(axis, x.ndim), x.ndim - 1
-    places = find(x := _moved(x, axis, last))
-    values = picked(type_, x, [*(basic.positions(places, axis=at, dtype=dtypes.int64) for at in range(last)), places])
-    values, places = (
-        _moved(each, last, axis) if keepdim else subscript(each, index=along(last, 0)) for each in (values, places)
-    )
-    return values, places
 
 
 @stored("kthvalue", "X -> Out ~Indices")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from sampan._engine.core import dtypes, errors
@@ -29,7 +30,7 @@ from sampan._engine.ops import (
 from sampan._engine.ops.basic import cast, scalar_like
 from sampan._engine.ops.shapes import EVERYTHING, reshape, subscript, transpose
 from sampan._op_names import legacy
-from sampan._op_names.legacy import _axis, _number
+from sampan._op_names.legacy import _axis, _moved, _number
 from sampan._op_names.rows import alias, dtype_of, stored
 from sampan._op_names.stored.math import _p_norm
 from sampan._op_names.stored.shapes import _counting
@@ -147,17 +148,23 @@ def _viterbi_decode(x: Any, transitions: Any, lengths: Any, *, include_bos_eos_t
 
 @stored("unique", "X -> Out Indices Index Counts", differentiable=False)
 def _unique(x: Any, *, dtype: Any = 3, axis: Shape = (), is_sorted: bool = False) -> Any:
-    """The values, where each first occurs, the number of each element's value, and how often each occurs."""
-    if not is_sorted or (axis and x.ndim > 1):
-        raise errors.unimplemented("unique", "only the sorted form of Paddle 2, over single elements, is supported.")
-    flat = reshape(x, shape=(-1,))
-    values = picked("unique", flat, [order := ordering.ranking(flat, count=None, descending=False)])
-    changes = logic.not_equal(subscript(values, index=((1, None, 1),)), subscript(values, index=((None, -1, 1),)))
-    edge = filling.fill(_number(True, dtypes.bool_), shape=(min(flat.shape[0], 1),))
+    """The elements or slices, where each first occurs, which one each of the input's is, and how often each occurs."""
+    if not is_sorted:
+        raise errors.unimplemented("unique", "only the sorted form of Paddle 2 is supported.")
+    at = _axis(axis[0], x.ndim) if axis and x.ndim else 0
+    slices = _moved(x, at, 0) if axis and x.ndim else reshape(x, shape=(-1,))
+    count = slices.shape[0]
+    rows, order = reshape(slices, shape=(count, math.prod(slices.shape[1:]))), _counting(count)
+    for column in reversed(shapes.unbind(rows, axis=1)):  # each sort is stable, so the first column decides last
+        keys = picked("unique", column, [order])
+        order = picked("unique", order, [ordering.ranking(keys, count=None, descending=False)])
+    rows = picked("unique", rows, [order])
+    differ = logic.not_equal(subscript(rows, index=((1, None, 1),)), subscript(rows, index=((None, -1, 1),)))
+    changes = summaries.any_(differ, axes=(1,), keepdim=False)
+    edge = filling.fill(_number(True, dtypes.bool_), shape=(min(count, 1),))
     opens, closes = shapes.concat(edge, changes, axis=0), shapes.concat(changes, edge, axis=0)
     firsts, lasts = (subscript(ordering.nonzero(marks), index=(EVERYTHING, 0)) for marks in (opens, closes))
-    numbers = placed(
-        "unique", order, [order], ordering.cumsum(cast(opens, dtype=order.dtype), axis=0, reverse=False) - 1
-    )
-    places = picked("unique", order, [firsts]), numbers, lasts - firsts + 1
-    return picked("unique", values, [firsts]), *[cast(place, dtype=dtype_of(dtype)) for place in places]
+    numbers = ordering.cumsum(cast(opens, dtype=order.dtype), axis=0, reverse=False) - 1
+    places = picked("unique", order, [firsts]), placed("unique", order, [order], numbers), lasts - firsts + 1
+    values = _moved(picked("unique", slices, [places[0]]), 0, at)
+    return values, *[cast(place, dtype=dtype_of(dtype)) for place in places]

@@ -30,7 +30,9 @@ stored("expand", "X -> Out")(lambda x, *, expand_times: legacy._tile(x, repeat_t
 
 @stored("expand_as", "X target_tensor -> Out")
 def _expand_as(x: Any, like: Any) -> Any:
-    return legacy._tile(x, repeat_times=tuple(n // m for n, m in zip(like.shape, x.shape)))
+    if any(m == 0 < n for n, m in zip(like.shape, x.shape)):
+        raise errors.invalid_argument("expand_as", f"no repeats of {list(x.shape)} make {list(like.shape)}.")
+    return legacy._tile(x, repeat_times=tuple(n // (m or 1) for n, m in zip(like.shape, x.shape)))
 
 
 def _ids(ids: Any) -> Any:
@@ -283,5 +285,6 @@ def _argsort(x: Any, *, axis: int = -1, descending: bool = False) -> Any:
 
 @stored("searchsorted", "SortedSequence Values -> Out", differentiable=False)
 def _searchsorted(sequence: Any, values: Any, *, out_int32: bool = False, right: bool = False) -> Any:
-    found = ordering.searchsorted(sequence, cast_like(values, sequence), right=right)
+    wide = sequence.dtype if sequence.dtype is values.dtype else dtypes.float64
+    found = ordering.searchsorted(*[cast(each, dtype=wide) for each in (sequence, values)], right=right)
     return cast(found, dtype=dtypes.int32 if out_int32 else dtypes.int64)
