@@ -177,3 +177,12 @@ def test_branches_may_resize_and_differ_in_shape(tmp_path):
 
     for function in (early, resized):
         exported(tmp_path, function, [[None, 3, None, None]], [noise(1, 3, 4, 4), noise(2, 3, 6, 8)])
+
+
+def test_edges_where_onnx_has_other_habits(tmp_path):
+    def edges(x):
+        return F.interpolate(x, [1, 3], mode="bilinear"), F.hardshrink(x.sign() / 2), paddle.log1p(x * 1e-9) * 1e9
+
+    exported(tmp_path, edges, [[None, 2, None, 5]], [noise(1, 2, 4, 5)])
+    with pytest.raises(NotImplementedError, match="bicubic_interp to a size of 1"):
+        exported(tmp_path, lambda x: F.interpolate(x, [1, 3], mode="bicubic"), [[1, 2, 4, 5]], [noise(1, 2, 4, 5)])

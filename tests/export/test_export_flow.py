@@ -166,6 +166,30 @@ def test_a_layer_is_left_as_it_was(tmp_path):
     assert layer.training
 
 
+def _grown(x, entry=lambda row: row):
+    entries = []
+    for row in x:
+        entries.append(entry(row))  # noqa: PERF401
+    return entries
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: paddle.concat(_grown(x, paddle.sum), -1),
+        lambda x: x + len(range(3, x.shape[0])),
+        lambda x: x * (x.shape[0] in {2: "two"}),
+    ],
+)
+def test_python_on_an_unknown_extent(function, tmp_path):
+    round_trip(tmp_path, function, [spec(None, 3)], normal(2, 3), normal(5, 3))
+
+
+def test_a_grown_list_is_joined_only_along_an_axis_that_it_has(tmp_path):
+    with pytest.raises(ValueError, match="axis must be from -2 to 1, but is 5"):
+        paddle.jit.save(lambda x: paddle.stack(_grown(x), 5), tmp_path / "model", [spec(None, 3)])
+
+
 def _two_ranks(x):
     y = x if x.sum() > 0 else x.sum()
     return y + 1
@@ -198,6 +222,7 @@ def _left_alone(x):
         (_left_alone, r"bool\(\) needs the value(.|\n)*return x if"),
         (lambda x: x if x > 0 else -x[:, 0], "it must have one element|a tensor decides"),
         (lambda x: x * np.sum(np.asarray(x)), "needs the values"),
+        (lambda x: _grown(x).pop(), "it can only grow"),
     ],
 )
 def test_what_no_program_can_hold_is_refused(function, message, tmp_path):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from sampan._engine.core import dtypes, errors
 from sampan._engine.core.tensor import Tensor as EngineTensor
@@ -18,6 +18,7 @@ from sampan.base._deferred import merged
 from sampan.tensor import to_tensor
 
 _POSITION = TensorType((1,), dtypes.int64)
+_ONLY_GROWS = "where a tensor decides its length, it can only grow, and only by tensors."
 
 
 class TensorArray:
@@ -26,7 +27,7 @@ class TensorArray:
     def __init__(self, name: str, items: Sequence[Any], later: Sequence[Any], *types: TensorType) -> None:
         writer, self._label = exporter().writer, f"the list {name}"
         if len(later) < len(items) or not all(isinstance(x, EngineTensor | int | float) for x in later):
-            raise refusal(self._label, "where a tensor decides its length, it can only grow, and only by tensors.")
+            raise refusal(self._label, _ONLY_GROWS)
         self._type = self._covering([x if isinstance(x, EngineTensor) else to_tensor(x) for x in later], *types)
         self.block = writer.block
         self._var = writer.declare(writer.fresh("array"), self._type, kind=VarKind.ARRAY)
@@ -83,11 +84,18 @@ class TensorArray:
     def __iter__(self) -> Iterator[Any]:
         raise refusal(self._label, "a tensor decides its length. Use it in paddle.stack or concat, or by index.")
 
+    def _rearrange(self, *_: Any, **__: Any) -> NoReturn:
+        raise refusal(self._label, _ONLY_GROWS)
+
+    pop = insert = remove = clear = reverse = sort = __delitem__ = _rearrange
+
     def joined(self, axis: int, *, stacked: bool) -> Any:
-        shape = list(self._type.shape)
-        if not (shape or stacked):
-            raise errors.invalid_argument("concat", "0-D tensors have no axis to join. Use paddle.stack.")
-        axis %= len(shape) + stacked
+        call, shape = "stack" if stacked else "concat", list(self._type.shape)
+        stacked = stacked or not shape  # as in eager mode, concat takes a 0-D tensor for a vector of one
+        rank = len(shape) + stacked
+        if not -rank <= axis < rank:
+            raise errors.invalid_argument(call, f"axis must be from {-rank} to {rank - 1}, but is {axis}.")
+        axis %= rank
         shape[axis : axis + 1 - stacked] = [UNKNOWN]
         outs = TensorType(tuple(shape), self._type.dtype), TensorType((UNKNOWN,), dtypes.int32)
         return self._read("tensor_array_to_tensor", outs, {"axis": axis, "use_stack": stacked})

@@ -55,7 +55,9 @@ def _settling(values: Iterable[Any], ending: bool) -> Any:
 def _len(value: Any) -> Any:
     if isinstance(value, Traced) and value.ndim:
         return for_user(value._type.shape[0])
-    return value.length() if type(value) is TensorArray else value.count if type(value) is Counted else len(value)
+    if type(value) is Counted:  # an empty range may count backwards
+        return STAND_INS[max](value.count, 0)
+    return value.length() if type(value) is TensorArray else len(value)
 
 
 def _range(*bounds: Any) -> Any:

@@ -39,8 +39,9 @@ def replay(call: str, program: Program, values: dict[str, Any], fetches: Sequenc
         if variable.persistable and variable.name in read and variable.name not in values:
             value = tracer.stored(variable, variable.name)
             value.constant, values[variable.name] = None, tracer.handle(value)
-    _Replay(call, program, values).run(descs)
-    _Replay(call, program, values).operands(fetches)
+    walk = _Replay(call, program, values)
+    walk.run(descs)
+    walk.operands(fetches)  # which raises if one was not made
 
 
 class _Replay:

@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import sys
 import types
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set, ValuesView
 from typing import Any
 
 from sampan._engine.core import dtypes, errors
@@ -159,8 +159,8 @@ def unequal(a: Any, b: Any) -> Any:
 
 
 def among(item: Any, container: Any) -> Any:
-    """`in`. A set is gone through too, since an extent that is not known has no hash to be found by."""
-    plain = isinstance(container, list | tuple | set | frozenset | range)
+    """`in`. A set or a dict is gone through too, since an extent that is not known has no hash to be found by."""
+    plain = isinstance(container, list | tuple | range | Set | Mapping | ValuesView)
     if plain and any(map(is_undecided, (item, *_listed(item), *_listed(container)))):
         return any_of(item is each or equal(item, each) for each in container)
     return item in container

@@ -31,8 +31,8 @@ def exporter() -> Any:
     return mode.tracer
 
 
-def _asked_by_user() -> bool:
-    return not sys._getframe(2).f_globals.get("__name__", "").startswith("sampan.")
+def _asked_by_user(depth: int = 2) -> bool:
+    return not sys._getframe(depth).f_globals.get("__name__", "").startswith("sampan.")
 
 
 def for_user(number: Any) -> Any:
@@ -95,7 +95,7 @@ class Symbol(Traced, Tensor):
         return True
 
     def _stays(self) -> bool:
-        return self._value.constant is None and not sys._getframe(2).f_globals["__name__"].startswith("sampan.")
+        return self._value.constant is None and _asked_by_user(3)
 
     def item(self, *args: int) -> Any:
         """A value that only a run will tell stays a tensor, as in Paddle. So it does in `numpy` and `tolist`."""

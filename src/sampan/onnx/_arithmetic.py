@@ -28,7 +28,6 @@ CONVERSIONS.update(
     square=lambda g, x: g.Mul(x, x),
     rsqrt=lambda g, x: g.Reciprocal(g.Sqrt(x)),
     expm1=lambda g, x: g.Mul(g.Tanh(g.Mul(x, 0.5)), g.Add(g.Exp(x), 1)),  # exact near 0, unlike exp(x) - 1
-    log1p=lambda g, x: g.Log(g.Add(x, 1)),
     log2=lambda g, x: g.Div(g.Log(x), math.log(2)),
     log10=lambda g, x: g.Div(g.Log(x), math.log(10)),
     trunc=lambda g, x: g.Mul(g.Sign(x), g.Floor(g.Abs(x))),
@@ -53,7 +52,7 @@ CONVERSIONS.update(
     hardswish=lambda g, x: g.HardSwish(x) if g.opset >= 14 else g.Mul(x, g.HardSigmoid(x, alpha=1 / 6, beta=0.5)),
     hardsigmoid=lambda g, x, *, slope, offset: g.HardSigmoid(x, alpha=slope, beta=offset),
     hardtanh=lambda g, x, *, t_min, t_max: g.Clip(x, min=t_min, max=t_max),
-    hardshrink=lambda g, x, *, threshold: g.Shrink(x, lambd=threshold, bias=0.0),
+    hardshrink=lambda g, x, *, threshold: g.Where(g.Less(g.Abs(x), threshold), 0, x),
     softshrink=lambda g, x, *, threshold: g.Shrink(x, lambd=threshold, bias=threshold),
     thresholded_relu=lambda g, x, *, threshold: g.Where(g.Greater(x, threshold), x, 0),
     leaky_relu=lambda g, x, *, negative_slope: g.LeakyRelu(x, alpha=negative_slope),
@@ -96,6 +95,14 @@ def _remainder(g: Graph, x: Name, y: Name) -> Name:
 @converts("floor_divide")
 def _floor_divide(g: Graph, x: Name, y: Name) -> Name:
     return g.Div(g.Sub(x, g.Mod(x, y)), y) if x.dtype.kind in "iu" else g.Floor(g.Div(x, y))
+
+
+@converts("log1p")
+def _log1p(g: Graph, x: Name) -> Name:
+    """Near 0, the sum loses the low bits of x, so what it lost is added back."""
+    above = g.Add(x, 1)
+    lost = g.Div(g.Sub(x, g.Sub(above, 1)), above)
+    return g.Add(g.Log(above), g.Where(g.Less(g.Abs(x), 0.5), lost, 0))
 
 
 @converts("atan2")

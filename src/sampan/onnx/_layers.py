@@ -171,7 +171,8 @@ def _dropout(g: Graph, x: Name, _: Name | None, p: Name, *, is_test: bool, mode:
 @_on_images("nearest_interp linear_interp bilinear_interp trilinear_interp bicubic_interp")
 def _interpolate(
     g: Graph, x: Name, size: Name | None, sizes: list[Name] | None, factors: Name | None, *, op: str,
-    scale: list[float], out_d: int, out_h: int, out_w: int, align_corners: bool, align_mode: int, **_: Any,
+    scale: list[float], out_d: int, out_h: int, out_w: int, align_corners: bool, align_mode: int, data_format: str,
+    **_: Any,
 ) -> Name:  # fmt: skip
     rank, nothing = x.rank - 2, None if g.opset >= 13 else np.zeros(0, np.float32)
     if sizes or size or not (factors or (scale and scale[0] > 0)):
@@ -182,7 +183,11 @@ def _interpolate(
         target = {"scales": g.Concat(np.ones(2, np.float32), given, axis=0)}
     mode = {"nearest_interp": "nearest", "bicubic_interp": "cubic"}.get(op, "linear")
     centred = mode == "cubic" or (mode == "linear" and align_mode == 0)
-    mapping = "align_corners" if align_corners else "half_pixel" if centred else "asymmetric"
+    spatial = g.results[0].shape[1:-1] if data_format.endswith("C") else g.results[0].shape[2:]
+    if mode == "cubic" and not align_corners and 1 in spatial:  # Paddle then samples at -0.5, which no mapping does
+        raise Unsupported("to a size of 1")
+    # As in Paddle, and unlike with "half_pixel", a result of one pixel is not taken from the middle.
+    mapping = "align_corners" if align_corners else "pytorch_half_pixel" if centred else "asymmetric"
     rounding = "round_prefer_ceil" if align_corners else "floor"
     return g.Resize(x, roi=nothing, mode=mode, coordinate_transformation_mode=mapping, nearest_mode=rounding, **target)
 

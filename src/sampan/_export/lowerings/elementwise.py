@@ -19,7 +19,7 @@ from sampan._export.extents import Extent
 from sampan._export.tracer import emit, like, lowers
 from sampan._op_names.rows import CODES, all_ops
 
-all_ops()
+all_ops()  # so that OPS holds every family
 
 
 def filled(value: Any, dtype: DType) -> dict[str, Any]:
@@ -71,54 +71,15 @@ def _unary(op: Op, type_: str, **spelling: str) -> None:
 
     @lowers(op)
     def _(out: TensorType, x: Any, **attrs: Any) -> Any:
-        if (op.body and not x.dtype.inexact and out.dtype is x.dtype) or (op.body and x.dtype.kind == "c"):
+        if op.body and (x.dtype.kind == "c" or (not x.dtype.inexact and out.dtype is x.dtype)):
             return NotImplemented
         return emit(type_, like(x, dtype=out.dtype), X=x, **{spelling.get(name, name): attrs[name] for name in attrs})
 
 
-for _name in [
-    "sqrt",
-    "exp",
-    "expm1",
-    "log",
-    "log1p",
-    "tanh",
-    "sigmoid",
-    "erf",
-    "sin",
-    "cos",
-    "tan",
-    "asin",
-    "acos",
-    "atan",
-    "sinh",
-    "cosh",
-    "asinh",
-    "acosh",
-    "atanh",
-    "log2",
-    "log10",
-    "square",
-    "reciprocal",
-    "rsqrt",
-    "lgamma",
-    "erfinv",
-    "conj",
-    "real",
-    "imag",
-    "abs",
-    "relu",
-    "relu6",
-    "softsign",
-    "elu",
-    "selu",
-    "celu",
-    "gelu",
-    "silu",
-    "softplus",
-    "softmax",
-    "log_softmax",
-]:
+_NAMED_ALIKE = """sqrt exp expm1 log log1p tanh sigmoid erf sin cos tan asin acos atan sinh cosh asinh acosh atanh log2
+    log10 square reciprocal rsqrt lgamma erfinv conj real imag abs relu relu6 softsign elu selu celu gelu silu softplus
+    softmax log_softmax"""
+for _name in _NAMED_ALIKE.split():
     _unary(OPS[_name], _name)
 for _name in ("isnan", "isinf", "isfinite"):
     _unary(OPS[_name], f"{_name}_v2")
