@@ -208,6 +208,7 @@ def test_memory_figures(gpu):
     before = cuda.memory_allocated()
     x = paddle.to_tensor(np.ones(1 << 18, "float32"))
     assert cuda.memory_reserved() >= cuda.memory_allocated("gpu:0") >= before + (1 << 20)
+    assert paddle.base.core.device_memory_stat_peak_value("Allocated", 0) >= before + (1 << 20)
     del x
     cuda.empty_cache()
     assert cuda.memory_allocated(0) <= before and cuda.max_memory_allocated() >= before + (1 << 20)

@@ -148,6 +148,16 @@ def test_persistable_variables_can_be_swapped_and_saved(programs, run, tmp_path)
     assert_array_equal(a.get_value(), first)
 
 
+def test_set_state_dict_skips_strangers_and_changes_all_or_nothing(programs, run):
+    a, _ = (static.create_parameter([2], "float32", name) for name in "ab")
+    run()
+    with pytest.warns(UserWarning, match=r"no variables \['c'\]"):
+        programs[0].set_state_dict({"weight": [1, 2], "c": [0], "StructuredToParameterName@@": {"weight": "a"}})
+    with pytest.raises(ValueError, match="b has shape"):
+        programs[0].set_state_dict({"a": [3, 4], "b": [5]})
+    assert_array_equal(a.get_value(), [1, 2])
+
+
 def test_pruning(programs, run):
     a, b = static.data("a", [1, 2]), static.data("b", [1, 2])
     first, second = static.nn.fc(a, 1).sum(), static.nn.fc(b, 1).sum()

@@ -26,9 +26,8 @@ WEIGHTS_SUFFIX = ".pdiparams"
 INFO_SUFFIX = ".pdiparams.info"
 
 _SEAL = b"program %08x weights %08x"
-_PROTOBUF_FIELD = b"\xfa\xff\x07" + bytes(
-    [len(_SEAL % (0, 0))]
-)  # number 16383, which Paddle does not use, and a length
+# Field number 16383, which Paddle does not use, and a length.
+_PROTOBUF_FIELD = b"\xfa\xff\x07" + bytes([len(_SEAL % (0, 0))])
 _JSON_KEY = b',"sampan_crc32":"'
 _SEALED = re.compile(
     b'(?:%s|%s)program ([0-9a-f]{8}) weights ([0-9a-f]{8})(?:"})?\\Z' % (re.escape(_PROTOBUF_FIELD), _JSON_KEY)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sampan._checks import Arguments
 from sampan._engine.core import errors, graph, tape, tracing
 from sampan._engine.core.types import TensorType
-from sampan._op_names import EMPTY, Description
+from sampan._formats.state_dicts import NAME_TABLE
+from sampan._op_names import Description
 from sampan.base import _meaning
 from sampan.base._desc import BlockDesc, OpDesc, OpRole, ProgramDesc, names_in
 from sampan.base._scope import Scope
@@ -195,7 +197,7 @@ class Block:
         with tracing.using(None), tape.recording(False):
             results = _meaning.types_of(desc._described(), standins)
         for name, type_ in results.items():
-            if name != EMPTY and (variable := self._find_var_recursive(name)) is not None:
+            if (variable := self._find_var_recursive(name)) is not None:
                 variable._type = type_
 
     def _remove_op(self, index: int, sync: bool = True) -> None:
@@ -349,10 +351,19 @@ class Program:
         return {variable.name: variable.get_value(scope) for variable in wanted}
 
     def set_state_dict(self, state_dict: Mapping[str, Any], scope: Scope | None = None) -> None:
-        """Copies values into a scope, by the names of this program's variables."""
-        variables = [self.global_block().var(name) for name in state_dict if name not in self._optimizers]
-        for variable in variables:
-            variable.set_value(state_dict[variable.name], scope)
+        """Copies values into a scope, by the names of this program's variables, and warns of any other names.
+
+        If a value has the wrong shape, none is changed.
+        """
+        check = Arguments("set_state_dict").require
+        check(isinstance(state_dict, Mapping), "state_dict", type(state_dict), "a dict", TypeError)
+        names, variables = state_dict.get(NAME_TABLE, {}), self.global_block().vars
+        values = {names.get(key, key): value for key, value in state_dict.items() if key != NAME_TABLE}
+        fitted = {name: variables[name]._fitted(value, scope) for name, value in values.items() if name in variables}
+        for name, array in fitted.items():
+            variables[name].get_value(scope).set(array)
+        if unused := [name for name in values if name not in variables and name not in self._optimizers]:
+            warnings.warn(f"set_state_dict: the program has no variables {unused!s:.400} to set.", stacklevel=2)
 
     def to_string(self, throw_on_error: bool, with_details: bool = False) -> str:
         return str(self)

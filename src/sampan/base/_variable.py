@@ -18,6 +18,7 @@ from sampan.base._var_desc import VarDesc, declared_shape
 from sampan.nn._parameter import EagerParamBase
 from sampan.tensor import Tensor, _indexing
 from sampan.tensor._arguments import as_dtype
+from sampan.tensor._conversion import _imported
 from sampan.tensor._tensor import TensorClass
 from sampan.utils import unique_name
 
@@ -133,12 +134,15 @@ class Variable(Tensor):
 
     def set_value(self, value: Any, scope: Scope | None = None) -> None:
         """Replaces the value in a scope by an array of the same shape."""
+        self.get_value(scope).set(self._fitted(value, scope))
+
+    def _fitted(self, value: Any, scope: Scope | None) -> Array:
         held = self.get_value(scope)
         with tracing.using(None):
             array = np.asarray(value)
         if list(array.shape) != held.shape():
             raise ValueError(f"set_value: {self.name} has shape {held.shape()}, but the value has {list(array.shape)}.")
-        held.set(array if array.dtype == np.uint16 else array.astype(self.dtype.numpy))
+        return _imported(array).astype(self.dtype.numpy)
 
     def __len__(self) -> int:
         if self.shape[:1] == (UNKNOWN,):

@@ -74,7 +74,13 @@ def _create_tensor(
 class _EagerState:
     """This thread's eager settings, under the names that Paddle's tracer has for them."""
 
-    _expected_place = _current_expected_place()
+    @property
+    def _expected_place(self) -> core.Place:
+        return _current_expected_place()
+
+    @_expected_place.setter
+    def _expected_place(self, place: _typing.Any) -> None:
+        _set_expected_place(place)
 
     @property
     def _amp_dtype(self) -> str:

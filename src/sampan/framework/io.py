@@ -318,7 +318,7 @@ _transformed_from_lodtensor = _is_array
 
 
 def _to_LodTensor(ndarray: NDArray[Any]) -> Any:
-    from sampan.base._scope import DenseTensor
+    from sampan.tensor._dense import DenseTensor
 
     Arguments("_to_LodTensor").require(_is_array(ndarray), "ndarray", ndarray, "a NumPy array", TypeError)
     tensor = DenseTensor()

@@ -1,4 +1,4 @@
-"""Which model a predictor runs, and Paddle's switches. Only the model changes what is computed."""
+"""Which model a predictor runs, and Paddle's switches. None of those changes a result."""
 
 from __future__ import annotations
 

@@ -79,8 +79,8 @@ def convert_to_mixed_precision(
 ) -> None:  # fmt: skip
     """Not available: it prepares a model for accelerators."""
     raise NotImplementedError(
-        "convert_to_mixed_precision is not available: the predictor runs on the CPU, where half precision is computed "
-        "in float32 anyway. Give it the float32 model."
+        "convert_to_mixed_precision is not available: the predictor runs a model in the dtypes that it was saved with. "
+        "Give it the float32 model."
     )
 
 

@@ -58,9 +58,8 @@ class Tensor:
             raise errors.unimplemented("copy_from_cpu", "tensors of strings are not supported. Tokenize them first.")
         Arguments("copy_from_cpu").require(isinstance(data, np.ndarray), "data", type(data), "an array", TypeError)
         data = _imported(data)
-        if (
-            dtype := dtypes.BY_NUMPY.get(data.dtype.newbyteorder("=") if not data.dtype.isnative else data.dtype)
-        ) is None:
+        dtype = dtypes.BY_NUMPY.get(data.dtype if data.dtype.isnative else data.dtype.newbyteorder("="))
+        if dtype is None:
             raise errors.unimplemented("copy_from_cpu", f"no tensor holds {data.dtype} data. Use astype().")
         type_ = TensorType(data.shape, dtype).dense()
         np.copyto(array := buffers.allocator(type_)(), data)

@@ -9,7 +9,7 @@ from typing import Any
 from sampan._engine import ops
 from sampan._engine.core import dtypes, modes
 from sampan._engine.core.dtypes import DType
-from sampan._op_names import EMPTY, forms
+from sampan._op_names import forms
 from sampan.amp._policy import Policy
 from sampan.base import _meaning
 from sampan.base._builder import builder, current_block
@@ -66,7 +66,7 @@ class _Rewriter:
         for name, variable in reads.items():
             desc._rename_input(name, variable.name)
         block.ops.append(op)
-        written = [name for name in names_in(desc._outputs) if name != EMPTY]
+        written = names_in(desc._outputs)
         for name in written:
             self._forms.pop(name, None)
         if all(name == variable.name for name, variable in reads.items()):
