@@ -4,6 +4,7 @@ import gc
 import threading
 import weakref
 
+import numpy as np
 import pytest
 
 import sampan as paddle
@@ -175,3 +176,8 @@ def test_threads_that_share_a_leaf_lose_no_gradient(monkeypatch):
     monkeypatch.setattr(leaves, "summed", overtaken)
     (x * 100).backward()
     assert x.grad.item() == 111
+
+
+def test_numpy_reads_a_jacobian():
+    x = leaf(1, 2)
+    assert np.array(paddle.autograd.jacobian(x * x, x)).tolist() == [[2, 0], [0, 4]]

@@ -1,3 +1,5 @@
+import collections
+
 import pytest
 
 import sampan as paddle
@@ -116,3 +118,9 @@ def test_saved_tensors_are_checked_and_freed():
     x.zero_()
     with pytest.raises(RuntimeError, match="inplace"):
         spoilt.backward()
+
+
+def test_a_named_tuple_of_results_keeps_its_names():
+    pair, x = collections.namedtuple("Pair", "doubled tripled"), leaf(1)
+    layer(lambda ctx, x: pair(x * 2, x * 3), lambda ctx, a, b: 2 * a + 3 * b)(x).tripled.backward()
+    assert x.grad.item() == 3

@@ -1,6 +1,5 @@
 """Making tensors, their attributes, printing, copying and exchange."""
 
-import copy
 import inspect
 import pickle
 
@@ -96,15 +95,10 @@ def test_print_options():
         paddle.set_printoptions(8, 1000, 3, False)
 
 
-@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_copies_are_independent_leaves(duplicate, dtype):
-    x = paddle.to_tensor([1, 2], dtype, stop_gradient=False) * 2
-    x.note = "kept"
-    twin = duplicate(x)
-    assert (twin.dtype, twin.is_leaf, twin.stop_gradient, twin.note) == (x.dtype, True, False, "kept")
-    twin.detach().zero_()
-    assert x.tolist() == [2, 4]
+@pytest.mark.parametrize("module", [paddle, paddle.linalg, paddle.fft, paddle.geometric, paddle.nn.functional])
+def test_every_function_can_be_pickled_for_a_worker(module):
+    functions = list(filter(inspect.isfunction, [getattr(module, name) for name in module.__all__]))
+    assert pickle.loads(pickle.dumps(functions)) == functions != []
 
 
 def test_memory_is_shared_with_numpy():

@@ -95,6 +95,9 @@ class Jacobian:
             raise AttributeError(name)
         return getattr(self[...], name)
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return self[...].__array__(dtype)
+
     __add__, __radd__ = _on_values(operator.add), _on_values(operator.add, True)
     __sub__, __rsub__ = _on_values(operator.sub), _on_values(operator.sub, True)
     __mul__, __rmul__ = _on_values(operator.mul), _on_values(operator.mul, True)

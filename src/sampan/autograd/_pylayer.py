@@ -23,10 +23,14 @@ def _flattened(values: Iterable[Any]) -> list[Any]:
     return [tensor for value in values for tensor in _tensors_in(value)]
 
 
+def _in_the_form_of(model: Any, items: list[Any]) -> Any:
+    """A list, a tuple or a named tuple."""
+    return items if isinstance(model, list) else getattr(type(model), "_make", tuple)(items)
+
+
 def _replaced(value: Any, function: Callable[[Any], Any]) -> Any:
     if isinstance(value, list | tuple) and _tensors_in(value):
-        items = [function(item) if isinstance(item, Tensor) else item for item in value]
-        return items if isinstance(value, list) else tuple(items)
+        return _in_the_form_of(value, [function(item) if isinstance(item, Tensor) else item for item in value])
     return function(value) if isinstance(value, Tensor) else value
 
 
@@ -170,7 +174,7 @@ class PyLayer:
         context._saved = context._constants = context._not_inplace = ()
         remaining = iter(outputs)
         wrapped = [_replaced(value, lambda _: next(remaining)) for value in results]
-        return wrapped[0] if results is not returned else wrapped if isinstance(returned, list) else tuple(wrapped)
+        return _in_the_form_of(returned, wrapped) if results is returned else wrapped[0]
 
 
 def _made_after(tensor: Tensor, node: tape.GradNode) -> bool:

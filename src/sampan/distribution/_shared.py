@@ -37,7 +37,7 @@ def parameters(call: object, **given: float | Tensor) -> list[Tensor]:
         check_kind(call, name, value, Real, EngineTensor)
     values: list[Any] = list(given.values())
     dtype = next((x.dtype for x in values if not isinstance(x, Real) and x.dtype.inexact), paddle.get_default_dtype())
-    tensors: Any = [paddle.full([], x, dtype) if isinstance(x, Real) else x for x in values]
+    tensors: Any = [x if paddle.is_tensor(x) else paddle.full([], x, dtype) for x in values]
     if len(tensors) > 1:
         tensors = [x if x.dtype.inexact else x.astype(dtype) for x in tensors]
     return list(tensors if len({each._type.shape for each in tensors}) == 1 else paddle.broadcast_tensors(tensors))

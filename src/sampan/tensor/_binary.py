@@ -19,7 +19,7 @@ from sampan._engine.core.tensor import Number, scalar
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.ops import activations, arithmetic, basic, elementary, transcendental
 from sampan.tensor._arguments import as_ints, as_number, as_tensors, check_choice
-from sampan.tensor._calling import api, inplace, named
+from sampan.tensor._calling import api, inplace, named, of_caller
 from sampan.tensor._promotion import converted, floating, like, promote
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def binary(op: Op, doc: str, call: str = "", swapped: bool = False) -> Callable[
     def function(x: Tensor, y: Operand, name: str | None = None, *, out: Tensor | None = None) -> Tensor:
         return apply(op, promote(call, y, x) if swapped else promote(call, x, y))
 
-    return api(named(function, call, doc))
+    return of_caller(api(named(function, call, doc)))
 
 
 multiply = mul = binary(arithmetic.multiply, "x times y.")

@@ -253,6 +253,12 @@ def named(function: F, name: str, doc: str) -> F:
     return function
 
 
+def of_caller(function: F) -> F:
+    """For a factory that other modules call: pickle must look for the function in theirs."""
+    function.__module__ = sys._getframe(2).f_globals["__name__"]
+    return function
+
+
 def _named_after(function: F, variant: Callable[..., Any], doc: str) -> F:
     signature = inspect.signature(function)
     kept = [parameter for name, parameter in signature.parameters.items() if name != "out"]

@@ -16,7 +16,7 @@ from sampan._engine.ops import arithmetic, basic, elementary, special, transcend
 from sampan._engine.ops import complex as parts
 from sampan.framework.dtype import finfo
 from sampan.tensor._arguments import as_int
-from sampan.tensor._calling import api, inplace, named
+from sampan.tensor._calling import api, inplace, named, of_caller
 from sampan.tensor._promotion import converted, floating
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def unary(call: str, compute: Callable[[Any], Any], doc: str, has_out: bool = Tr
         return compute(x)
 
     function: Callable[..., Tensor] = with_out if has_out else plain
-    return api(named(function, call, doc))
+    return of_caller(api(named(function, call, doc)))
 
 
 def _fractional(op: Op, doc: str, has_out: bool = True) -> Callable[..., Tensor]:
