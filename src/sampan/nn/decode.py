@@ -15,6 +15,7 @@ from sampan.framework._mode import in_dynamic_mode
 from sampan.nn import functional as F
 from sampan.nn.layer._cells import extent, first_leaf, mapped
 from sampan.tensor import Tensor, concat, full, stack, topk, zeros_like
+from sampan.tensor._blaming import explained
 
 __all__ = ["BeamSearchDecoder", "Decoder", "dynamic_decode"]
 
@@ -138,6 +139,7 @@ class BeamSearchDecoder(Decoder):
         return True
 
 
+@explained
 def dynamic_decode(
     decoder: Decoder,
     inits: Any = None,

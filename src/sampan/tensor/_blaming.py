@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import dis
+import functools
 import inspect
 import re
 from collections.abc import Callable, Mapping
 from traceback import walk_tb
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from sampan._engine.core import origins
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 _RAW = (ArithmeticError, AttributeError, IndexError, TypeError, ValueError)
 _BENEATH = ("numpy", "scipy")
@@ -17,7 +20,7 @@ _NUMBERS = {"int", "Ints", "float", "Number"}
 _CONTAINERS = {"Sequence", "list", "tuple", "Tensor", "None"}
 
 
-def is_raw(error: BaseException) -> bool:
+def _is_raw(error: BaseException) -> bool:
     """Whether Python or NumPy wrote the message, with none of the user's code between the call and the failure."""
     if not isinstance(error, _RAW) or (entry := error.__traceback__) is None:
         return False
@@ -44,7 +47,7 @@ def _is_culprit(value: Any, wanted: set[str], message: str) -> bool:
     if isinstance(value, list | tuple):
         return any(_is_culprit(item, wanted - {"None"}, message) for item in value)
     if isinstance(value, str):
-        return "'str'" in message or repr(value) in message
+        return repr(value) in message or "str" in re.findall(r"\w+", message)
     if value is None:
         return "None" not in wanted and "NoneType" in message
     return type(value) is float and not wanted & {"float", "Number"} and "'float'" in message
@@ -52,13 +55,28 @@ def _is_culprit(value: Any, wanted: set[str], message: str) -> bool:
 
 def explain(error: Exception, function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
     """Raises an error that names the argument which is no number, or else puts the call's name before the message."""
-    if not is_raw(error) or len(error.args) != 1:
+    if not _is_raw(error) or len(error.args) != 1:
         return
-    call, message = function.__name__, vars(error).setdefault("_raw", str(error))  # the outermost call is the user's
+    call = type(args[0]).__name__ if function.__name__ == "__init__" else function.__name__
+    message = vars(error).setdefault("_raw", str(error))  # without an inner call's name: the outermost is the user's
     parameters = inspect.signature(function).parameters
     for name, value in (dict(zip(parameters, args)) | dict(kwargs)).items():
         if name in parameters and (wanted := _wanted(parameters[name])) and _is_culprit(value, wanted, message):
             kind = "numbers" if wanted & {"float", "Number"} else "integers"
             named = ValueError if isinstance(error, ValueError) else TypeError
             raise named(f"{call}: {name} takes {kind}, but is {value!r:.80}. (InvalidType)") from None
-    error.args = (message if f"{call}()" in message else f"{call}: {message}",)
+    error.args = (message if f"{function.__name__}()" in message else f"{call}: {message}",)
+
+
+def explained(function: F) -> F:
+    """`explain`, for a function or an `__init__` that has no other wrapper and is not on a hot path."""
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except Exception as error:
+            explain(error, function, args, kwargs)
+            raise
+
+    return cast(F, wrapper)

@@ -14,6 +14,7 @@ from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.ops import anchors as anchor_ops
 from sampan._engine.ops import checks, suppression, yolo
 from sampan.tensor._arguments import as_ints
+from sampan.tensor._blaming import explained
 from sampan.vision._sampling import tensors
 
 
@@ -58,6 +59,7 @@ def nms(
     return kept if top_k is None else kept[:top_k]
 
 
+@explained
 def matrix_nms(
     bboxes: Tensor,
     scores: Tensor,
@@ -91,6 +93,7 @@ def matrix_nms(
     return out, counts if return_rois_num else None, index if return_index else None
 
 
+@explained
 def generate_proposals(
     scores: Tensor,
     bbox_deltas: Tensor,
@@ -127,6 +130,7 @@ def generate_proposals(
     return boxes, chances, counts if return_rois_num else None
 
 
+@explained
 def distribute_fpn_proposals(
     fpn_rois: Tensor,
     min_level: int,
@@ -164,6 +168,7 @@ def distribute_fpn_proposals(
     return found[:levels], restore, found[levels:]
 
 
+@explained
 def prior_box(
     input: Tensor,
     image: Tensor,
@@ -196,6 +201,7 @@ def prior_box(
     )
 
 
+@explained
 def box_coder(
     prior_box: Tensor,
     prior_box_var: Tensor | Sequence[float],
@@ -225,6 +231,7 @@ def box_coder(
     )
 
 
+@explained
 def yolo_box(
     x: Tensor,
     img_size: Tensor,
@@ -252,6 +259,7 @@ def yolo_box(
     )
 
 
+@explained
 def yolo_loss(
     x: Tensor,
     gt_box: Tensor,

@@ -11,6 +11,7 @@ from sampan.nn import Layer, functional
 from sampan.nn.functional._windows import per_axis
 from sampan.static.nn.common import _for_filters
 from sampan.tensor import Tensor
+from sampan.tensor._blaming import explained
 
 __all__ = ["Conv2D", "Conv2DTranspose", "Conv3D", "Conv3DTranspose", "Pool2D"]
 
@@ -18,6 +19,7 @@ __all__ = ["Conv2D", "Conv2DTranspose", "Conv3D", "Conv3DTranspose", "Pool2D"]
 class _Convolution(Layer):
     _function: str  # in nn.functional
 
+    @explained
     def __init__(
         self, num_channels: int, num_filters: int, filter_size: Any, stride: Any = 1, padding: Any = 0,
         dilation: Any = 1, groups: int | None = None, param_attr: Any = None, bias_attr: Any = None,
@@ -66,6 +68,7 @@ class Conv2DTranspose(_Convolution):
 
     _function = "conv2d_transpose"
 
+    @explained
     def __init__(
         self, num_channels: int, num_filters: int, filter_size: Any, output_size: Any = None, padding: Any = 0,
         stride: Any = 1, dilation: Any = 1, groups: int | None = None, param_attr: Any = None, bias_attr: Any = None,
@@ -84,6 +87,7 @@ class Conv3DTranspose(_Convolution):
 
     _function = "conv3d_transpose"
 
+    @explained
     def __init__(
         self, num_channels: int, num_filters: int, filter_size: Any, padding: Any = 0, stride: Any = 1,
         dilation: Any = 1, groups: int | None = None, param_attr: Any = None, bias_attr: Any = None,

@@ -14,6 +14,7 @@ from sampan.fluid.layers._norms import _over_spectral_norm
 from sampan.framework._mode import static_builder
 from sampan.nn import Layer, functional
 from sampan.tensor import Tensor
+from sampan.tensor._blaming import explained
 
 __all__ = ["BatchNorm", "GroupNorm", "InstanceNorm", "LayerNorm", "SpectralNorm"]
 
@@ -100,6 +101,7 @@ class GroupNorm(Layer):
 class SpectralNorm(Layer):
     """`fluid.layers.spectral_norm` for weights of one shape."""
 
+    @explained
     def __init__(
         self,
         weight_shape: Sequence[int],

@@ -21,6 +21,7 @@ from sampan.fluid.layers._windows import conv2d
 from sampan.fluid.layers.tensor import range as counting
 from sampan.nn import functional
 from sampan.tensor import Tensor
+from sampan.tensor._blaming import explained
 
 __all__ = [
     "anchor_generator", "box_clip", "box_coder", "box_decoder_and_assign",
@@ -126,6 +127,7 @@ def _ssd_sizes(levels: int, base: float, lowest: int, highest: int) -> tuple[lis
     return [base * n / 100 for n in (10, *percents)], [base * n / 100 for n in (20, *[n + step for n in percents])]
 
 
+@explained
 def multi_box_head(
     inputs: Sequence[Tensor], image: Tensor, base_size: int, num_classes: int, aspect_ratios: Any,
     min_ratio: int | None = None, max_ratio: int | None = None, min_sizes: Any = None, max_sizes: Any = None,

@@ -18,6 +18,7 @@ from sampan._engine.ops import losses, normalization
 from sampan.framework._mode import static_builder
 from sampan.tensor import Tensor
 from sampan.tensor._arguments import check_tensor
+from sampan.tensor._blaming import explained
 from sampan.tensor._calling import api
 
 __all__ = ["embedding", "embedding_renorm_", "one_hot"]
@@ -42,6 +43,7 @@ def _padding_row(call: str, padding_idx: int | None, height: int) -> int | None:
     return operator.index(padding_idx) % height
 
 
+@explained
 def embedding_renorm_(x: Tensor, weight: Tensor, max_norm: float, norm_type: float = 2.0) -> Tensor:
     """Shrinks those rows of `weight` that x names and whose norm is over `max_norm`, in place."""
     with tape.recording(False):

@@ -20,6 +20,7 @@ from sampan.nn.initializer import Constant, Uniform
 from sampan.nn.layer.layers import Layer
 from sampan.tensor import Tensor, full
 from sampan.tensor._arguments import check_tensor
+from sampan.tensor._blaming import explained
 
 
 def mapped(function: Callable[..., Any], *nests: Any) -> Any:
@@ -138,6 +139,7 @@ class _Cell(RNNCellBase):
 class SimpleRNNCell(_Cell):
     """tanh or relu of a weighted sum of the input and the state."""
 
+    @explained
     def __init__(
         self,
         input_size: int,
@@ -165,6 +167,7 @@ class SimpleRNNCell(_Cell):
 class GRUCell(_Cell):
     """One step of a gated recurrent unit. The rows of a weight are the reset, update and candidate gates'."""
 
+    @explained
     def __init__(
         self,
         input_size: int,
@@ -186,6 +189,7 @@ class GRUCell(_Cell):
 class LSTMCell(_Cell):
     """One step of long short-term memory. The rows of a weight are the input, forget, candidate and output gates'."""
 
+    @explained
     def __init__(
         self,
         input_size: int,

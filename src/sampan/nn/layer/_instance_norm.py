@@ -13,6 +13,7 @@ from sampan.nn.initializer import Constant, Normal
 from sampan.nn.layer._settings import Ranked, describe
 from sampan.nn.layer.layers import Layer
 from sampan.tensor import Tensor
+from sampan.tensor._blaming import explained
 from sampan.tensor._calling import api
 
 
@@ -45,6 +46,7 @@ class SpectralNorm(Layer):
     Every call iterates from the same two vectors. `paddle.nn.utils.spectral_norm` carries its estimate forward.
     """
 
+    @explained
     def __init__(
         self,
         weight_shape: Sequence[int],

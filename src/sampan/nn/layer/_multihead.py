@@ -14,6 +14,7 @@ from sampan.nn.layer.common import Linear
 from sampan.nn.layer.layers import Layer
 from sampan.tensor import Tensor, concat, full, matmul, reshape, transpose
 from sampan.tensor._arguments import check_tensor, known_extent
+from sampan.tensor._blaming import explained
 from sampan.tensor._calling import deferrable
 
 _SWAP = [0, 2, 1, 3]  # between [batch, length, heads, size] and [batch, heads, length, size]
@@ -71,6 +72,7 @@ class MultiHeadAttention(Layer):
     StaticCache = collections.namedtuple("StaticCache", ["k", "v"])
     Cache.__qualname__, StaticCache.__qualname__ = "MultiHeadAttention.Cache", "MultiHeadAttention.StaticCache"
 
+    @explained
     def __init__(
         self,
         embed_dim: int,

@@ -19,6 +19,7 @@ from sampan.nn.layer.container import LayerList
 from sampan.nn.layer.layers import Layer
 from sampan.tensor import Tensor
 from sampan.tensor._arguments import check_tensor
+from sampan.tensor._blaming import explained
 
 __all__ = ["GRU", "LSTM", "RNN", "BiRNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCellBase", "SimpleRNN", "SimpleRNNCell"]
 __all__ += ["birnn", "rnn"]
@@ -219,6 +220,7 @@ class RNNBase(LayerList):
 class SimpleRNN(RNNBase):
     """Layers of `SimpleRNNCell`. The state is one tensor."""
 
+    @explained
     def __init__(
         self,
         input_size: int,
@@ -243,6 +245,7 @@ class SimpleRNN(RNNBase):
 class GRU(RNNBase):
     """Layers of gated recurrent units. The state is one tensor."""
 
+    @explained
     def __init__(
         self,
         input_size: int,
@@ -264,6 +267,7 @@ class GRU(RNNBase):
 class LSTM(RNNBase):
     """Layers of long short-term memory. The states are a pair (h, c)."""
 
+    @explained
     def __init__(
         self,
         input_size: int,

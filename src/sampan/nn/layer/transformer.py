@@ -21,6 +21,7 @@ from sampan.nn.layer.layers import Layer
 from sampan.nn.layer.norm import LayerNorm
 from sampan.tensor import Tensor, full, triu
 from sampan.tensor._arguments import check_tensor
+from sampan.tensor._blaming import explained
 
 __all__ = [
     "MultiHeadAttention",
@@ -39,6 +40,7 @@ class _Block(Layer):
 
     _ATTENTIONS: tuple[str, ...]
 
+    @explained
     def __init__(
         self,
         d_model: int,

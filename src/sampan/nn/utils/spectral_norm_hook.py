@@ -18,6 +18,7 @@ from sampan.nn.layer.layers import Layer
 from sampan.nn.utils._reparametrizing import WeightHook
 from sampan.tensor import randn
 from sampan.tensor._arguments import as_axis
+from sampan.tensor._blaming import explained
 
 __all__ = ["SpectralNorm", "spectral_norm"]
 
@@ -63,6 +64,7 @@ class SpectralNorm(WeightHook):
         return hook
 
 
+@explained
 def spectral_norm(
     layer: _L, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
 ) -> _L:

@@ -14,6 +14,7 @@ from sampan.nn.initializer import Constant
 from sampan.nn.initializer._fixed import Computed
 from sampan.nn.layer.layers import Layer
 from sampan.nn.utils._reparametrizing import WeightHook
+from sampan.tensor._blaming import explained
 
 __all__ = ["WeightNorm", "norm_except_dim", "remove_weight_norm", "weight_norm"]
 
@@ -68,6 +69,7 @@ class WeightNorm(WeightHook):
             delattr(layer, self.name + suffix)
 
 
+@explained
 def weight_norm(layer: _L, name: str = "weight", dim: int | None = 0) -> _L:
     """Replaces the parameter `name` by `name_v` and `name_g`, with one length for each position along `dim`.
 
@@ -77,6 +79,7 @@ def weight_norm(layer: _L, name: str = "weight", dim: int | None = 0) -> _L:
     return layer
 
 
+@explained
 def remove_weight_norm(layer: _L, name: str = "weight") -> _L:
     """Makes the weight a plain parameter again, with its present values."""
     if (key := WeightNorm._key_in(layer, name)) is None:

@@ -13,6 +13,7 @@ import numpy as np
 from sampan import Tensor
 from sampan._checks import Arguments
 from sampan._engine.core.tensor import Tensor as EngineTensor
+from sampan.tensor._blaming import explained
 from sampan.vision.transforms import functional_cv2, functional_pil, functional_tensor
 
 __all__: list[str] = []
@@ -107,6 +108,7 @@ def _get_affine_matrix(center: Any, angle: float, translate: Any, scale: float, 
     return np.column_stack([linear, center - linear @ np.add(center, translate)]).ravel().tolist()
 
 
+@explained
 def affine(
     img: Any,
     angle: float,
@@ -134,6 +136,7 @@ def affine(
     return backend.affine(img, _get_affine_matrix(pivot, angle, translate, scale, shears), interpolation, fill)
 
 
+@explained
 def rotate(
     img: Any,
     angle: float,
@@ -160,6 +163,7 @@ def _get_perspective_coeffs(startpoints: Any, endpoints: Any) -> list[float]:
     return np.linalg.lstsq(np.array(rows), starts.ravel(), rcond=None)[0].tolist()
 
 
+@explained
 def perspective(img: Any, startpoints: Any, endpoints: Any, interpolation: str = "nearest", fill: Any = 0) -> Any:
     """The projection that takes four points (x, y) to four others."""
     if _is_numpy_image(img):
@@ -180,6 +184,7 @@ def normalize(img: Any, mean: Any, std: Any, data_format: str = "CHW", to_rgb: b
     return functional_cv2.normalize(array, mean, std, data_format, to_rgb)
 
 
+@explained
 def erase(img: Any, i: int, j: int, h: int, w: int, v: Any, inplace: bool = False) -> Any:
     """Sets the rectangle of `h` rows from `i` and `w` columns from `j` to `v`."""
     return _backend(img).erase(img, i, j, h, w, v, inplace)

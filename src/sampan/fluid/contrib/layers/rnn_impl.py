@@ -10,6 +10,7 @@ from sampan import tensor
 from sampan.fluid.layers._cells import Activation, BasicGRUUnit, BasicLSTMUnit, RNNCell, rnn, running_at, suffixed
 from sampan.nn import functional
 from sampan.tensor import Tensor
+from sampan.tensor._blaming import explained
 
 __all__ = ["BasicGRUUnit", "BasicLSTMUnit", "basic_gru", "basic_lstm"]
 
@@ -56,6 +57,7 @@ def _dropping(chance: float | None, mode: Any) -> Callable[[Tensor], Tensor]:
     return lambda x: functional.dropout(x, chance, mode=mode) if chance else x
 
 
+@explained
 def basic_gru(
     input: Tensor, init_hidden: Tensor | None, hidden_size: int, num_layers: int = 1,
     sequence_length: Tensor | None = None, dropout_prob: float = 0.0, bidirectional: bool = False,
@@ -71,6 +73,7 @@ def basic_gru(
     )  # fmt: skip
 
 
+@explained
 def basic_lstm(
     input: Tensor, init_hidden: Tensor | None, init_cell: Tensor | None, hidden_size: int, num_layers: int = 1,
     sequence_length: Tensor | None = None, dropout_prob: float = 0.0, bidirectional: bool = False,
