@@ -2,8 +2,8 @@
 
 The work is done in child processes, in a scratch folder, with capped memory and time, and with no sockets or further
 processes. It ends with the public names that it did not reach, and its totals. A call is `answered`, is `refused` by a
-check of ours, or ends in Python's or NumPy's own message, which is `raw` unless it is `named` after the call. The
-faults are:
+check of ours, is `too large` for the cap, or ends in Python's or NumPy's own message, which is `raw` unless it is
+`named` after the call. The faults are:
 
     crash       the process died
     hang        the call used up its time
@@ -17,8 +17,10 @@ tests/abuse/ holds the names, the right calls, the wrong values, and in excused.
 
 import argparse
 import collections
+import functools
 import gc
 import json
+import multiprocessing
 import os
 import re
 import resource
@@ -30,12 +32,13 @@ import time
 import traceback
 import warnings
 import zlib
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
 ROOM = 1 << 30
 SLIPS = (NameError, RecursionError, SystemError, StopIteration, ZeroDivisionError)
-ORDINARY = ("refused", "named", "raw", "answered", "excused")
+ORDINARY = ("refused", "named", "raw", "too large", "answered", "excused")
 WAYS = ("eager", "fluid", "script")
 IDLE = 8  # seconds
 PIPE = 200  # far from the small integers that stand in for paths, which `open` takes for descriptors
@@ -102,6 +105,8 @@ def judge(outcome, wrong):
     detail = f"{type(error).__name__}: {error!s:.150} [{frame.filename.rpartition('sampan/')[2]}:{frame.lineno}]"
     if "/sampan/" in frame.filename and frame.line.startswith("raise"):
         return "refused", detail
+    if isinstance(error, MemoryError):
+        return "too large", detail
     slipped = isinstance(error, SLIPS) or (isinstance(error, AssertionError) and not error.args)
     return "internal" if slipped else "named" if {"_raw", "_op"} & vars(error).keys() else "raw", detail
 
@@ -144,7 +149,7 @@ def abuse(runner, seen, options, tell):
             call = f"{place.label} {place.name}={wrong.name}"
             if call not in seen and drawn(call, options.share, options.seed) and re.search(options.only, call):
                 seen.add(call)
-                if not excused("hang", call):
+                if zlib.adler32(call.encode()) % options.jobs == options.job and not excused("hang", call):
                     tell("trying", call, runner.line.source)
                     limit(options.seconds * (2 if runner.line.way == "script" else 1))
                     tell("verdict", *attempt(runner, place, wrong, options))
@@ -164,7 +169,7 @@ def work(lines, start, seen, options, tell):
             tell("trying", source, piece.source)
             limit(10 * options.seconds)
             if "gives" not in (outcome := (runner := Runner(piece))()):
-                if is_script:
+                if is_script and not options.job:
                     tell("verdict", "broken", repr(outcome["raises"]))
                 continue
             seen |= runner.labels
@@ -207,9 +212,9 @@ def serve(pipe, folder, *arguments):
         os._exit(status)
 
 
-def sweep(lines, options, folder, seen):
+def sweep(lines, options, folder):
     """Gives (verdict, call, source, detail) for each wrong call."""
-    start, status, call, source = 0, AGAIN, "", ""
+    start, seen, status, call, source = 0, set(), AGAIN, "", ""
     while status:
         reading, writing = os.pipe()
         if not (child := os.fork()):
@@ -233,13 +238,23 @@ def sweep(lines, options, folder, seen):
             yield "hang" if status == -signal.SIGPROF else "crash", call, source, f"status {status}"
 
 
-def report_reach(seen):
+def tally(lines, options, folder, job):
+    """Prints the findings of one job. Gives its count of each verdict, and the labels that it called wrongly."""
+    options.job, counts, reached = job, collections.Counter(), set()
+    for verdict, call, source, detail in sweep(lines, options, folder):
+        counts[verdict := "excused" if verdict not in ORDINARY and excused(verdict, call) else verdict] += 1
+        reached.add(call.partition(" ")[0].removesuffix("()"))
+        if options.verbose or verdict not in ORDINARY:
+            print("\t".join(re.sub(r"\s*\n\s*", "; ", part) for part in (verdict, call, detail, source)), flush=True)
+    return counts, reached
+
+
+def report_reach(reached):
     """Lists the public names that no wrong call reached, by reason."""
     from abuse.surface import LABELS, left_out, parameters
     from abuse.wrongs import can_be_wrong
 
     reasons = collections.defaultdict(list)
-    reached = {call.partition(" ")[0].removesuffix("()") for call in seen if "=" in call and "as it is" not in call}
     for called, label in LABELS.items():
         if label in reached:
             reasons["reached"].append(label)
@@ -270,13 +285,11 @@ def run(options, folder):
     ways = options.ways or (WAYS[:2] if options.kernels else WAYS)  # a script gives nothing to compare
     lines = [line for line in lines if line.way in ways]
     gc.freeze()  # or each child would copy the heap as it collects
-    counts, seen = collections.Counter(), set()
-    for verdict, call, source, detail in sweep(lines, options, folder, seen):
-        counts[verdict := "excused" if verdict not in ORDINARY and excused(verdict, call) else verdict] += 1
-        if options.verbose or verdict not in ORDINARY:
-            print(*[re.sub(r"\s*\n\s*", "; ", part) for part in (verdict, call, detail, source)], sep="\t", flush=True)
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("fork")) as pool:
+        shares = list(pool.map(functools.partial(tally, lines, options, folder), range(options.jobs)))
+    counts = sum((counts for counts, _ in shares), collections.Counter())
     if options.part == options.share == 1 and not (options.lines or options.only or options.ways):
-        report_reach(seen)
+        report_reach(set().union(*[reached for _, reached in shares]))
     faults = sum(count for verdict, count in counts.items() if verdict not in ORDINARY)
     named, raw = (counts[kind] / max(sum(counts[each] for each in ORDINARY[:3]), 1) for kind in ("named", "raw"))
     print(f"{counts.total()} wrong calls in {time.monotonic() - began:.0f} s: {dict(counts.most_common())}")
@@ -294,6 +307,7 @@ def main():
     parser.add_argument("--only", default="", help="one that 'name argument=value' must contain")
     parser.add_argument("--part", type=float, default=1, help="the fraction of the right calls to draw")
     parser.add_argument("--share", type=float, default=1, help="the fraction of the wrong values to draw")
+    parser.add_argument("--jobs", type=int, default=1, help="the processes that share the wrong calls")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--seconds", type=float, default=3, help="of CPU for one call")
     parser.add_argument("--folder", help="a scratch folder to keep, with its compiled kernels")

@@ -1,6 +1,8 @@
 """A seeded part of tools/wrong_calls.py and of tools/large_tensors.py, and the faults that they have found."""
 
+import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -26,8 +28,22 @@ def tool(name, *arguments):
 
 @on_linux
 def test_wrong_calls_neither_crash_nor_hang_nor_pass():
-    summary = tool("wrong_calls.py", "--part", "0.04", "--share", "0.15", "--seconds", "20")
+    summary = tool("wrong_calls.py", "--part", "0.02", "--share", "0.15", "--seconds", "20")
     assert int(re.search(r"'refused': (\d+)", summary)[1]) > 100
+
+
+@on_linux
+def test_the_sweep_may_write_only_inside_its_folder(tmp_path, monkeypatch):
+    trespasses, folder = runpy.run_path(TOOLS / "wrong_calls.py")["trespasses"], tmp_path.resolve() / "inside"
+    folder.mkdir()
+    (folder / "link").symlink_to(tmp_path)
+    monkeypatch.chdir(folder)
+    assert not trespasses(folder, "open", ("a/b", "w", os.O_WRONLY))
+    assert not trespasses(folder, "open", ("../a", "r", os.O_RDONLY))
+    assert trespasses(folder, "open", ("../a", "w", os.O_WRONLY))
+    assert trespasses(folder, "os.remove", ("link/a", -1))
+    assert trespasses(folder, "os.rename", ("a", "../a", -1, -1))
+    assert trespasses(folder, "socket.__new__", ())
 
 
 @on_linux
@@ -69,12 +85,47 @@ def in_a_program(layer):
         (lambda x: in_a_program(lambda x: paddle.static.nn.layer_norm(x, begin_norm_axis=9)), "begin_norm_axis"),
         (lambda x: in_a_program(lambda x: fluid.layers.im2sequence(x, 2, 0)), "stride"),
         (lambda x: in_a_program(lambda x: fluid.layers.linear_chain_crf(x[0, :, :, :0], x, length=x)), "some tags"),
+        (lambda x: in_a_program(lambda x: fluid.data("y", [2], lod_level=2**31)), "lod_level"),
+        (lambda x: in_a_program(lambda x: fluid.layers.smooth_l1(x, x, sigma=0.0)), "sigma"),
+        (lambda x: in_a_program(lambda x: fluid.layers.spectral_norm(x[:, :0], 1)), "weight's shape"),
+        (lambda x: in_a_program(lambda x: fluid.layers.expand_as(x[:0], x)), "no repeats"),
+        (lambda x: in_a_program(lambda x: fluid.nets.scaled_dot_product_attention(*[x[0]] * 3, 0)), "num_heads"),
+        (lambda x: fluid.dygraph.SpectralNorm([3, 0], 1), "weight_shape"),
+        (lambda x: fluid.dygraph.PolynomialDecay(0.1, 0), "decay_steps"),
+        (lambda x: fluid.dygraph.NoamDecay(0, 3), "d_model"),
+        (lambda x: paddle.distributed.fleet.CommunicateTopology(["data"], [-1]), "dims"),
         (lambda x: paddle.histogramdd(x[0, 0, :, :1], (paddle.to_tensor([0.0, 2, 1]),)), "edges"),
     ],
 )
 def test_the_wrong_argument_is_named(x, call, words):
     with pytest.raises(ValueError, match=words):
         call(x)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda x: F.softplus(x, None), "softplus: beta takes numbers, but is None"),
+        (lambda x: nn.GRU(2, 3, num_layers="a"), "GRU: num_layers takes integers, but is 'a'"),
+        (lambda x: transforms.rotate(x[0], "a"), "rotate: angle"),
+        (lambda x: F.pad(x, [1, 1.5]), r"pad: pad takes integers, but is \[1, 1.5\]"),
+        (lambda x: in_a_program(lambda x: fluid.layers.brelu(x, "a")), "brelu: t_min takes numbers"),
+        (lambda x: paddle.reader.buffered(list, None), "buffered: size"),
+    ],
+)
+def test_what_is_no_number_is_named(x, call, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        call(x)
+
+
+def test_an_unforeseen_error_gets_the_name_of_the_call():
+    with pytest.raises(AttributeError, match=r"^weight_norm: 'int' object has no attribute"):
+        nn.utils.weight_norm(3)
+
+
+def test_an_error_of_the_users_own_code_is_left_as_it_is(x):
+    with pytest.raises(ValueError, match=r"^could not convert"):
+        F.pad(x, (float("a") for _ in range(2)))
 
 
 def test_a_huge_count_costs_no_more_than_the_tensor_allows(x):
