@@ -91,7 +91,7 @@ def to_dlpack(x: Tensor) -> Any:
 
 
 def from_dlpack(dlpack: Any, *, device: PlaceLike | None = None, copy: bool | None = None) -> Tensor:
-    """A tensor on the memory of a capsule, or of an object with `__dlpack__`. Read-only memory is copied."""
+    """A tensor on the memory of a capsule, or of an object with `__dlpack__`. Read-only CPU memory is copied."""
     place = None if device is None else as_place("from_dlpack", device)
     tensor = _taken(dlpack, copy)
     if place is not None and place != place_of(tensor):
