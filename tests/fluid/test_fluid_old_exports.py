@@ -1,14 +1,11 @@
 """Inference models that 1.8.5 made, beyond their results, to which test_fluid_snippets.py holds them."""
 
-import base64
-import zlib
-
 import numpy as np
 import pytest
 
 import sampan as paddle
 from fluid.snippets import cases, fresh_programs, outcome, summary
-from fluid.test_fluid_snippets import assert_same, loaded, recorded
+from fluid.test_fluid_snippets import assert_same, files_of, loaded, recorded
 from ops.harness import running
 from sampan import fluid
 from sampan._formats import program_desc
@@ -28,7 +25,7 @@ def export_with(area, text):
 
 
 def load_changed(area, text, change):
-    model, weights = (zlib.decompress(base64.b64decode(each)) for each in export_with(area, text)[1]["export"])
+    model, weights = files_of(export_with(area, text)[1])
     change(desc := program_desc.decode(model))
     return fluid.io.load_inference_model(None, fluid.Executor(), program_desc.encode(desc), weights)
 
@@ -85,3 +82,8 @@ def test_an_op_that_is_not_read_is_named_with_the_way_out(type_):
 def test_a_damaged_model_is_refused(damage):
     with pytest.raises(ValueError, match="it is damaged"):
         load_changed("control", "StaticRNN", damage)
+
+
+def test_the_later_loader_points_to_fluids():
+    with pytest.raises(NotImplementedError, match=r"cos_sim.*paddle\.fluid\.io\.load_inference_model"):
+        paddle.static.deserialize_program(files_of(export_with("arithmetic", "cos_sim")[1])[0])

@@ -63,9 +63,12 @@ def assert_agrees(case, found, expected, mode):
         assert_same(case, found.get("gradients", []), expected["gradients"], f"{mode} gradient")
 
 
+def files_of(expected):
+    return [zlib.decompress(base64.b64decode(text)) for text in expected["export"]]
+
+
 def loaded(expected):
-    model, weights = (zlib.decompress(base64.b64decode(text)) for text in expected["export"])
-    return fluid.io.load_inference_model(None, fluid.Executor(), model, weights)
+    return fluid.io.load_inference_model(None, fluid.Executor(), *files_of(expected))
 
 
 def assert_export_agrees(case, feed, expected):

@@ -81,12 +81,13 @@ def _retype(op: stored.OpDesc, operands: _Operands, is_old: bool) -> None:
 
 def _respelt(desc: stored.ProgramDesc) -> stored.ProgramDesc:
     desc = copy.deepcopy(desc)
+    is_old = desc.version < 2_000_000 and not desc.op_versions  # a build between releases writes version 0
     try:
         recurrences.as_loops(desc)
         declared = {var.name: var for block in desc.blocks for var in block.vars}
         for op in (op for block in desc.blocks for op in block.ops):
             operands = {slot: declared[names[0]] for slot, names in op.inputs.items() if names and names[0] in declared}
-            _retype(op, operands, desc.version < 2_000_000)
+            _retype(op, operands, is_old)
     except FormatError:
         raise
     except (LookupError, TypeError, ValueError) as error:

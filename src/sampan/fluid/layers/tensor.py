@@ -11,6 +11,7 @@ import numpy as np
 from sampan import static
 from sampan import tensor as _tensor
 from sampan._checks import Arguments
+from sampan._engine.core.types import same_shape
 from sampan._op_names.rows import CODES
 from sampan.base._program import default_main_program
 from sampan.base._var_desc import VarDesc
@@ -29,6 +30,7 @@ from sampan.fluid.layers._calls import (
     operands,
     shaped,
     varies,
+    widened,
 )
 from sampan.fluid.layers.sequence_lod import sequence_first_step
 from sampan.fluid.param_attr import ParamAttr
@@ -75,7 +77,9 @@ def create_global_var(
     label = name or unique_name.generate("global_var")
     if static_builder() is not None:
         # Without a name, 1.x counts the layer and then names the variable as it does any other.
-        return static.create_global_var(shape, value, dtype, name=name or unique_name.generate("_generated_var"))
+        variable = static.create_global_var(shape, value, dtype, name=name or unique_name.generate("_generated_var"))
+        vars(variable)["_kept_unasked"] = not persistable
+        return variable
     made = _tensor.full(shape, value, dtype)
     made.name, made.persistable = label, persistable
     return made
@@ -115,6 +119,15 @@ def sums(input: Any, out: Tensor | None = None) -> Tensor:
     return into("sums", builtins.sum(others, first) if others else _tensor.assign(first), out)
 
 
+def _make_room(output: Any, value: Tensor) -> None:
+    """As in 1.x, a block may give a variable from outside another shape, unless that is to last from run to run."""
+    if not isinstance(output, Variable) or output._type.shape is None or output.dtype is not value.dtype:
+        return
+    outside = output.block is not default_main_program().current_block() and not output.persistable
+    if (outside or vars(output).get("_kept_unasked")) and not same_shape(output._type.shape, value._type.shape):
+        output._type, output.persistable = value._type.abstract(), False
+
+
 def assign(input: Any, output: Tensor | None = None) -> Tensor:
     """A copy of a variable or of an array, in `output` if that is given."""
     if getattr(input, "_is_array", False):
@@ -124,6 +137,8 @@ def assign(input: Any, output: Tensor | None = None) -> Tensor:
     value = (
         input if isinstance(input, Tensor) else _tensor.assign(np.atleast_1d(input) if np.isscalar(input) else input)
     )
+    if output is not None:
+        _make_room(output, value := widened(value))
     return _tensor.assign(value) if value is input and output is None else into("assign", value, output)
 
 
