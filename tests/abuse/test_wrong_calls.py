@@ -111,9 +111,11 @@ def test_the_wrong_argument_is_named(x, call, words):
         (lambda x: F.pad(x, [1, 1.5]), r"pad: pad takes integers, but is \[1, 1.5\]"),
         (lambda x: in_a_program(lambda x: fluid.layers.brelu(x, "a")), "brelu: t_min takes numbers"),
         (lambda x: paddle.reader.buffered(list, None), "buffered: size"),
+        (lambda x: paddle.batch([1, 2], 2), "batch: reader"),
+        (lambda x: paddle.amp.GradScaler().set_incr_every_n_steps("a"), "incr_every_n_steps"),
     ],
 )
-def test_what_is_no_number_is_named(x, call, words):
+def test_an_argument_of_the_wrong_type_is_named(x, call, words):
     with pytest.raises((TypeError, ValueError), match=words):
         call(x)
 

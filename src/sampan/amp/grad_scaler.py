@@ -155,12 +155,14 @@ class AmpScaler:
         return self._incr_every_n_steps
 
     def set_incr_every_n_steps(self, new_incr_every_n_steps: int) -> None:
+        Arguments(self).non_negative("incr_every_n_steps", new_incr_every_n_steps)
         self._incr_every_n_steps = new_incr_every_n_steps
 
     def get_decr_every_n_nan_or_inf(self) -> int:
         return self._decr_every_n_nan_or_inf
 
     def set_decr_every_n_nan_or_inf(self, new_decr_every_n_nan_or_inf: int) -> None:
+        Arguments(self).non_negative("decr_every_n_nan_or_inf", new_decr_every_n_nan_or_inf)
         self._decr_every_n_nan_or_inf = new_decr_every_n_nan_or_inf
 
     def state_dict(self) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any
 
 from sampan._checks import Arguments
+from sampan.reader._batch import check_readers
 
 __all__: list[str] = []
 
@@ -28,16 +29,19 @@ class ComposeNotAligned(ValueError):
 
 def cache(reader: _Source) -> _Reader:
     """Reads every sample now, and returns a reader of the copy in memory."""
+    check_readers("cache", reader)
     return tuple(reader()).__iter__
 
 
 def map_readers(func: Callable[..., Any], *readers: _Source) -> _Reader:
     """Returns a reader of `func` applied to one sample from each reader."""
+    check_readers("map_readers", *readers)
     return lambda: map(func, *(reader() for reader in readers))
 
 
 def shuffle(reader: _Source, buf_size: int) -> _Reader:
     """Shuffles each run of `buf_size` samples, with Python's `random`."""
+    check_readers("shuffle", reader)
 
     def shuffled() -> Iterator[Any]:
         samples = iter(reader())
@@ -50,11 +54,13 @@ def shuffle(reader: _Source, buf_size: int) -> _Reader:
 
 def chain(*readers: _Source) -> _Reader:
     """Returns a reader of each reader's samples in turn."""
+    check_readers("chain", *readers)
     return lambda: itertools.chain(*(reader() for reader in readers))
 
 
 def compose(*readers: _Source, **kwargs: bool) -> _Reader:
     """Joins one sample from each reader into a flat tuple. With `check_alignment=False`, the shortest sets the end."""
+    check_readers("compose", *readers)
     aligned = kwargs.get("check_alignment", True)
 
     def composed() -> Iterator[Any]:
@@ -71,11 +77,13 @@ def compose(*readers: _Source, **kwargs: bool) -> _Reader:
 
 def firstn(reader: _Source, n: int) -> _Reader:
     """Returns a reader of the first `n` samples."""
+    check_readers("firstn", reader)
     return lambda: itertools.islice(reader(), None if n < 0 else n)
 
 
 def buffered(reader: _Source, size: int) -> _Reader:
     """Reads up to `size` samples ahead, on a thread."""
+    check_readers("buffered", reader)
     Arguments("buffered").number("size", size)  # or the thread would die of it, and the reader wait for ever
 
     def ahead() -> Iterator[Any]:
@@ -109,6 +117,7 @@ def xmap_readers(
     mapper: Callable[[Any], Any], reader: _Source, process_num: int, buffer_size: int, order: bool = False
 ) -> _Reader:
     """Applies `mapper` on `process_num` threads. Samples always keep their order, which `order=False` allows too."""
+    check_readers("xmap_readers", reader)
 
     def mapped() -> Iterator[Any]:
         pool = concurrent.futures.ThreadPoolExecutor(process_num)
