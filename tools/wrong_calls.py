@@ -96,11 +96,11 @@ def limit(seconds):
     signal.setitimer(signal.ITIMER_PROF, seconds)
 
 
-def judge(outcome, wrong):
+def judge(outcome, meaningless):
     """The verdict and its detail."""
     error = outcome.get("raises") or outcome.get("backward raises")
     if error is None:
-        return "accepted" if wrong.refused else "answered", ""
+        return "accepted" if meaningless else "answered", ""
     frame = traceback.extract_tb(error.__traceback__)[-1]
     detail = f"{type(error).__name__}: {error!s:.150} [{frame.filename.rpartition('sampan/')[2]}:{frame.lineno}]"
     if "/sampan/" in frame.filename and frame.line.startswith("raise"):
@@ -126,7 +126,7 @@ def agree(ours, theirs):
 
 def attempt(runner, place, wrong, options):
     outcome = runner(place, wrong)
-    verdict = judge(outcome, wrong)
+    verdict = judge(outcome, wrong.refused and place.sure)
     if options.kernels and wrong.addresses and not isinstance(outcome.get("raises"), MemoryError):
         limit(10 * options.seconds)  # it may have to compile
         from ops.harness import running
@@ -259,7 +259,7 @@ def report_reach(reached):
         if label in reached:
             reasons["reached"].append(label)
         elif not any(map(can_be_wrong, parameters(called).values())):
-            reasons["they take nothing, or only flags, names and places"].append(label)
+            reasons["they take nothing but flags, names and places"].append(label)
         else:
             reasons[left_out(label) or "no line passes them a right argument"].append(label)
     count = len(reasons.pop("reached", ()))

@@ -43,6 +43,7 @@ class Place(NamedTuple):
     key: int | str
     value: Any
     given: bool
+    sure: bool  # whether the value is of the right kind, which a guess's need not be
 
 
 _GUESSED = {"axis": "1", "dim": "1", "shape": "[4, 4]", "dtype": "'float32'", "perm": "[1, 0]", "value": "0.5"}
@@ -198,4 +199,7 @@ class Runner:
         found += [
             (p.name, p.name, p.default, False) for p in declared if p.default is not p.empty and p.name not in taken
         ]
-        self.places += [Place(self._count, label, *each) for each in found]
+        tensors = {p.name for p in declared if "Tensor" in str(p.annotation) or p.name == "self"}
+        for name, key, value, given in found:
+            sure = not (self.line.guess_at and paddle.is_tensor(value)) or name in tensors
+            self.places.append(Place(self._count, label, name, key, value, given, sure))

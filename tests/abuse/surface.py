@@ -11,7 +11,7 @@ import paddle
 # Matched against labels and against the text of a line. A line that holds one of these is never run.
 LEFT_OUT = {
     "they download, or open sockets": re.compile(
-        r"\b(hub|download|dataset\.\w+|text\.datasets|WMT1[46]|Conll05st|Imdb|Imikolov|Movielens|UCIHousing|\w*MNIST"
+        r"\b(hub|download|(?<!fluid\.)dataset\.\w+|text\.datasets|WMT1[46]|Conll05st|Imdb|Imikolov|Movielens|UCIHousing|\w*MNIST"
         r"|Cifar10+|Flowers|VOC2012|pretrained|Wandb\w+|VisualDL|wait_server_ready)\b"
     ),
     "they start processes": re.compile(r"\b(launch|spawn|multiprocess\w+|(InMemory|Queue)Dataset|DatasetBase)\b"),
@@ -21,7 +21,7 @@ LEFT_OUT = {
 # Files, workers, and switches of the whole process. Only scripts.txt calls these, and each script has its own process.
 LASTING = re.compile(
     r"\b(\w*(save|load|Load|read_file|reader|Reader|Parallel|Place|dlpack|signal_handler|[pP]rofiler|guard|prim)\w*"
-    r"|distributed|fleet|jit|inference|models|datasets|open|os|S\.\w+|Env|prepare_context|double_buffer|switch\w*|core"
+    r"|distributed|fleet|jit|inference|models|datasets|open|os|S\.\w+|Env|prepare_context|double_buffer|switch(_\w+_program)?|core"
     r"|(en|dis)able_\w+|ProgramTranslator|autotune|debugging|proxy|try_import"
     r"|set_(default_\w+|device|flags|global_initializer|printoptions|grad_enabled|image_backend|gradient_clip))\b"
 )

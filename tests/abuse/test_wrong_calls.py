@@ -94,6 +94,7 @@ def in_a_program(layer):
         (lambda x: fluid.dygraph.PolynomialDecay(0.1, 0), "decay_steps"),
         (lambda x: fluid.dygraph.NoamDecay(0, 3), "d_model"),
         (lambda x: paddle.distributed.fleet.CommunicateTopology(["data"], [-1]), "dims"),
+        (lambda x: nn.utils.weight_norm_hook.norm_except_dim(x, 9), "axis"),
         (lambda x: paddle.histogramdd(x[0, 0, :, :1], (paddle.to_tensor([0.0, 2, 1]),)), "edges"),
     ],
 )

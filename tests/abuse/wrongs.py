@@ -12,7 +12,9 @@ import paddle
 AXES = {"axis", "axes", "dim", "dims", "axis1", "axis2", "dim0", "dim1", "dim2", "start_axis", "stop_axis", "perm"}
 HUGE = 2**31 - 1  # the most that passes a check for 32 bits
 # Any text is right for these. None of the wrong values is a path outside the current folder.
-FREE_TEXT = re.compile(r"\w*(path|dir|dirname|file|files|prefix|message|_attr|names)|op_type|name_scope|new_generator")
+FREE_TEXT = re.compile(
+    r"\w*(path|dir|dirname|file|files|prefix|message|_attr|names)|op_type|update_to|since|reason|name_scope|new_generator"
+)
 SPARED = ("self", "cls", "device", "place", "pin_memory")
 WORKERS = ("num_workers", "process_num", "device_count")  # a large count would be granted
 

@@ -85,7 +85,7 @@ class LayerHelper(layer_helper.LayerHelper):
         bias = self.create_parameter(self.bias_attr, shape, input_var.dtype, is_bias=True)
         if bias is None:
             return input_var
-        after = input_var.ndim - dim_start % input_var.ndim - len(shape)
+        after = input_var.ndim - dim_start % (input_var.ndim or 1) - len(shape)
         return input_var + (bias.reshape([*shape, *[1] * after]) if after else bias)
 
     def append_activation(self, input_var: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from sampan.nn.initializer import Constant
 from sampan.nn.initializer._fixed import Computed
 from sampan.nn.layer.layers import Layer
 from sampan.nn.utils._reparametrizing import WeightHook
+from sampan.tensor._arguments import as_axis
 from sampan.tensor._blaming import explained
 
 __all__ = ["WeightNorm", "norm_except_dim", "remove_weight_norm", "weight_norm"]
@@ -27,6 +28,8 @@ def _other_axes(x: Any, dim: int) -> tuple[int, ...]:
 
 def norm_except_dim(p: Any, dim: int) -> Any:
     """The norm of each slice along `dim`, or of the whole if that is -1."""
+    if dim is not None:
+        as_axis("norm_except_dim", dim, p.ndim)
     return ops.reshape(normalization.vector_norm(p, _other_axes(p, dim), 2), shape=() if dim == -1 else (-1,))
 
 
