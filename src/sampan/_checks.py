@@ -16,6 +16,11 @@ class Arguments:
     def number(self, name: str, value: object) -> None:
         self.require(isinstance(value, Real), name, value, "a number", TypeError)
 
+    def numeric(self, **values: object) -> None:
+        """Refuses text and None. Whatever else may act as a number, such as a tensor, passes."""
+        for name, value in values.items():
+            self.require(not isinstance(value, str | None), name, value, "a number", TypeError)
+
     def non_negative(self, name: str, value: float) -> None:
         self.number(name, value)
         self.require(value >= 0, name, value, "zero or more")

@@ -30,6 +30,7 @@ class LearningRateDecay:
     _KEYS: tuple[str, ...] = ("step_num",)
 
     def __init__(self, begin: int = 0, step: int = 1, dtype: Any = "float32") -> None:
+        Arguments(self).numeric(begin=begin, step=step)
         self.step_num, self.step_size, self.dtype = begin, step, dtype
 
     def __call__(self) -> Tensor:
@@ -82,6 +83,7 @@ class _ByPeriods(LearningRateDecay):
         step: int = 1, dtype: Any = "float32",
     ) -> None:  # fmt: skip
         super().__init__(begin, step, dtype)
+        Arguments(self).numeric(learning_rate=learning_rate, decay_steps=decay_steps, decay_rate=decay_rate)
         Arguments(self).require(decay_steps > 0, "decay_steps", decay_steps, "positive")
         self.learning_rate, self.decay_steps = learning_rate, decay_steps
         self.decay_rate, self.staircase = decay_rate, staircase
@@ -123,8 +125,11 @@ class PolynomialDecay(LearningRateDecay):
         cycle: bool = False, begin: int = 0, step: int = 1, dtype: Any = "float32",
     ) -> None:  # fmt: skip
         super().__init__(begin, step, dtype)
-        Arguments(self).require(decay_steps > 0, "decay_steps", decay_steps, "positive")
-        Arguments(self).require(power >= 0, "power", power, "zero or more")
+        check = Arguments(self)
+        check.numeric(learning_rate=learning_rate, decay_steps=decay_steps, end_learning_rate=end_learning_rate)
+        check.numeric(power=power)
+        check.require(decay_steps > 0, "decay_steps", decay_steps, "positive")
+        check.require(power >= 0, "power", power, "zero or more")
         self.learning_rate, self.decay_steps = learning_rate, decay_steps
         self.end_learning_rate, self.power, self.cycle = end_learning_rate, power, cycle
 
@@ -142,6 +147,7 @@ class CosineDecay(LearningRateDecay):
         dtype: Any = "float32",
     ) -> None:  # fmt: skip
         super().__init__(begin, step, dtype)
+        Arguments(self).numeric(learning_rate=learning_rate, step_each_epoch=step_each_epoch, epochs=epochs)
         lengths = (step_each_epoch, epochs)
         Arguments(self).require(min(lengths) > 0, "step_each_epoch and epochs", lengths, "positive")
         self.learning_rate, self.step_each_epoch, self.epochs = learning_rate, step_each_epoch, epochs
@@ -159,6 +165,7 @@ class NoamDecay(LearningRateDecay):
         learning_rate: float = 1.0,
     ) -> None:  # fmt: skip
         super().__init__(begin, step, dtype)
+        Arguments(self).numeric(d_model=d_model, warmup_steps=warmup_steps, learning_rate=learning_rate)
         Arguments(self).require(d_model > 0, "d_model", d_model, "positive")
         self.learning_rate, self.d_model, self.warmup_steps = learning_rate, d_model, warmup_steps
 

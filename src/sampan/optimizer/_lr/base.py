@@ -24,6 +24,7 @@ class LRScheduler:
 
     def _start(self, learning_rate: float, last_epoch: int, verbose: bool) -> None:
         Arguments(self).non_negative("the learning rate", learning_rate)
+        Arguments(self).numeric(last_epoch=last_epoch)
         self.base_lr = self.last_lr = float(learning_rate)
         self.last_epoch = last_epoch
         self.verbose = verbose

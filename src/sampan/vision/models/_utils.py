@@ -35,6 +35,7 @@ class Classifier(nn.Layer):
 
     def __init__(self, num_classes: int, with_pool: bool) -> None:
         super().__init__()
+        Arguments(self).numeric(num_classes=num_classes)
         self.num_classes, self.with_pool = num_classes, with_pool
 
     def _through(self, x: Tensor, *names: str) -> Tensor:
