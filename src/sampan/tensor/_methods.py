@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from sampan import _former_homes
 from sampan._engine.core import dtypes
 from sampan._engine.core import tensor as engine
 from sampan.tensor import (
@@ -520,3 +521,7 @@ class Methods(engine.Tensor):
     cdouble = caster("cdouble", dtypes.complex128)
     uint8, int8, int16, int32, int64 = byte, char, short, int, long
     float16, float32, float64, complex64, complex128 = half, float, double, cfloat, cdouble
+
+
+if not TYPE_CHECKING:  # a type checker would take any name for present
+    __getattr__ = _former_homes.getter(__name__)

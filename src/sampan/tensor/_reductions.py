@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
+from sampan import _former_homes
 from sampan._engine import ops
 from sampan._engine.core import dtypes, errors, types
 from sampan._engine.core.dispatch import apply
@@ -175,3 +176,7 @@ def renorm(x: Tensor, p: float, axis: int, max_norm: float) -> Tensor:
 
 
 renorm_ = inplace(renorm)
+
+
+if not TYPE_CHECKING:  # a type checker would take any name for present
+    __getattr__ = _former_homes.getter(__name__)

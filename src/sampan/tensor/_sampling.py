@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from sampan import _former_homes
 from sampan._engine.core import devices, dtypes, errors, types
 from sampan._engine.core.dispatch import apply
 from sampan._engine.core.dtypes import DType
@@ -243,3 +244,7 @@ def randperm(
     (count,), kind = as_shape("randperm", [n]), as_dtype("randperm", dtype, dtypes.int64)
     _check_fit("randperm", 0, count, kind)
     return converted(apply(sampling.permutation, (generator.next_key(),), (("count", count),)), kind)
+
+
+if not TYPE_CHECKING:  # a type checker would take any name for present
+    __getattr__ = _former_homes.getter(__name__)
