@@ -175,3 +175,12 @@ def test_an_epoch_is_known_by_paddles_name():
     epoch = iter(paddle.io.DataLoader([1, 2, 3], batch_size=2))
     assert isinstance(epoch, _DataLoaderIterBase)
     assert epoch._batch_sampler.batch_size == 2
+
+
+def test_recompute_has_all_its_import_paths():
+    from paddle.distributed import fleet
+    from paddle.distributed.fleet.recompute import recompute_sequential
+    from paddle.distributed.fleet.recompute.recompute import recompute
+
+    assert fleet.recompute is recompute is fleet.utils.recompute
+    assert recompute_sequential is fleet.utils.recompute_sequential

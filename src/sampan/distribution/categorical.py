@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -41,6 +42,11 @@ class Categorical(Distribution):
         self.dtype = label(self.logits)
         super().__init__(self.logits.shape[:-1])
 
+    @functools.cached_property
+    def _prob(self) -> Tensor:
+        """Libraries read it. It is made only on demand, since true logits may add up to 0."""
+        return self.logits / self.logits.sum(-1, keepdim=True)
+
     def sample(self, shape: Sequence[int] = []) -> Tensor:
         return _chosen(F.softmax(self.logits.detach()), shape)
 
@@ -56,7 +62,7 @@ class Categorical(Distribution):
     def probs(self, value: Tensor) -> Tensor:
         """The shares of the classes in `value`. A vector of classes is looked up in every row."""
         check_kind(self, "value", value, EngineTensor)
-        shares = self.logits / self.logits.sum(-1, keepdim=True)  # not kept, since true logits may add up to 0
+        shares = self._prob
         if shares.ndim == 1:
             return shares[value]
         return shares.index_select(value, -1) if value.ndim == 1 else shares.take_along_axis(value, -1)

@@ -8,7 +8,7 @@ from sampan.distributed.fleet.base.distributed_strategy import DistributedStrate
 from sampan.distributed.fleet.base.role_maker import PaddleCloudRoleMaker, Role
 from sampan.distributed.fleet.base.topology import CommunicateTopology, HybridCommunicateGroup
 from sampan.distributed.fleet.base.util_factory import UtilBase
-from sampan.distributed.fleet.utils import recompute as recompute
+from sampan.distributed.fleet.recompute import recompute as recompute  # the function takes its package's place
 
 __all__ = [
     "CommunicateTopology",
