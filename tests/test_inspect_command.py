@@ -74,3 +74,10 @@ def test_a_file_that_does_not_load_gives_one_line(inspect, tmp_path):
     (line,) = inspect(tmp_path / "f", 1)
     assert "'os.system'" in line
     assert inspect(tmp_path / "none", 1) == [f"sampan inspect: cannot load {tmp_path / 'none'}: it does not exist."]
+
+
+def test_ops_on_sequences_are_credited_to_fluid(inspect, tmp_path):
+    desc = program_desc.decode((DATA / "exported" / "paddle-2.6.2" / "linear.pdmodel").read_bytes())
+    desc.blocks[0].ops[1].type = "sequence_pool"
+    (tmp_path / "m.pdmodel").write_bytes(program_desc.encode(desc))
+    assert inspect(tmp_path / "m.pdmodel")[-3:-1] == ["ops that only paddle.fluid loads", " sequence_pool 1"]

@@ -16,7 +16,7 @@ from sampan._formats import exports, opening, pickle_reader, safetensors, state_
 from sampan._formats.program_desc import ProgramDesc
 from sampan._formats.source import Kind, Source
 from sampan._terminal import printable
-from sampan.base._loading import unknown_ops
+from sampan.base._loading import are_on_sequences, unknown_ops
 from sampan.framework import _encodings
 from sampan.framework.io import _is_named_array
 from sampan.static import _loading
@@ -144,7 +144,7 @@ def _export(program: str, weights: str, list_weights: bool = False) -> Iterator[
     yield f"{counts.total():,} ops of {len(counts)} types"
     yield from _table((type_, str(count)) for type_, count in counts.most_common())
     if unknown := unknown_ops(desc):
-        yield "ops that Sampan lacks"
+        yield "ops that only paddle.fluid loads" if are_on_sequences(unknown) else "ops that Sampan lacks"
         yield from _table((type_, str(count)) for type_, count in unknown.items())
     else:
         yield "Sampan has all of these ops"

@@ -8,6 +8,7 @@ from sampan._formats import program_desc, tensor_stream
 from sampan._view.sheets import Box, Page, Part, Port, block_title, facts
 from sampan.base import _meaning
 from sampan.base._desc import names_in
+from sampan.base._loading import are_on_sequences
 
 
 def page(title: str, desc: program_desc.ProgramDesc, unknown: Sequence[str]) -> Page:
@@ -26,4 +27,5 @@ def page(title: str, desc: program_desc.ProgramDesc, unknown: Sequence[str]) -> 
                 kind = "problem" if op.type in unknown else "op"
                 part.before.add(Box(op.type, kind, *ends, facts(op.values()), parts=list(op.sub_blocks())))
     parts[0].before.leave(ports(desc.fetch_names()))
-    return Page(title, parts, [f"There is no fused view, since Sampan lacks these ops: {', '.join(unknown)}."])
+    reason = "only paddle.fluid loads" if are_on_sequences(unknown) else "Sampan lacks"
+    return Page(title, parts, [f"There is no fused view, since {reason} these ops: {', '.join(unknown)}."])

@@ -54,13 +54,18 @@ def unknown_ops(desc: stored.ProgramDesc) -> dict[str, int]:
     }
 
 
+def are_on_sequences(types: Iterable[str]) -> bool:
+    """Whether these unknown ops are the ones that fluid's loaders read."""
+    telling = set(types) - {"row_conv"}  # which also comes without LoD
+    return bool(telling) and telling <= ON_SEQUENCES
+
+
 def to_program(desc: stored.ProgramDesc, origin: str = "a stored program") -> Program:
     """Raises FormatError if it cannot be run. Errors in later runs name `origin`, which should be the file."""
     stored.check(desc)
     if unknown := unknown_ops(desc):
         listed = ", ".join(f"{type_} ({count})" if count > 1 else type_ for type_, count in unknown.items())
-        telling = unknown.keys() - {"row_conv"}  # which also comes without LoD
-        if telling and telling <= ON_SEQUENCES:
+        if are_on_sequences(unknown):
             raise UnknownOps(
                 f"it uses fluid's ops on sequences (LoD): {listed}. Load it with paddle.fluid.io.load_inference_model "
                 "or paddle.fluid.core.create_paddle_predictor"
