@@ -43,6 +43,7 @@ def test_conv2d_follows_its_definition():
 @pytest.mark.parametrize("shape", [(7, 40, 18, 21), (3, 96, 8, 8)], ids=["by images", "by filters"])
 def test_winograd_in_stages_is_as_good_as_the_plain_sum(shape, monkeypatch):
     monkeypatch.setattr(winograd, "_STAGE", 1 << 14)
+    monkeypatch.setattr(winograd, "_MOVE", 0)  # or wide vectors would make the plain sum the cheaper
     monkeypatch.setattr(winograd, "pack", pack := mock.Mock(wraps=winograd.pack))
     arrays = [
         noise(*shape),

@@ -46,7 +46,7 @@ def test_an_update_is_one_kernel_that_writes_in_place():
     assert kernel_count(momentum, (64, 100), (64, 100), (64, 100), (), writes=(0, 1)) == 1
 
 
-def test_new_extents_and_numbers_compile_nothing():
+def test_new_extents_and_numbers_compile_next_to_nothing():
     with running("generated"):
 
         def step(length):
@@ -59,7 +59,7 @@ def test_new_extents_and_numbers_compile_nothing():
         loaded = len(jit._addresses)
         for length in range(140, 400, 3):
             step(length)
-        assert len(jit._addresses) - loaded <= 2
+        assert len(jit._addresses) - loaded <= 6  # for 87 shapes: the widest tile has more kinds of edge
 
 
 def random_program(seed, rank):
