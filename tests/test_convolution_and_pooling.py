@@ -193,3 +193,9 @@ def test_nan_and_then_the_first_maximum_wins():
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call(ramp(1, 2, 5, 5), ones(2, 2, 3, 3))
+
+
+def test_unpooling_refuses_an_empty_window():
+    pooled, mask = F.max_pool1d(paddle.ones([1, 2, 2]), 2, return_mask=True)
+    with pytest.raises(ValueError, match="kernel_size"):
+        F.max_unpool1d(pooled, mask, 0)

@@ -118,6 +118,7 @@ def _unpool(
     x = channels_first(call, x, rank, False)
     margins = per_axis(call, "padding", padding, rank)
     window = as_sliding(call, rank, kernel_size, stride, margins, False, True, False)
+    Arguments(call).require(min(window.sizes) > 0, "kernel_size", kernel_size, "positive")
     walks = zip(range(2, x.ndim), window.sizes, window.strides, margins, strict=True)
     extents = tuple((known_extent(x, axis) - 1) * step + size - 2 * margin for axis, size, step, margin in walks)
     if output_size is not None:
