@@ -8,7 +8,7 @@ import pytest
 
 import sampan as paddle
 from ops.harness import assert_close, instruction_sets, laid_out, running
-from sampan._engine.backends.cpu import builder, convolution, dots, sliding, staging, tile, winograd_blocks
+from sampan._engine.backends.cpu import builder, convolution, depthwise, dots, sliding, staging, tile, winograd_blocks
 from sampan._engine.core.tensor import from_array
 from sampan.nn import functional as F
 
@@ -37,6 +37,7 @@ PRODUCTS = {
     "two columns": ((301, 133, 2), "", (dots, "multiply")),
     "few rows against turned columns": ((5, 203, 151), "y", (dots, "multiply")),
     "few columns against turned rows": ((147, 301, 2), "x", (tile, "tile", tile.STREAM)),
+    "shallow and large": ((1031, 3, 1030), "", (tile, "tile", tile.ROWS)),
     "shallow": ((203, 5, 1100), "", (tile, "tile", tile.ROWS)),
 }
 
@@ -88,6 +89,8 @@ CONVOLUTIONS = {
     "all padding": ((2, 6, 5, 6), (4, 3, 2, 3), {"dilation": 7, "padding": 9, "groups": 2}, (convolution, "_bands")),
     "few filters": ((2, 24, 19, 17), (2, 24, 3, 3), {"padding": 1}, (dots, "multiply")),
     "grouped": ((3, 96, 15, 14), (96, 12, 3, 3), {"padding": 1, "groups": 8}, (tile, "tile", 16)),
+    "groups apart": ((2, 64, 7, 9), (24, 16, 3, 2), {"padding": 1, "groups": 4}, (tile, "tile")),
+    "groups apart in dy": ((2, 20, 8, 9), (80, 4, 3, 3), {"stride": 2, "groups": 5}, (tile, "tile")),
     "short runs of rows": ((2, 25, 20, 21), (140, 25, 2, 3), {"stride": 3}, (staging, "turned")),
     "depthwise": ((2, 19, 9, 21), (19, 1, 3, 5), {"padding": [3, 1], "groups": 19}, (sliding, "convolve")),
     "few channels": ((8, 18, 30, 27), (21, 18, 3, 3), {"padding": 1}, (winograd_blocks, "convolve")),
@@ -136,3 +139,40 @@ def test_large_work_is_cut_finely_enough_for_many_cores():
         x, w = paddle.ones([1024, 256]), paddle.ones([256, 256])
         paddle.matmul(x, w), paddle.matmul(x, x, transpose_x=True)
     assert [tasks >= 128 for name, tasks in counts if name == "multiply"] == [True, True]
+
+
+# The image, a group's channels, the taps and the options.
+NARROW = [
+    ((2, 12, 7, 9), 2, (3, 3), {"padding": 1}),
+    ((2, 44, 9, 11), 4, (3, 3), {"padding": 1, "stride": 2}),
+    ((1, 8, 6, 13), 4, (2, 7), {"padding": [0, 4], "dilation": [1, 2], "stride": [1, 3]}),
+    ((3, 40, 17), 8, (5,), {"padding": 2}),
+    ((1, 20, 3, 4, 5), 4, (2, 3, 1), {"padding": 1}),
+]
+
+
+@pytest.mark.parametrize(("image", "group", "taps", "options"), NARROW)
+def test_groups_that_share_a_vector(image, group, taps, options):
+    def results(dtype):
+        shapes = image, (image[1], group, *taps), image[1:2]
+        operands = [from_array(laid_out(values(shape, seed, dtype), "end")) for seed, shape in enumerate(shapes)]
+        for operand in operands:
+            operand.stop_gradient = False
+        out = getattr(F, f"conv{len(taps)}d")(*operands, groups=image[1] // group, **options)
+        return [each.numpy() for each in (out, *paddle.grad(out, operands, from_array(values(out.shape, 3, dtype))))]
+
+    with running("reference"):
+        exact = results("float64")
+    for dtype in ("float32", "float64"):
+        fits = 2 * group * np.dtype(dtype).itemsize <= WIDEST.vector_bytes
+        checked = reaching(depthwise, "weight_gradient", group) if fits else contextlib.nullcontext()
+        with running("generated", guard="end", target=WIDEST), checked:
+            assert_close(results(dtype), exact, slack=3)
+
+
+def test_an_infinity_stays_in_its_group():
+    x = values((1, 16, 5, 9), 0)
+    x[0, 6] = np.inf
+    with running("generated"):
+        out = F.conv2d(paddle.to_tensor(x), paddle.to_tensor(values((16, 2, 3, 3), 1)), groups=8).numpy()
+    assert np.flatnonzero(~np.isfinite(out).all((0, 2, 3))).tolist() == [6, 7]

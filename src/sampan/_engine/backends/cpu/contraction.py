@@ -22,6 +22,7 @@ LONGEST_TASK = 1 << 30  # and at most, so that Ctrl-C is noticed
 _UNROLL_FROM = 1 << 20  # multiply-adds; a smaller product gains less than compiling another micro-kernel costs
 _FEW_ROWS = 32  # for these, packing the right operand would take longer than the product
 _SHALLOW, _SHALLOW_BYTES = 32, 48 << 10  # so short a sum is mostly stores, and a flat block keeps them in order
+_LEAD = 3 * ROWS  # how far ahead such a product fetches the rows of a large result
 _STREAM_DEPTHS = 8, 32  # rows of an unpacked right operand that are read side by side, by a flat tile and a full one
 _STREAM_COLUMNS = 512, 4096  # of each of them in a task, at least and at most
 
@@ -224,6 +225,7 @@ def _tiled(
         blocks=[rows, columns, block_depth, split_depth],
         steps=[panels.width, panels.row_step, panels.panel_step, parts.strides[0]],
         fetch=fetch,
+        lead=_LEAD * row_table[3] if total <= _SHALLOW and n >= 64 and out.size > 1 << 20 else 0,
         **finishing.numbers_of(finish),
     )
     if splits > 1:

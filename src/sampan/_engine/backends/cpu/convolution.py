@@ -18,6 +18,7 @@ from sampan._engine.compiler.layout import Ref
 from sampan._engine.core.dtypes import HALVES, float32
 from sampan._engine.ops import convolution as ops
 from sampan._engine.ops.windows import Slide
+from sampan._engine.runtime import isa
 
 
 def _grouped(ref: Ref, groups: int) -> Ref:
@@ -31,9 +32,8 @@ def _filters(w: Ref) -> Ref:
     return w.transposed((*range(2, w.ndim), 1, 0))
 
 
-def _windows(image: Ref, walks: Sequence[Slide], groups: int) -> Ref:
-    """A padded [batch, spatial..., channels] as [groups, batch, steps..., taps..., a group's channels]."""
-    image = _grouped(image, groups)
+def _windows(image: Ref, walks: Sequence[Slide]) -> Ref:
+    """A padded [groups, batch, spatial..., channels] as [groups, batch, steps..., taps..., channels]."""
     apart = list(zip(walks, image.strides[2:-1], strict=True))
     return image.strided(
         (*image.shape[:2], *[walk.steps for walk in walks], *[walk.taps for walk in walks], image.shape[-1]),
@@ -46,13 +46,27 @@ def _windows(image: Ref, walks: Sequence[Slide], groups: int) -> Ref:
     )
 
 
+def _canvas(b: Builder, x: Ref, befores: list[int], extents: list[int], groups: int) -> Ref:
+    """The padded image, as [groups, batch, spatial..., a group's channels]."""
+    group = x.shape[1] // groups
+    if groups < 4 or group % b.isa.lanes(x.dtype) or not 0 < group * x.dtype.itemsize <= 128:
+        return _grouped(padded(b, x, befores, extents), groups)
+    # A line or two of each long pixel would crowd into a few cache sets, so each group gets rows of its own.
+    last = x.ndim - 1
+    split = _grouped(pixels(x), groups).transposed((1, last + 1, *range(2, last), 0, last))
+    canvas = padded(b, split, [*befores[:-1], 0, befores[-1]], [*extents[:-1], groups, extents[-1]])
+    return canvas.transposed((last - 1, *range(last - 1), last, last + 1))
+
+
 def _input_windows(b: Builder, x: Ref, walks: list[Slide], groups: int) -> Ref:
-    return _windows(padded(b, x, [walk.before for walk in walks], [walk.reach for walk in walks]), walks, groups)
+    return _windows(_canvas(b, x, [walk.before for walk in walks], [walk.reach for walk in walks], groups), walks)
 
 
 def _is_depthwise(w: Ref, groups: int, *images: Ref) -> bool:
-    """With a vector's worth of filters for each channel, a contraction does as well."""
-    return groups > 1 and w.shape[1] == 1 and w.shape[0] < 8 * groups and all(image.size for image in images)
+    """Or nearly so. With a vector's worth of filters in each group, a contraction does as well."""
+    (count, group), lanes = w.shape[:2], isa.current().lanes(float32 if w.dtype in HALVES else w.dtype)
+    narrow = group in (2, 4, 8) and group < lanes and count == group * groups
+    return groups > 1 and (narrow or (group == 1 and count < 8 * groups)) and all(image.size for image in images)
 
 
 def _slides(w: Ref, groups: int, walks: list[Slide]) -> bool:
@@ -112,7 +126,7 @@ def _conv(b: Builder, x: Ref, w: Ref, bias: Ref | None, finish: Finish | None = 
     if _is_depthwise(w, groups, x) and _slides(w, groups, walks):
         sliding.convolve(b, out, x, _filters(w)[..., 0, :], bias and b.dense(bias), walks, finish)
     elif _is_depthwise(w, groups, x):
-        depthwise.forward(b, out, x, _filters(w)[..., 0, :], bias, walks)
+        depthwise.forward(b, out, x, _filters(w), bias, walks)
     elif groups == 1 and _is_pointwise(x, walks):
         contract(b, pixels(out), pixels(x), w.strided(w.shape[1::-1], w.strides[1::-1]), bias, finish=finish)
     elif size := winograd.tile_size(b, w, x.shape[0], walks, groups):
@@ -200,13 +214,13 @@ def _by_phases(b: Builder, dx: Ref, dy: Ref, filters: Ref, walks: list[Slide], g
         return
     befores = [max(phase.walk.before for phase in phases) for phases in axes]
     overhangs = [max(phase.walk.reach - phase.walk.before for phase in phases) for phases in axes]
-    canvas = padded(b, dy, befores, [before + rest for before, rest in zip(befores, overhangs, strict=True)])
+    canvas = _canvas(b, dy, befores, [before + rest for before, rest in zip(befores, overhangs, strict=True)], groups)
     filters = _grouped(filters, groups).transposed((*range(dx.ndim - 1), dx.ndim, dx.ndim - 1))
     for phases in itertools.product(*axes):
         positions, taps, over_dy = zip(*phases, strict=True)
-        start = canvas[(slice(None), *[slice(most - walk.before, None) for most, walk in zip(befores, over_dy)])]
+        start = canvas[(..., *[slice(most - walk.before, None) for most, walk in zip(befores, over_dy)], slice(None))]
         target = _grouped(pixels(dx)[(slice(None), *positions)], groups)
-        contract(b, target, _windows(start, over_dy, groups), filters[(slice(None), *taps)])
+        contract(b, target, _windows(start, over_dy), filters[(slice(None), *taps)])
 
 
 def _by_row_taps(b: Builder, dx: Ref, dy: Ref, filters: Ref, walks: list[Slide]) -> None:
@@ -228,8 +242,8 @@ def _conv_input_grad(b: Builder, dy: Ref, w: Ref, like: Ref, **attrs: Any) -> Re
         flipped = filters[(*[slice(None, None, -1)] * len(walks), 0)]
         sliding.convolve(b, dx, dy, flipped, None, [next(_phases(walk)).walk for walk in walks], None)
     elif _is_depthwise(w, groups, dy):
-        depthwise.input_gradient(b, dx, dy, filters[..., 0, :], walks)
-    elif groups == 1 and walks[-1].taps > 1 and w.shape[1] <= b.isa.lanes(w.dtype) and w.dtype not in HALVES:
+        depthwise.input_gradient(b, dx, dy, filters, walks)
+    elif groups == 1 and walks[-1].taps > 1 and w.shape[1] <= min(b.isa.lanes(w.dtype), 8) and w.dtype not in HALVES:
         _by_row_taps(b, dx, dy, filters, walks)
     elif size := winograd.tile_size(b, w, dy.shape[0], walks, groups):
         flipped, before = filters[::-1, ::-1].transposed((0, 1, 3, 2)), (2 - walks[0].before, 2 - walks[1].before)
@@ -243,7 +257,7 @@ def _conv_input_grad(b: Builder, dy: Ref, w: Ref, like: Ref, **attrs: Any) -> Re
 def _conv_weight_grad(b: Builder, dy: Ref, x: Ref, like: Ref, **attrs: Any) -> Ref:
     walks, groups, rank = ops.walks_of(x.shape, like.shape, **attrs), attrs["groups"], x.ndim - 2
     if _is_depthwise(like, groups, dy):
-        dw = depthwise.weight_gradient(b, dy, x, walks)[..., None, :]
+        dw = depthwise.weight_gradient(b, dy, x, walks, like.shape[1])
     elif size := winograd.tile_size(b, like, x.shape[0], walks, groups):
         dw = winograd.weight_gradient(b, size, pixels(dy), pixels(x), (walks[0].before, walks[1].before))
     else:

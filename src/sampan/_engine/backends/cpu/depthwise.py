@@ -1,10 +1,12 @@
-"""Convolution in which each filter sees one channel. There is no sum over channels, so vectors run across them.
+"""Convolution in which each filter sees one channel, or a group so narrow that a vector holds several.
 
-Nothing is padded: taps that fall outside the image are skipped. Filters are [taps..., filters].
+Vectors run across the channels. Nothing is padded: taps that fall outside the image are skipped. Filters are
+[taps..., a group's channels, filters], and a group of several channels has as many filters.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
 
 import numpy as np
@@ -24,8 +26,13 @@ _MOST_TAPS = 5  # whose gradients are in registers at once
 _CHUNK = 1 << 14  # elements of dy in one partial sum of the filters' gradient; with x, they stay in L2
 
 
+def _spread(vector: V, within: int, group: int) -> V:
+    """One lane of each group, in all of that group's lanes."""
+    return vector.shuffle([lane - lane % group + within for lane in range(vector.lanes)]) if group > 1 else vector
+
+
 @kernel(flushes=True)
-def filter_rows(k: Kernel, dtype: DType, lanes: int) -> None:
+def filter_rows(k: Kernel, dtype: DType, lanes: int, group: int) -> None:
     """A row is a list of runs of pixels that use the same taps. See `_runs`."""
     source, filters, bias = k.input("source", dtype), k.input("filters", dtype), k.input("bias", dtype)
     target, rows, runs = k.output("target", dtype), Rows(k), k.table("runs")
@@ -43,14 +50,18 @@ def filter_rows(k: Kernel, dtype: DType, lanes: int) -> None:
                     weights = filters + (member * filter_row + filter_at + tap * filter_tap)
                     under = source + (line + source_at + pixel * source_step + tap * source_tap)
                     for start, totals in zip(starts, sums):
-                        weight = (weights + start).load(lanes)
-                        for at, total in enumerate(totals):
-                            total.value = fma((under + start + at * source_step).load(lanes), weight, total.value)
+                        values = [(under + start + at * source_step).load(lanes) for at in range(size)]
+                        for within in range(group):
+                            weight = (weights + start + within * channels).load(lanes)
+                            for value, total in zip(values, totals):
+                                total.value = fma(_spread(value, within, group), weight, total.value)
                 with k.when(bias.address().ne(0)):
                     for start, totals in zip(starts, sums):
                         for total in totals:
                             total.value += (bias + start).load(lanes)
                 into = target + (row * target_row + target_at + pixel * target_step)
+                for start, at in itertools.product(starts, range(size)):  # the processor cannot foresee these stores
+                    (into + start + (at + 2 * size) * target_step).prefetch()
                 for at in range(size):
                     for start, totals in zip(starts, sums):
                         (into + start + at * target_step).store(totals[at].value)
@@ -115,26 +126,27 @@ def _launch(
     own: int = 0,
 ) -> None:
     """A source pixel is `pixel` elements long, and each tap reads it `own` elements further in than the last."""
-    channels = target.shape[1]
+    channels, group = target.shape[1], filters.shape[-2]
+    per_tap = group * channels
     if transposed:
         common = math.gcd(walk.stride, walk.dilation)
         skip = walk.stride // common
-        steps = [pixel, walk.stride * channels, skip * own - walk.dilation // common * pixel, skip * channels]
+        steps = [pixel, walk.stride * channels, skip * own - walk.dilation // common * pixel, skip * per_tap]
     else:
-        steps = [walk.stride * pixel, channels, own + walk.dilation * pixel, channels]
+        steps = [walk.stride * pixel, channels, own + walk.dilation * pixel, per_tap]
     counts, taps, targets, sources, first = _runs(walk, transposed)
-    runs = np.stack([counts, taps, targets * channels, sources * pixel + first * own, first * channels], 1)
+    runs = np.stack([counts, taps, targets * channels, sources * pixel + first * own, first * per_tap], 1)
     row = target.shape[-1] * channels
     tasks, rows = Rows.arguments(target.shape[0], table, source.strides[0], row * math.isqrt(filters.size // channels))
     b.launch(
-        filter_rows(target.dtype, channel_lanes(b, target.dtype, channels)),
+        filter_rows(target.dtype, channel_lanes(b, target.dtype, channels), group),
         tasks,
         source=source,
         filters=filters,
         bias=bias and b.dense(bias),
         target=target,
         runs=runs.ravel().tolist(),
-        sizes=[len(runs), channels, row, walk.taps * channels],
+        sizes=[len(runs), channels, row, walk.taps * per_tap],
         steps=steps,
         **rows,
     )
@@ -152,6 +164,13 @@ def _repeated(b: Builder, x: Ref, filters: int) -> Ref:
     return b.reshape(repeats, (*source.shape[:-1], filters))
 
 
+def _mirrored(b: Builder, filters: Ref) -> Ref:
+    """With the roles of channels and filters exchanged within each group."""
+    (*taps, group, count), rank = filters.shape, filters.ndim - 2
+    split = b.reshape(filters, (*taps, group, count // group, group))
+    return b.reshape(split.transposed((*range(rank), rank + 2, rank + 1, rank)), filters.shape)
+
+
 def forward(b: Builder, out: Ref, x: Ref, filters: Ref, bias: Ref | None, walks: list[Slide]) -> None:
     x = _repeated(b, x, out.shape[1])
     _launch(b, out, x, b.dense(filters), bias, _row_table(x, walks, False), walks[-1], False, out.shape[1])
@@ -160,9 +179,9 @@ def forward(b: Builder, out: Ref, x: Ref, filters: Ref, bias: Ref | None, walks:
 def input_gradient(b: Builder, dx: Ref, dy: Ref, filters: Ref, walks: list[Slide]) -> None:
     """Where several filters read a channel, each of them counts as more rows of taps."""
     rank, channels, copies = len(walks), dx.shape[1], dy.shape[1] // dx.shape[1]
-    dy, filters = (b.reshape(ref, (*ref.shape[:-1], channels, copies)) for ref in (pixels(dy), filters))
+    dy, filters = (b.reshape(ref, (*ref.shape[:-1], channels, copies)) for ref in (pixels(dy), _mirrored(b, filters)))
     dy = b.dense(dy.transposed((*range(rank + 1), rank + 2, rank + 1)))
-    filters = b.dense(filters.transposed((*range(rank - 1), rank + 1, rank - 1, rank)))
+    filters = b.dense(filters.transposed((*range(rank - 1), rank + 2, rank - 1, rank, rank + 1)))
     table = _row_table(dy, walks, True)[..., None]
     table = np.where(table == ABSENT, ABSENT, table + np.arange(copies) * channels).reshape(len(table), -1)
     _launch(b, dx, dy, filters, None, table, walks[-1], True, copies * channels)
@@ -170,14 +189,17 @@ def input_gradient(b: Builder, dx: Ref, dy: Ref, filters: Ref, walks: list[Slide
 
 def overlap_add(b: Builder, target: Ref, wide: Ref, walk: Slide) -> None:
     """`wide` holds, at each step along a row, the channels for each tap. Each is added to the pixel under its tap."""
-    b.fill(ones := b.allocate(wide.shape[1:2], wide.dtype), 1)
+    b.fill(ones := b.allocate((1, wide.shape[1]), wide.dtype), 1)
     table = np.arange(math.prod(wide.shape[2:-1]))[:, None] * walk.steps * wide.shape[1]
     _launch(b, target, wide, ones, None, table, walk, True, wide.shape[1], target.shape[1])
 
 
 @kernel(flushes=True)
-def correlate_rows(k: Kernel, dtype: DType, lanes: int, block: int) -> None:
-    """A task sums a chunk of rows, for one pair of vectors of channels. `block` taps share each load of dy."""
+def correlate_rows(k: Kernel, dtype: DType, lanes: int, block: int, group: int) -> None:
+    """A task sums a chunk of rows, for one pair of vectors of channels. `block` taps share each load of dy.
+
+    The sums come out mirrored, since dy is then spread once for all those taps.
+    """
     dy, x, parts, table = k.input("dy", dtype), k.input("x", dtype), k.output("parts", dtype), k.table("row_table")
     total, height, members, image_step, share = k.integers("rows", 5)
     extent, steps, taps, stride, dilation, before = k.integers("walk", 6)
@@ -186,17 +208,22 @@ def correlate_rows(k: Kernel, dtype: DType, lanes: int, block: int) -> None:
     with k.tasks() as task, k.loop(0, members) as member, k.loop(0, taps, block) as nominal:
         chunk, pair = unravel(task, counts)
         starts, first = vector_pair(pair * (2 * lanes), channels, lanes), minimum(nominal, taps - block)
-        sums = [[k.variable(k.constant(0, dtype, lanes)) for _ in starts] for _ in range(block)]
+        places = list(itertools.product(starts, range(group)))
+        sums = [[k.variable(k.constant(0, dtype, lanes)) for _ in places] for _ in range(block)]
         with k.loop(chunk * share, minimum((chunk + 1) * share, total)) as row:
             offset = table[row % height * members + member]
             line = x + (row // height * image_step + offset)
             with k.when(offset.ne(ABSENT)), k.loop(0, steps) as step:
-                slopes = [(dy + ((row * steps + step) * channels + start)).load(lanes) for start in starts]
+                here = dy + (row * steps + step) * channels
+                slopes = [_spread((here + start).load(lanes), within, group) for start, within in places]
+                for start in starts:  # in the next row: a part of each pixel is no stream that the processor follows
+                    (here + (steps * channels + start)).prefetch()
+                    (line + ((extent + step) * stride * channels + start)).prefetch()
                 left = step * stride + first * dilation - before
 
                 def accumulate(tap: int) -> None:
                     under = line + (left + tap * dilation) * channels
-                    for start, slope, sum_ in zip(starts, slopes, sums[tap]):
+                    for (start, _), slope, sum_ in zip(places, slopes, sums[tap]):
                         sum_.value = fma((under + start).load(lanes), slope, sum_.value)
 
                 def at_edge() -> None:
@@ -207,22 +234,23 @@ def correlate_rows(k: Kernel, dtype: DType, lanes: int, block: int) -> None:
                 inside = (left >= 0) & (left + (block - 1) * dilation < extent)
                 k.branch(inside, lambda: list(map(accumulate, range(block))), at_edge)
         for tap, pair_sums in enumerate(sums):
-            into = parts + ((chunk * members + member) * taps + first + tap) * channels
-            for start, sum_ in zip(starts, pair_sums):
-                (into + start).store(sum_.value)
+            into = parts + ((chunk * members + member) * taps + first + tap) * group * channels
+            for (start, within), sum_ in zip(places, pair_sums):
+                (into + (within * channels + start)).store(sum_.value)
 
 
-def weight_gradient(b: Builder, dy: Ref, x: Ref, walks: list[Slide]) -> Ref:
+def weight_gradient(b: Builder, dy: Ref, x: Ref, walks: list[Slide], group: int) -> Ref:
     (batch, channels), walk, taps = dy.shape[:2], walks[-1], [each.taps for each in walks]
     x, lanes = _repeated(b, x, channels), channel_lanes(b, dy.dtype, channels)
     table = _row_table(x, walks, False)
     total = batch * len(table)
-    share = -(-max(_CHUNK // channels, 4 * math.prod(taps)) // walk.steps)
+    share = -(-max(_CHUNK // channels, 4 * math.prod(taps) * group) // walk.steps)
     # The last pair of vectors may overlap the one before, and then both tasks store the same bits.
     counts = [-(-total // share), -(-channels // (2 * lanes))]
-    parts = b.allocate((counts[0], *taps, channels), dy.dtype)
+    parts = b.allocate((counts[0], *taps, group, channels), dy.dtype)
+    block = min(walk.taps, _MOST_TAPS, (b.isa.registers - 6) // (2 * group))
     b.launch(
-        correlate_rows(dy.dtype, lanes, min(walk.taps, _MOST_TAPS)),
+        correlate_rows(dy.dtype, lanes, block, group),
         math.prod(counts),
         dy=b.dense(pixels(dy)),
         x=x,
@@ -233,4 +261,4 @@ def weight_gradient(b: Builder, dy: Ref, x: Ref, walks: list[Slide]) -> Ref:
         counts=counts,
         channels=channels,
     )
-    return b.sum(parts, [0])[0]
+    return _mirrored(b, b.sum(parts, [0])[0])

@@ -17,7 +17,7 @@ from sampan._engine.compiler.layout import Ref
 from sampan._engine.core import types
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.types import Array, Shape, TensorType
-from sampan._engine.dsl import Pointer, V, maximum, minimum
+from sampan._engine.dsl import Pointer, V, maximum, minimum, select
 from sampan._engine.runtime.kernel import Kernel, kernel
 
 ABSENT = -1 << 62  # in a row table: the row lies in the padding
@@ -119,13 +119,17 @@ def pad_rows(k: Kernel, dtype: DType, planes: int) -> None:
         with k.loop(0, channels) as channel, k.loop(whole, count) as pixel:
             into[pixel * channels + channel] = start[pixel * pixel_step + channel * channel_step]
 
-    adjacent = pixel_step.eq(channels) & channel_step.eq(1)
+    def copy(into: Pointer, start: Pointer) -> None:
+        adjacent = pixel_step.eq(channels)
+        with k.loop(0, select(adjacent, 1, count)) as pixel:
+            stream(into + pixel * channels, select(adjacent, count * channels, channels), start + pixel * pixel_step)
+
     with rows.targets() as row:
         line, filled = target + row * width * channels, k.variable(0)
         with rows.sources() as (_, offset):
             stream(line, head * channels)
             into, start = line + head * channels, source + offset
-            k.branch(adjacent, lambda: stream(into, count * channels, start), lambda: gather(into, start))
+            k.branch(channel_step.eq(1), lambda: copy(into, start), lambda: gather(into, start))
             filled.value = (head + count) * channels
         stream(line + filled.value, maximum(width * channels - filled.value, 0))
 
