@@ -27,6 +27,7 @@ from sampan._engine.runtime.kernel import Kernel, kernel
 
 _QUERIES, _KEYS = 64, 128  # in a block, at most
 _LINE = 64  # bytes added to each row of a block, so that a column does not crowd into a few cache sets
+_PANEL_BYTES = 128  # of queries at once: a wider panel scores more keys that a causal mask then hides
 _STACK_BYTES = 208 << 10
 _TASKS = 32  # backward splits the sums over queries until it has about this many
 
@@ -279,7 +280,7 @@ class _Layout:
     def __init__(self, b: Builder, query: Ref, key: Ref, value: Ref, mask: Ref | None, scale: float, causal: bool):
         (batch, queries, heads, size), (_, keys, key_heads, value_size) = query.shape, value.shape
         self._builder, self._dtype = b, (dtype := query.dtype)
-        width = panel_width(b, dtype, queries)
+        width = min(panel_width(b, dtype, queries), _PANEL_BYTES // dtype.itemsize)
         self.block = min(-(-queries // width), _QUERIES // width) * width
         self.blocks, self._pitch = -(-queries // self.block), self.block + _LINE // dtype.itemsize
         self._rows = size + _KEYS

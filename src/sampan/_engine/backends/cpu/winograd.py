@@ -23,7 +23,7 @@ from sampan._engine.compiler.frozen import Finish
 from sampan._engine.compiler.layout import Ref
 from sampan._engine.core.dtypes import float32
 from sampan._engine.core.types import Array, Shape
-from sampan._engine.dsl import Pointer, V, fma, minimum
+from sampan._engine.dsl import Pointer, V, fma, minimum, select
 from sampan._engine.ops.windows import Slide
 from sampan._engine.runtime.kernel import Kernel, kernel
 
@@ -32,7 +32,7 @@ _POINTS = {2: (0, 1, -1), 4: (0, 0.75, -0.75, 1.5, -1.5)}
 _BLOCK = 128  # channels transformed at once
 _MOVE = 1.6  # what transforming an element costs, in multiply-adds of whole vectors
 _WORTHWHILE = 1 << 22  # multiply-adds; a smaller convolution would gain less than the extra steps cost
-_STAGE = 1 << 20  # elements of planes in hand at once, which bounds the scratch memory and keeps it in cache
+_STAGE = 1 << 19  # elements of planes in hand at once, which bounds the scratch memory and keeps it in cache
 _TASK = 1 << 15  # elements
 
 
@@ -90,8 +90,14 @@ def transform_tiles(k: Kernel, size: int, role: str, back: bool, activation: fin
             pixel = of + (image * image_step + y * y_step + x * x_step + first)
             return pixel.otherwise((y < 0) | (y >= height) | (x < 0) | (x >= width), outside if back else zeros)
 
-        def apply(reads: list[Pointer], writes: list[Pointer], addend: Pointer | None = None) -> None:
+        # The planes are more streams than the processor follows, so each item fetches what the next will touch.
+        in_planes, in_image = (select(block + 1 < counts[3], _BLOCK, far - first) for far in (tile_step, size * x_step))
+        to_read, to_write = (in_planes, in_image) if back else (in_image, in_planes)
+
+        def apply(reads: list[Pointer], writes: list[Pointer], ahead: list[Pointer], addend: Pointer | None) -> None:
             def step(at: V, mask: V | None) -> None:
+                for pointer in ahead:
+                    (pointer + at).prefetch()
                 values = [(pointer + at).load(lanes, mask) for pointer in reads]
                 start = None if addend is None else (addend + at).load(lanes, mask)
                 for pointer, row in zip(writes, matrix, strict=True):
@@ -102,11 +108,13 @@ def transform_tiles(k: Kernel, size: int, role: str, back: bool, activation: fin
 
         with k.loop(0, columns) as i:
             reads = [place(source, not back, i, k.index(j)) for j in range(columns)]
-            apply(reads, [halfway + (i * rows + j) * _BLOCK for j in range(rows)])
+            writes = [halfway + (i * rows + j) * _BLOCK for j in range(rows)]
+            apply(reads, writes, [pointer + to_read for pointer in reads], None)
         with k.loop(0, rows) as j:
             writes = [place(target, back, k.index(i), j) for i in range(rows)]
             addend = (bias + first).otherwise(bias.address().eq(0), zeros) if back else None
-            apply([halfway + (j + i * rows) * _BLOCK for i in range(columns)], writes, addend)
+            reads = [halfway + (j + i * rows) * _BLOCK for i in range(columns)]
+            apply(reads, writes, [pointer + to_write for pointer in writes], addend)
 
 
 class Tiling(NamedTuple):

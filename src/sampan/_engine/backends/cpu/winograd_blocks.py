@@ -82,6 +82,14 @@ def winograd_blocks(k: Kernel, activation: finishing.Activation) -> None:
                 for place, value in enumerate(mapped(maps["result"].T, column, start)):
                     (k.pointer_at(places[j + place * _SIZE], float32) + at).store(finished(value))
 
+    def fetch_pixels(number: V) -> None:
+        """Of a tile of the result, whose short rows are no stream that the processor would follow."""
+        image, down, across = unravel(number, grid)
+        corner = target + ((image * out_height + down * _SIZE) * out_width + across * _SIZE) * count
+        with k.loop(0, _SIZE * count, _LINE) as at:
+            for line in range(_SIZE):
+                (corner + (line * out_width * count + at)).prefetch()
+
     with k.tasks() as task:
         held = minimum(total - task * _TILES, _TILES)
         with k.loop(0, channels, depth) as first:
@@ -108,6 +116,7 @@ def winograd_blocks(k: Kernel, activation: finishing.Activation) -> None:
                     k.call_at(code, a, a_rows + row, 1, run, 1, b, wide, c, c_rows + row, panel, addend, *fetch)
                     fetched.value += length * _LINE // tile.UNROLLED
         with k.loop(0, held) as row:
+            fetch_pixels(task * _TILES + row + 1)
             locate(task * _TILES + row, _SIZE, target, (out_height, out_width, 0, 0, count), spare)
             to_pixels(row)
 
