@@ -30,6 +30,7 @@ def reaching(module, name, *wanted):
 PRODUCTS = {
     "crowded rows": ((131, 512, 141), "", (staging, "straight")),
     "turned rows": ((133, 347, 139), "x", (staging, "turned")),
+    "a long sum down columns": ((37, 2203, 27), "x", (tile, "tile", tile.STRIDED)),
     "one streamed row": ((1, 301, 1203), "", (tile, "tile", tile.STREAM)),
     "two streamed rows": ((2, 141, 4133), "", (tile, "tile", tile.STREAM)),
     "some streamed rows": ((15, 301, 555), "", (tile, "tile", tile.STREAM)),

@@ -162,15 +162,18 @@ def _most_rows(m: int, n: int, total: int, block_depth: int, itemsize: int, stag
     return most
 
 
-def _feeding(panels: _Panels, m: int, rows: int, block_depth: int, unrolls: bool) -> tuple[tile.Feed, list[int]]:
+def _feeding(
+    panels: _Panels, m: int, rows: int, block_depth: int, large: bool, adjacent: bool
+) -> tuple[tile.Feed, list[int]]:
     """The micro-kernel's `feed`, and what it prefetches: how far ahead, each tile's share, and the bytes of a step."""
     size, width = panels.right.dtype.itemsize, panels.width
     if panels.streams:
         return tile.STREAM, [max(4 * width, 64) if m > 2 else width, 0, panels.row_step * size]
-    if not (unrolls and panels.row_step):
+    if not (large and panels.row_step):
         return None, [panels.panel_step, 0, 0]
-    step = min(64, -(-tile.UNROLLED * width * size // (rows // ROWS)))
-    return panels.row_step, [panels.panel_step, block_depth // tile.UNROLLED * step // size, step]
+    feed, turn = (panels.row_step, tile.UNROLLED) if adjacent else (tile.STRIDED, 1)
+    step = min(64, -(-turn * width * size // (rows // ROWS)))
+    return feed, [panels.panel_step, block_depth // turn * step // size, step]
 
 
 def _tiles(b: Builder, panels: _Panels, m: int, n: int, feed: tile.Feed, activation: finishing.Activation) -> list[int]:
@@ -204,8 +207,8 @@ def _tiled(
     inner = items if batch_rank == 1 and 0 < left.strides[0] < max(row_table[2], depth_table[2]) else 1
     counts = [items // inner, splits, -(-n // columns), -(-m // rows), inner]
 
-    unrolls = out.size * total >= _UNROLL_FROM and dtype.kind == "f" and (bool(stage) or depth_table[2] == 1)
-    feed, fetch = _feeding(panels, m, rows, block_depth, unrolls)
+    large = out.size * total >= _UNROLL_FROM and dtype.kind == "f"
+    feed, fetch = _feeding(panels, m, rows, block_depth, large, bool(stage) or depth_table[2] == 1)
     tiles = _tiles(b, panels, m, n, feed, None) if total > block_depth or not finish else [0] * 4
     by_item = left.strides, panels.right.strides, parts.strides[1:], (0,) * batch_rank if bias is None else bias.strides
     b.launch(

@@ -12,10 +12,12 @@ from sampan._engine.runtime.kernel import Routine, routine
 
 ROWS, SHORT = 6, 4  # a second, short tile wastes less at the last rows
 UNROLLED = 4
+_LEAD = 24  # steps by which a STRIDED tile prefetches ahead
 OVERWRITE, ACCUMULATE = 0, 1  # for `addend`; any other value is the address of a bias
-STREAM = "stream"
+STREAM, STRIDED = "stream", "strided"
 # How b arrives. A number is its `b_step`, and promises an `a_step` of 1: the loop is then unrolled. A STREAM is a
-# matrix that is read once, where it lies, so nothing past `columns` is touched.
+# matrix that is read once, where it lies, so nothing past `columns` is touched. With STRIDED, each step
+# meets another cache line of a, which is then prefetched too.
 Feed: TypeAlias = int | str | None
 
 
@@ -82,6 +84,8 @@ def tile(
             for within in range(0, width * f.isa.vector_bytes if feed == STREAM else 1, 64):
                 (f.pointer_at(fetched.value, uint8) + within).prefetch()
             fetched.value += fetch_step
+            if feed == STRIDED:
+                (starts[-1] + (offset.value + _LEAD * a_step)).prefetch()
         for ahead in range(count):
             line = f.pointer_at(b.value, dtype) + ahead * panel
             across = [
@@ -102,7 +106,7 @@ def tile(
             with f.loop(0, length >> UNROLLED.bit_length() - 1):
                 advance(UNROLLED, True)
         with f.loop(0, length & UNROLLED - 1 if panel else length):
-            advance(1, feed == STREAM)
+            advance(1, isinstance(feed, str))
 
     targets = [c + c_rows[row] for row in range(rows)]
     with f.when(addend.ne(OVERWRITE)):  # every load comes before any store, since rows may repeat
