@@ -22,7 +22,6 @@ LONGEST_TASK = 1 << 30  # and at most, so that Ctrl-C is noticed
 _UNROLL_FROM = 1 << 20  # multiply-adds; a smaller product gains less than compiling another micro-kernel costs
 _FEW_ROWS = 32  # for these, packing the right operand would take longer than the product
 _SHALLOW, _SHALLOW_BYTES = 32, 48 << 10  # so short a sum is mostly stores, and a flat block keeps them in order
-_LEAD = 3 * ROWS  # how far ahead such a product fetches the rows of a large result
 _STREAM_DEPTHS = 8, 32  # rows of an unpacked right operand that are read side by side, by a flat tile and a full one
 _STREAM_COLUMNS = 512, 4096  # of each of them in a task, at least and at most
 
@@ -176,6 +175,12 @@ def _feeding(
     return feed, [panels.panel_step, block_depth // turn * step // size, step]
 
 
+def _leads(rows: int, n: int, total: int, a_row: int, c_row: int) -> list[int]:
+    """A short sum leaves no time to wait for memory, so rows of operands too large for the cache are fetched early."""
+    reads, writes = a_row == total <= 128 and rows * total > 1 << 21, total <= _SHALLOW and rows * n > 1 << 20
+    return [3 * ROWS * a_row * reads, 3 * ROWS * c_row * (writes and n >= 64)]
+
+
 def _tiles(b: Builder, panels: _Panels, m: int, n: int, feed: tile.Feed, activation: finishing.Activation) -> list[int]:
     """The micro-kernels for a panel and for the last panel, each at the usual height and at the last tile's."""
     dtype, width, heights = panels.right.dtype, panels.width, panels.heights
@@ -228,7 +233,7 @@ def _tiled(
         blocks=[rows, columns, block_depth, split_depth],
         steps=[panels.width, panels.row_step, panels.panel_step, parts.strides[0]],
         fetch=fetch,
-        lead=_LEAD * row_table[3] if total <= _SHALLOW and n >= 64 and out.size > 1 << 20 else 0,
+        leads=_leads(items * m, n, total, *row_table[2:4]),
         **finishing.numbers_of(finish),
     )
     if splits > 1:

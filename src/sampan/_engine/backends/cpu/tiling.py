@@ -20,7 +20,7 @@ def multiply(k: Kernel, dtype: DType, finishes: bool) -> None:
 
     `tiles` holds the micro-kernel for each combination of the last panel, a short last tile and, if it `finishes`,
     the last block of the depth. `stage` is a routine of `staging`, or 0 to read the left operand in place.
-    Unless `lead` is 0, each tile prefetches the part of the result that lies so many elements beyond its own.
+    Unless its lead is 0, each tile prefetches the rows of a, or of c, that lie so many elements beyond its own.
     """
     a, b, bias, c = k.input("a", dtype), k.input("b", dtype), k.input("bias", dtype), k.output("c", dtype)
     batch, rows, depth = Axes(k, "batch", 4), Axes(k, "rows", 2), Axes(k, "depth", 1)
@@ -28,12 +28,12 @@ def multiply(k: Kernel, dtype: DType, finishes: bool) -> None:
     row_count, columns, total = k.integers("sizes", 3)
     block_rows, block_columns, block_depth, split_depth = k.integers("blocks", 4)
     width, b_step, panel_step, split_step = k.integers("steps", 4)
-    (ahead, tile_share, fetch_step), lead = k.integers("fetch", 3), k.integer("lead")
+    (ahead, tile_share, fetch_step), (a_lead, c_lead) = k.integers("fetch", 3), k.integers("leads", 2)
     numbers = [finishing.declare(k)] if finishes else []
     a_rows, c_rows, pitch = k.stack(MAX_ROWS, int64), k.stack(MAX_ROWS, int64), PITCH_BYTES // dtype.itemsize
     runs, one_run = k.stack(2 * DEPTH_BYTES // dtype.itemsize, int64), k.stack(2, int64)
     staged, staged_rows = k.stack((STAGED_ROWS + 8) * pitch, dtype), k.stack(STAGED_ROWS, int64)
-    in_place = stage.eq(0)
+    in_place, cache_line = stage.eq(0), 64 // dtype.itemsize
 
     with k.tasks() as task:
         outer, split, column_block, row_block, inner = unravel(task, counts)
@@ -76,9 +76,11 @@ def multiply(k: Kernel, dtype: DType, finishes: bool) -> None:
                 again = b_at + left // width * panel_step + (start + span) * b_step
                 fetched = k.variable(select(column + width < right, panel.value + ahead, again))
                 with k.loop(0, height, ROWS) as row:
-                    with k.when(lead.ne(0)), k.loop(0, width, 64 // dtype.itemsize) as line:
+                    with k.when(a_lead.ne(0) & column.eq(left)), k.loop(0, ROWS * total, cache_line) as line:
+                        (a + (a_at + a_rows[row] + a_lead + line)).prefetch()
+                    with k.when(c_lead.ne(0)), k.loop(0, width, cache_line) as line:
                         for within in range(ROWS):
-                            (target + (c_rows[row + within] + lead + line)).prefetch()
+                            (target + (c_rows[row + within] + c_lead + line)).prefetch()
                     code = codes[(height - row <= tile.SHORT).to(int64)]
                     operands = source, source_rows + row, *along_depth, b + panel.value, b_step
                     result = target, c_rows + row, columns - column, addend
