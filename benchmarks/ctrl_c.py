@@ -7,9 +7,11 @@ large call. The times are those until `except KeyboardInterrupt` and until the p
 the first is over a second.
 """
 
+import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 
 import paddle
@@ -39,7 +41,7 @@ def compiled_loop(size):
 def compilation(size):
     @paddle.jit.to_static
     def chain(x):
-        for step in range(3 * size):
+        for step in range(9 * size):
             x = (paddle.tanh, paddle.erf, paddle.sin)[step % 3](x) * x
         return x
 
@@ -48,10 +50,10 @@ def compilation(size):
     return lambda: chain(x)
 
 
-def once(function, *shapes):
+def on_noise(function, *shapes):
     def prepare(size):
         arguments = [paddle.rand([max(extent * size // LARGE, 1) for extent in shape]) for shape in shapes]
-        return lambda: function(*arguments)
+        return repeated(function, *arguments) if size > 1 else lambda: function(*arguments)
 
     return prepare
 
@@ -71,16 +73,16 @@ def index_add(ids):
 
 SMALL, LARGE = 1, 1000
 CASES = {
-    "matmul": once(paddle.matmul, [8000, 8000], [8000, 8000]),
+    "matmul": on_noise(paddle.matmul, [8000, 8000], [8000, 8000]),
     "compiled-loop": compiled_loop,
     "compilation": compilation,
-    "svd": once(paddle.linalg.svd, [3000, 3000]),
-    "det": once(paddle.linalg.det, [7000, 7000]),
+    "svd": on_noise(paddle.linalg.svd, [3000, 3000]),
+    "det": on_noise(paddle.linalg.det, [7000, 7000]),
     "bincount": scattering(paddle.bincount),
     "index_add": scattering(index_add),
-    "argsort": once(paddle.argsort, [50_000_000]),
-    "unique": once(paddle.unique, [50_000_000]),
-    "fft": once(paddle.fft.fft, [10_000_019]),
+    "argsort": on_noise(paddle.argsort, [50_000_000]),
+    "unique": on_noise(paddle.unique, [50_000_000]),
+    "fft": on_noise(paddle.fft.fft, [10_000_019]),
 }
 
 
@@ -114,4 +116,6 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--victim"]:
         victim(sys.argv[2])
     else:
-        sys.exit(max(map(measure, sys.argv[1:] or CASES)) > 1)
+        with tempfile.TemporaryDirectory() as empty:  # or the compilation would be found on disk
+            os.environ["SAMPAN_CACHE_DIR"] = empty
+            sys.exit(max(map(measure, sys.argv[1:] or CASES)) > 1)

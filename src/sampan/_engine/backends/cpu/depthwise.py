@@ -32,8 +32,8 @@ def _spread(vector: V, within: int, group: int) -> V:
 
 
 @kernel(flushes=True)
-def filter_rows(k: Kernel, dtype: DType, lanes: int, group: int) -> None:
-    """A row is a list of runs of pixels that use the same taps. See `_runs`."""
+def filter_rows(k: Kernel, dtype: DType, lanes: int, group: int, fetches: bool) -> None:
+    """A row is a list of runs of pixels that use the same taps. See `_runs`. If it `fetches`, it prefetches targets."""
     source, filters, bias = k.input("source", dtype), k.input("filters", dtype), k.input("bias", dtype)
     target, rows, runs = k.output("target", dtype), Rows(k), k.table("runs")
     run_count, channels, target_row, filter_row = k.integers("sizes", 4)
@@ -60,7 +60,7 @@ def filter_rows(k: Kernel, dtype: DType, lanes: int, group: int) -> None:
                         for total in totals:
                             total.value += (bias + start).load(lanes)
                 into = target + (row * target_row + target_at + pixel * target_step)
-                for start, at in itertools.product(starts, range(size)):  # the processor cannot foresee these stores
+                for start, at in itertools.product(starts, range(size if fetches else 0)):
                     (into + start + (at + 2 * size) * target_step).prefetch()
                 for at in range(size):
                     for start, totals in zip(starts, sums):
@@ -138,8 +138,9 @@ def _launch(
     runs = np.stack([counts, taps, targets * channels, sources * pixel + first * own, first * per_tap], 1)
     row = target.shape[-1] * channels
     tasks, rows = Rows.arguments(target.shape[0], table, source.strides[0], row * math.isqrt(filters.size // channels))
+    unforeseen = group > 1 or (transposed and walk.stride > 1)  # stores that come slowly, or skip pixels
     b.launch(
-        filter_rows(target.dtype, channel_lanes(b, target.dtype, channels), group),
+        filter_rows(target.dtype, channel_lanes(b, target.dtype, channels), group, unforeseen),
         tasks,
         source=source,
         filters=filters,
