@@ -60,6 +60,8 @@ def test_paddles_programs_give_its_outputs(tmp_path, name, opset):
     desc = pir.decode(pir_programs.program(name))
     weights = read_arrays("test", desc, pir_programs.weights(name))
     _model.write(str(tmp_path / "model.onnx"), *_model.converted(desc, weights, opset, or_later=True))
+    if name == "detection":
+        pytest.importorskip("onnxruntime", minversion="1.32")  # Python 3.10's last, 1.23, has no DeformConv
     pir_programs.assert_outputs(
         name, session(tmp_path / "model.onnx").run(None, pir_programs.inputs(desc.feed_names()))
     )

@@ -35,7 +35,13 @@ class _Owned(np.ndarray):
 
 class _Offer:
     def __init__(self, capsule):
-        self.__dlpack__, self.__dlpack_device__ = lambda **_: capsule, lambda: (1, 0)
+        self.capsule = capsule
+
+    def __dlpack__(self, **_):
+        return self.capsule
+
+    def __dlpack_device__(self):
+        return 1, 0
 
 
 def add_to(cupy):

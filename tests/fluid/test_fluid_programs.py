@@ -11,7 +11,7 @@ import pytest
 import sampan as paddle
 from distributed.jobs import Job
 from fluid import scripts
-from ops.harness import running
+from ops.harness import assert_alike, running
 from sampan import base, fluid
 from sampan.base._program import program_guard
 from sampan.fluid import layers
@@ -194,7 +194,7 @@ def test_an_export_has_only_ops_and_shapes_that_paddle_1_8_knows(tmp_path):
     assert not types & {"matmul_v2", "expand_v2", "flip"}
     feed = {"x": scripts.batch(0)["x"], "row": np.array([[1, -1, 0]], "float32")}
     for found, expected in zip(executor.run(program, feed, fetches), executor.run(None, feed, outs), strict=True):
-        np.testing.assert_allclose(found, expected, rtol=1e-6, strict=True)
+        assert_alike(found, expected, rtol=1e-6)
 
 
 def test_an_export_that_paddle_1_8_would_misread_warns(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 import sampan as paddle
 from fluid import sequence_model
 from fluid.snippets import HERE, fresh_programs
-from ops.harness import running
+from ops.harness import assert_alike, running
 from sampan import fluid
 from sampan._formats import program_desc
 from sampan.base._stretch import Stretch
@@ -156,7 +156,7 @@ def test_slack_changes_no_result(model, monkeypatch):
     found = started().run(feed=tagged([3, 1, 3]), fetch_list=fetches)
     monkeypatch.setattr(_slack, "room_for", lambda count: count)
     for ours, exact in zip(found, fluid.Executor().run(feed=tagged([3, 1, 3]), fetch_list=fetches), strict=True):
-        np.testing.assert_allclose(ours, exact, rtol=1e-4, atol=1e-6, strict=True)
+        assert_alike(ours, exact, rtol=1e-4, atol=1e-6)
 
 
 @pytest.mark.parametrize("model", ROW_WISE)
@@ -276,7 +276,7 @@ def assert_gives_the_recorded_results(folder):
     assert [each.recursive_sequence_lengths() for each in found] == [[], [[6, 2, 8]], [[3, 1, 4]]]
     with np.load(HERE / "recorded" / "sequence_model" / "results.npz") as expected:
         for ours, theirs in zip(found, expected.values(), strict=True):
-            np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-6, strict=True)
+            assert_alike(ours, theirs, rtol=1e-4, atol=1e-6)
 
 
 def test_a_model_that_paddle_saved_loads_and_ours_is_the_same(tmp_path):
@@ -306,7 +306,7 @@ def test_an_export_finds_its_sequences_again(model, tmp_path):
     fluid.io.save_inference_model(tmp_path, ["words"], [result], executor)
     program, _, fetches = fluid.io.load_inference_model(tmp_path, executor)
     (found,) = executor.run(program, feed, fetches, return_numpy=False)
-    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6, strict=True)
+    assert_alike(found, expected, rtol=1e-5, atol=1e-6)
     assert found.lod() == expected.lod()
 
 

@@ -132,6 +132,13 @@ TOLERANCE = {dt.float64: 1e-11, dt.float32: 2e-5, dt.float16: 2e-3, dt.bfloat16:
 TOLERANCE |= {dt.complex64: 2e-5, dt.complex128: 1e-11}
 
 
+def assert_alike(actual, expected, **tolerances):
+    """`assert_allclose(strict=True)`, which NumPy 1.26 lacks."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(actual, expected, **tolerances)
+
+
 def assert_close(actual, expected, slack=1, note=""):
     """Floats agree to rounding, measured against the typical element as well, since sums cancel."""
     assert len(actual) == len(expected), note

@@ -77,7 +77,7 @@ def used(case, call, change=None):
     values = harness.draw(call, dtype_for(case))
     for at, spec in enumerate(call.inputs):
         if change and values[at] is not None and harness.wants_gradient(spec, values[at]) and spec.low < 0:
-            values[at] = np.asarray(change(values[at]))
+            values[at] = np.asarray(change(values[at]), values[at].dtype)
     scope, inputs = Scope(), harness.leaves_for(call, values, gradients=not case.op.updates)
     reads = scope.add(harness.leaves_for(call, values, gradients=False))
     result = case.op(*inputs, **call.attrs)
