@@ -118,6 +118,9 @@ def test_loading_makes_no_second_copy(kind):
         file = gzip.GzipFile(fileobj=io.BytesIO(gzip.compress(file.getvalue(), 1)))
     tracemalloc.start()
     try:
+        np.empty(1 << 20, "uint8").resize(1 << 21, refcheck=False)
+        if kind == "stream of unknown length" and tracemalloc.get_traced_memory()[1] >= 3 << 20:
+            pytest.skip("this NumPy traces an array that grows in place as two")
         paddle.load(file)
         assert tracemalloc.get_traced_memory()[1] < 1.4 * (1 << 24)
     finally:

@@ -26,6 +26,7 @@ class Origin(NamedTuple):
 
     @property
     def source(self) -> str:
+        linecache.checkcache(self.file)  # as a traceback does, since the file may have been written anew
         return linecache.getline(self.file, self.line).strip()
 
 
