@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import linecache
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -15,7 +14,7 @@ from sampan._engine import ops
 from sampan._engine.core import dispatch, dtypes, errors, graph, tape, tracing, views
 from sampan._engine.core.dtypes import DType
 from sampan._engine.core.op import Attrs, Function, Op, parameters
-from sampan._engine.core.origins import users_line
+from sampan._engine.core.origins import source_line, users_line
 from sampan._engine.core.tensor import Tensor as EngineTensor
 from sampan._engine.core.tensor import from_array
 from sampan._engine.core.types import UNKNOWN, Array, TensorType
@@ -64,7 +63,7 @@ class Refusal(NotImplementedError):
 
 def refusal(what: str, why: str) -> Refusal:
     path, number = exporter().line or users_line()
-    place = f'File "{path}", line {number}\n    {linecache.getline(path, number).strip()}'.rstrip()
+    place = f'File "{path}", line {number}\n    {source_line(path, number)}'.rstrip()
     return Refusal(*errors.unimplemented("export", f"{what} cannot be exported: {why} It is at {place}\n").args)
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import linecache
 import reprlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from sampan._engine.core.origins import source_line
 
 _BRIEF = reprlib.Repr()
 _BRIEF.maxlist = _BRIEF.maxtuple = 12
@@ -98,5 +99,5 @@ def block_title(index: int) -> str:
 
 def facts(attrs: Mapping[str, Any], file: str = "", line: int = 0) -> dict[str, str]:
     """An op's attributes, after the line that made it. A stored program has no lines."""
-    made = {"made at": f"{file}:{line}", "source": linecache.getline(file, line).strip()} if line else {}
+    made = {"made at": f"{file}:{line}", "source": source_line(file, line)} if line else {}
     return {name: text for name, text in made.items() if text} | {k: _BRIEF.repr(v) for k, v in attrs.items()}

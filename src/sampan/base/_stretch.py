@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import linecache
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ from sampan._engine.backends.runner import Runner
 from sampan._engine.core import devices, dispatch, dtypes, errors, graph, origins, tape
 from sampan._engine.core.graph import Graph, Value
 from sampan._engine.core.op import Op
+from sampan._engine.core.origins import source_line
 from sampan._engine.core.types import UNKNOWN, check_allocation
 from sampan._engine.ops import basic
 from sampan.base import _meaning
@@ -38,7 +38,7 @@ def blamed(desc: OpDesc) -> Iterator[None]:
         if not hasattr(error, "_op"):
             file, line = desc._line
             place = f'in op {desc.type()}, made at File "{file}", line {line}'
-            source = linecache.getline(file, line).strip() if line else f"it gives {names_in(desc._outputs)[:1]}"
+            source = source_line(file, line) if line else f"it gives {names_in(desc._outputs)[:1]}"
             place = place if line else f"in op {desc.type()} of {file}"  # a stored program has no lines
             vars(error)["_op"], error.args = desc.type(), (f"{place}\n    {source}\n{error}",)
         raise

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sampan._engine.core import timing
-from sampan._engine.core.origins import Origin
+from sampan._engine.core.origins import source_line
 from sampan._terminal import printable
 from sampan.profiler._trace import MAX_EVENTS, STEP, Figures, Key, Trace
 from sampan.profiler.profiler_statistic import SortedKeys, SummaryView
@@ -164,7 +164,7 @@ class Tables:
     def _by_line(self, whole: float) -> Iterator[str]:
         lines = self.trace.lines
         places = {(file, line): _place(file, line) for file, line, _ in lines}
-        sources = {place: printable(Origin("", *key).source[:_WIDEST_SOURCE]) for key, place in places.items()}
+        sources = {place: printable(source_line(*key)[:_WIDEST_SOURCE]) for key, place in places.items()}
         slowest = {places[key[:2]]: printable(key[2]) for key in sorted(lines, key=lambda key: lines[key].total)}
         rows = self._ordered(_summed((places[key[:2]], figures) for key, figures in lines.items()))
         return self._table("Line", rows, whole, work=True, notes={"Slowest op": slowest, "Source": sources})

@@ -19,6 +19,11 @@ _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 _STANDARD = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
 
 
+def source_line(file: str, line: int) -> str:
+    linecache.checkcache(file)  # as a traceback does, since the file may have been written anew
+    return linecache.getline(file, line).strip()
+
+
 class Origin(NamedTuple):
     op: str
     file: str
@@ -26,8 +31,7 @@ class Origin(NamedTuple):
 
     @property
     def source(self) -> str:
-        linecache.checkcache(self.file)  # as a traceback does, since the file may have been written anew
-        return linecache.getline(self.file, self.line).strip()
+        return source_line(self.file, self.line)
 
 
 class at:
