@@ -6,13 +6,13 @@ import pytest
 from ops.harness import assert_close, laid_out, running
 from sampan._engine import ops
 from sampan._engine.backends import planner
-from sampan._engine.backends.cpu import lower
+from sampan._engine.backends.cpu import lower, tile
 from sampan._engine.compiler import passes
 from sampan._engine.core import graph
 from sampan._engine.core.tensor import from_array
 from sampan._engine.core.types import TensorType
 from sampan._engine.ops import arithmetic, basic, products, reductions, shapes, transcendental
-from sampan._engine.runtime import jit
+from sampan._engine.runtime import isa, jit
 
 
 def execute(function, arrays, writes=()):
@@ -59,7 +59,8 @@ def test_new_extents_and_numbers_compile_next_to_nothing():
         loaded = len(jit._addresses)
         for length in range(140, 400, 3):
             step(length)
-        assert len(jit._addresses) - loaded <= 6  # for 87 shapes: the widest tile has more kinds of edge
+        most = 6 if tile.vectors(isa.current()) > 2 else 2  # for 87 shapes: a wider tile has more kinds of edge
+        assert len(jit._addresses) - loaded <= most
 
 
 def random_program(seed, rank):

@@ -1,6 +1,7 @@
 """Each way in which a product or a convolution can be computed, on shapes that are large enough to choose it."""
 
 import contextlib
+import functools
 from unittest import mock
 
 import numpy as np
@@ -99,18 +100,21 @@ CONVOLUTIONS = {
 }  # fmt: skip
 
 
+def convolved(image, filters, options, dtype):
+    """The result, and the gradients of the image, the filters and the bias."""
+    shapes = image, filters, filters[:1]
+    operands = [from_array(laid_out(values(shape, seed, dtype), "end")) for seed, shape in enumerate(shapes)]
+    for operand in operands:
+        operand.stop_gradient = False
+    out = getattr(F, f"conv{len(image) - 2}d")(*operands, **options)
+    return [each.numpy() for each in (out, *paddle.grad(out, operands, from_array(values(out.shape, 3, dtype))))]
+
+
 @pytest.mark.parametrize("name", CONVOLUTIONS)
 def test_a_convolution_and_its_gradients(name):
     image, filters, options, path = CONVOLUTIONS[name]
 
-    def results(dtype):
-        shapes = image, filters, filters[:1]
-        operands = [from_array(laid_out(values(shape, seed, dtype), "end")) for seed, shape in enumerate(shapes)]
-        for operand in operands:
-            operand.stop_gradient = False
-        out = F.conv2d(*operands, **options)
-        return [each.numpy() for each in (out, *paddle.grad(out, operands, from_array(values(out.shape, 3, dtype))))]
-
+    results = functools.partial(convolved, image, filters, options)
     with running("reference"):
         exact = results("float64")
     avx2_or_best = next((each for each in instruction_sets() if each.vector_bytes == 32), WIDEST)
@@ -154,14 +158,7 @@ NARROW = [
 
 @pytest.mark.parametrize(("image", "group", "taps", "options"), NARROW)
 def test_groups_that_share_a_vector(image, group, taps, options):
-    def results(dtype):
-        shapes = image, (image[1], group, *taps), image[1:2]
-        operands = [from_array(laid_out(values(shape, seed, dtype), "end")) for seed, shape in enumerate(shapes)]
-        for operand in operands:
-            operand.stop_gradient = False
-        out = getattr(F, f"conv{len(taps)}d")(*operands, groups=image[1] // group, **options)
-        return [each.numpy() for each in (out, *paddle.grad(out, operands, from_array(values(out.shape, 3, dtype))))]
-
+    results = functools.partial(convolved, image, (image[1], group, *taps), options | {"groups": image[1] // group})
     with running("reference"):
         exact = results("float64")
     for dtype in ("float32", "float64"):
